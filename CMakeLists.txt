@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.22)
+project(coll VERSION 0.1.0 DESCRIPTION "Header-only collectives for GPUs and CPUs" LANGUAGES CXX)
+
+option(COLL_BUILD_TOOLS "Build coll-run and coll-bench" ${PROJECT_IS_TOP_LEVEL})
+option(COLL_BUILD_TESTS "Build the tests and the examples" OFF)
+option(COLL_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
+option(COLL_WERROR "Make warnings errors in coll's own programs" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES
+   AND NOT CMAKE_CXX_FLAGS)
+  # What the published figures are measured with.
+  set(CMAKE_CXX_FLAGS -O2)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/coll-dependencies.cmake)
+if(coll_MISSING)
+  message(FATAL_ERROR "${coll_MISSING}")
+endif()
+
+# net/ and detail/ are common names, so the headers get a folder of their own.
+set(coll_include_dir ${CMAKE_INSTALL_INCLUDEDIR}/coll)
+
+add_library(coll INTERFACE)
+add_library(coll::coll ALIAS coll)
+target_compile_features(coll INTERFACE cxx_std_20)
+target_include_directories(coll INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${coll_include_dir}>)
+target_link_libraries(coll INTERFACE Boost::headers Threads::Threads)
+
+include(cmake/programs.cmake)
+if(COLL_BUILD_TOOLS OR COLL_BUILD_TESTS)
+  add_subdirectory(tools/coll-run)
+  add_subdirectory(bench)
+endif()
+if(COLL_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(examples)
+  add_subdirectory(tests)
+endif()
+if(COLL_INSTALL)
+  include(cmake/install.cmake)
+endif()

@@ -1,0 +1,161 @@
+#include "flags.hpp"
+
+#include <getopt.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <map>
+#include <span>
+#include <stdexcept>
+#include <string_view>
+
+#include <detail/settings.hpp>
+
+#include "cases.hpp"
+
+namespace bench {
+
+const char* const usage = R"(usage: coll-run -n RANKS coll-bench [options]
+
+Times all_reduce over a range of sizes, and checks its results.
+
+  -b, --minbytes SIZE      the first size, such as 8, 64K or 1.5MiB (8)
+  -e, --maxbytes SIZE      the last size (32M)
+  -f, --stepfactor N       multiply the size by this (2)
+  -i, --stepbytes SIZE     or else add this
+  -n, --iters N            timed calls at each size (20)
+  -w, --warmup_iters N     calls before those (5)
+  -c, --check N            checked calls at each size; 0 for none (1)
+  -d, --datatype LIST      int8 uint8 int32 uint32 int64 uint64 half bfloat16 float double (float)
+  -o, --op LIST            sum prod min max avg (sum)
+  -A, --algorithm LIST     automatic ring tree direct (automatic)
+  -T, --transport NAME     auto, shm or tcp (COLL_TRANSPORT, or auto)
+  -J, --json FILE          also write the results as JSON; "-" prints that in place of the table
+  -h, --help               print this
+
+A LIST is names with commas between them, or "all". K, M and G are powers of 1024.
+The exit status is 0 if all is right, 1 for a wrong result or an error, and 2 for bad options.
+)";
+
+namespace {
+
+using coll::detail::concat;
+using coll::detail::lower_case;
+using coll::detail::trim;
+
+[[noreturn]] void reject(std::string_view flag, std::string_view value, std::string_view allowed) {
+  throw std::invalid_argument(concat(flag, " is \"", value, "\", but must be ", allowed));
+}
+
+std::size_t parse_count(std::string_view flag, std::string_view value, std::size_t least) {
+  const auto count = coll::detail::parse_integer<unsigned>(trim(value));
+  if (!count || *count < least) reject(flag, value, concat("a whole number, at least ", least));
+  return *count;
+}
+
+std::size_t parse_size(std::string_view flag, std::string_view value) {
+  const std::string text = lower_case(trim(value));
+  double amount = -1;
+  std::string_view unit = trim(std::from_chars(text.data(), text.data() + text.size(), amount).ptr);
+  const std::size_t power = unit.empty() ? unit.npos : std::string_view("kmg").find(unit.front());
+  if (power != unit.npos) {
+    amount *= static_cast<double>(std::size_t{1} << (10 * (power + 1)));
+    unit.remove_prefix(unit.ends_with("ib") && unit.size() == 3 ? 2 : 1);
+  }
+  const bool in_range = amount >= 0 && amount < 0x1p50;
+  if (!in_range || (!unit.empty() && unit != "b")) {
+    reject(flag, value, "a size such as 8, 64K or 1.5MiB");
+  }
+  return static_cast<std::size_t>(amount);
+}
+
+std::vector<std::string> parse_names(std::string_view flag, std::string_view value,
+                                     std::span<const std::string_view> known) {
+  static const std::map<std::string, std::string> aliases{
+      {"float16", "half"}, {"float32", "float"}, {"float64", "double"}, {"auto", "automatic"}};
+  if (lower_case(trim(value)) == "all") return {known.begin(), known.end()};
+  std::vector<std::string> names;
+  for (std::size_t start = 0; start <= value.size();) {
+    const std::size_t end = std::min(value.find(',', start), value.size());
+    const std::string name = lower_case(trim(value.substr(start, end - start)));
+    names.push_back(aliases.contains(name) ? aliases.at(name) : name);
+    if (std::ranges::find(known, names.back()) == known.end()) {
+      std::string allowed = "\"all\" or some of";
+      for (const std::string_view each : known) allowed += concat(" ", each);
+      reject(flag, value, allowed);
+    }
+    start = end + 1;
+  }
+  return names;
+}
+
+std::string parse_transport(std::string_view value) {
+  std::string name = lower_case(trim(value));
+  if (name != "auto" && name != "shm" && name != "tcp") reject("-T", value, "auto, shm or tcp");
+  return name;
+}
+
+}  // namespace
+
+std::vector<std::size_t> flags::sizes() const {
+  std::vector<std::size_t> all{min_bytes};
+  for (std::size_t last = min_bytes;; last = all.back()) {
+    if (step_bytes == 0 && last > max_bytes / factor) return all;
+    const std::size_t next = step_bytes != 0 ? last + step_bytes : std::max(last * factor, last + 1);
+    if (next > max_bytes) return all;
+    all.push_back(next);
+  }
+}
+
+flags parse_flags(int argc, char** argv) {
+  static constexpr std::array<option, 14> known{{{"minbytes", required_argument, nullptr, 'b'},
+                                                 {"maxbytes", required_argument, nullptr, 'e'},
+                                                 {"stepfactor", required_argument, nullptr, 'f'},
+                                                 {"stepbytes", required_argument, nullptr, 'i'},
+                                                 {"iters", required_argument, nullptr, 'n'},
+                                                 {"warmup_iters", required_argument, nullptr, 'w'},
+                                                 {"check", required_argument, nullptr, 'c'},
+                                                 {"datatype", required_argument, nullptr, 'd'},
+                                                 {"op", required_argument, nullptr, 'o'},
+                                                 {"algorithm", required_argument, nullptr, 'A'},
+                                                 {"transport", required_argument, nullptr, 'T'},
+                                                 {"json", required_argument, nullptr, 'J'},
+                                                 {"help", no_argument, nullptr, 'h'},
+                                                 {}}};
+  flags given;
+  bool has_min = false;
+  bool has_max = false;
+  const char* const letters = ":b:e:f:i:n:w:c:d:o:A:T:J:h";
+  for (int flag = 0; (flag = ::getopt_long(argc, argv, letters, known.data(), nullptr)) != -1;) {
+    has_min |= flag == 'b';
+    has_max |= flag == 'e';
+    switch (flag) {
+      case 'b': given.min_bytes = parse_size("-b", optarg); break;
+      case 'e': given.max_bytes = parse_size("-e", optarg); break;
+      case 'f': given.factor = parse_count("-f", optarg, 2); break;
+      case 'i': given.step_bytes = parse_size("-i", optarg); break;
+      case 'n': given.iterations = parse_count("-n", optarg, 1); break;
+      case 'w': given.warm_up = parse_count("-w", optarg, 0); break;
+      case 'c': given.checks = parse_count("-c", optarg, 0); break;
+      case 'd': given.types = parse_names("-d", optarg, type_names); break;
+      case 'o': given.operators = parse_names("-o", optarg, operator_names); break;
+      case 'A': given.algorithms = parse_names("-A", optarg, algorithm_names); break;
+      case 'T': given.transport = parse_transport(optarg); break;
+      case 'J': given.json = optarg; break;
+      case 'h': given.help = true; break;
+      case ':': throw std::invalid_argument(concat(argv[optind - 1], " needs a value"));
+      default: throw std::invalid_argument(concat("unknown option ", argv[optind - 1]));
+    }
+  }
+  if (optind < argc) throw std::invalid_argument(concat("unexpected \"", argv[optind], "\""));
+  if (!has_max) given.max_bytes = std::max(given.min_bytes, given.max_bytes);
+  if (!has_min) given.min_bytes = std::min(given.min_bytes, given.max_bytes);
+  if (given.min_bytes > given.max_bytes) {
+    throw std::invalid_argument(
+        concat("-b (", given.min_bytes, " bytes) is more than -e (", given.max_bytes, " bytes)"));
+  }
+  return given;
+}
+
+}  // namespace bench

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace bench {
+
+struct flags {
+  std::size_t min_bytes = 8;
+  std::size_t max_bytes = std::size_t{32} << 20;
+  std::size_t factor = 2;
+  std::size_t step_bytes = 0;  ///< If not 0, sizes grow by this and not by `factor`.
+  std::size_t iterations = 20;
+  std::size_t warm_up = 5;
+  std::size_t checks = 1;
+  std::vector<std::string> types{"float"};
+  std::vector<std::string> operators{"sum"};
+  std::vector<std::string> algorithms{"automatic"};
+  std::string transport;
+  std::string json;  ///< A path, "-" for the standard output, or empty for none.
+  bool help = false;
+
+  [[nodiscard]] std::vector<std::size_t> sizes() const;
+};
+
+extern const char* const usage;
+
+/// Throws std::invalid_argument.
+flags parse_flags(int argc, char** argv);
+
+}  // namespace bench

@@ -1,0 +1,7 @@
+include("${CMAKE_CURRENT_LIST_DIR}/coll-dependencies.cmake")
+if(coll_MISSING)
+  set(coll_FOUND FALSE)
+  set(coll_NOT_FOUND_MESSAGE "${coll_MISSING}")
+  return()
+endif()
+include("${CMAKE_CURRENT_LIST_DIR}/coll-targets.cmake")

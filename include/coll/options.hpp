@@ -1,0 +1,22 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+namespace coll {
+
+/// Settings for `connect` and `run`. A field that is set wins over its environment variable.
+struct options {
+  std::optional<int> rank{};  ///< COLL_RANK
+  std::optional<int> size{};  ///< COLL_SIZE
+  std::string root{};         ///< COLL_ROOT: the `host:port` where rank 0 listens.
+  std::string token{};        ///< COLL_TOKEN: the job's secret.
+  std::string transport{};    ///< COLL_TRANSPORT: "auto", "shm" or "tcp".
+  /// COLL_TIMEOUT: the deadline of a call; 30 minutes by default. May be `coll::never`.
+  std::optional<std::chrono::duration<double>> timeout{};
+  /// COLL_CONNECT_TIMEOUT: how long to wait for the other ranks to start; 5 minutes by default.
+  std::optional<std::chrono::duration<double>> connect_timeout{};
+};
+
+}  // namespace coll

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "../coll/error.hpp"
+#include "../net/transport.hpp"
+#include "ledger.hpp"
+
+// The line between the calls and the network. Everything that needs Asio is on its far side.
+namespace coll::detail {
+
+using seconds = std::chrono::duration<double>;
+
+/// Any model of net::link. A system call follows most of these, so the indirection is free; shared
+/// memory is asked for once and then used directly.
+class any_link {
+ public:
+  any_link() = default;
+  any_link(const any_link&) = delete;
+  any_link& operator=(const any_link&) = delete;
+  virtual ~any_link() = default;
+
+  virtual std::size_t try_send(std::span<const std::byte> head, std::span<const std::byte> body) = 0;
+  virtual std::size_t try_receive(std::span<std::byte> head, std::span<std::byte> body) = 0;
+  virtual void wait(net::direction way, std::chrono::microseconds limit) = 0;
+  virtual bool closed() = 0;
+  virtual std::span<std::byte> memory() = 0;
+};
+
+/// One rank's view of a fault. The monitor weighs it against the other ranks' histories.
+struct complaint {
+  std::uint64_t communicator = 0;
+  errc code = errc::aborted;
+  int suspect = 0;
+  std::uint64_t call = 0;
+  /// The rank knows the fault to be its own, and there is nothing to weigh.
+  bool confession = false;
+  /// The whole message, should nothing better be found.
+  std::string text;
+
+  [[nodiscard]] error as_error() const { return {code, {suspect}, text}; }
+
+  static void fields(auto& self, auto& wire) {
+    wire(self.communicator, self.code, self.suspect, self.call, self.confession, self.text);
+  }
+};
+
+/// What the ranks settled at start-up.
+struct job_facts {
+  int rank = 0;
+  int size = 1;
+  std::vector<int> host_of{0};  ///< For each rank, the lowest rank that it shares memory with.
+  int hosts = 1;
+  bool crowded = false;  ///< This machine has more ranks than cores for them.
+  seconds timeout{};
+};
+
+/// One rank's part in a job: its transport and its monitor. Any thread may call it.
+class job {
+ public:
+  job() = default;
+  job(const job&) = delete;
+  job& operator=(const job&) = delete;
+  virtual ~job() = default;
+
+  [[nodiscard]] virtual const job_facts& facts() const = 0;
+  /// Null until the link is open. Throws std::system_error if it never will be.
+  virtual std::unique_ptr<any_link> try_open(int peer, std::uint64_t channel) = 0;
+  /// Lets the monitor read a communicator's history, and fail it.
+  virtual void enrol(std::shared_ptr<ledger> book) = 0;
+  /// Says that a call is waiting, which has the ranks' histories compared.
+  virtual void report_stall(std::uint64_t communicator) = 0;
+  /// Asks for a verdict, which arrives in the ledger.
+  virtual void report(const complaint& fault) = 0;
+};
+
+}  // namespace coll::detail

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "../coll/error.hpp"
+#include "signature.hpp"
+
+namespace coll::detail {
+
+struct recorded_call {
+  std::uint64_t number = 0;  ///< The first call is #1.
+  std::uint64_t hash = 0;    ///< Of this call and all before it.
+  call made;
+};
+
+/// What a communicator shares with the monitor: its latest calls, and its error once it has one.
+/// One thread at a time records; any thread may read, or fail it. Nothing here takes a lock.
+class ledger {
+ public:
+  static constexpr std::uint64_t depth = 32;
+
+  ledger(std::uint64_t id, std::string name) : id_(id), name_(std::move(name)) {}
+  ledger(const ledger&) = delete;
+  ledger& operator=(const ledger&) = delete;
+  ~ledger() { delete failure_.load(); }
+
+  [[nodiscard]] std::uint64_t id() const { return id_; }
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] std::uint64_t calls() const { return calls_.load(std::memory_order_acquire); }
+
+  /// Returns the running hash, which every message of the call carries.
+  std::uint64_t record(const call& made) {
+    const std::uint64_t number = calls_.load(std::memory_order_relaxed) + 1;
+    hash_ = mix(hash_, made.hash());
+    // Each release pairs with an acquire in recent(): who sees a new field sees the count of calls
+    // that came before it too, and so knows that the entry is being overwritten.
+    entry& slot = entries_[number % depth];
+    slot.hash.store(hash_, std::memory_order_release);
+    slot.kind.store(made.kind, std::memory_order_release);
+    slot.count.store(made.count, std::memory_order_release);
+    slot.file.store(made.file, std::memory_order_release);
+    slot.line.store(made.line, std::memory_order_release);
+    calls_.store(number, std::memory_order_release);
+    return hash_;
+  }
+
+  /// The latest calls, oldest first.
+  [[nodiscard]] std::vector<recorded_call> recent() const {
+    std::vector<recorded_call> found;
+    const std::uint64_t last = calls();
+    for (std::uint64_t number = last < depth ? 1 : last - depth + 1; number <= last; ++number) {
+      const entry& slot = entries_[number % depth];
+      const recorded_call copy{number,
+                               slot.hash.load(std::memory_order_acquire),
+                               {.kind = slot.kind.load(std::memory_order_acquire),
+                                .count = slot.count.load(std::memory_order_acquire),
+                                .line = slot.line.load(std::memory_order_acquire),
+                                .file = slot.file.load(std::memory_order_acquire)}};
+      if (calls() + 1 < number + depth) found.push_back(copy);
+    }
+    return found;
+  }
+
+  /// Null while all is well. The acquire pairs with the release in fail().
+  [[nodiscard]] const error* failure() const { return failure_.load(std::memory_order_acquire); }
+
+  /// The first failure stands.
+  void fail(const error& cause) {
+    const error* none = nullptr;
+    const auto* copy = new error(cause);
+    if (!failure_.compare_exchange_strong(none, copy, std::memory_order_acq_rel)) delete copy;
+  }
+
+  /// Whether the other ranks have been told of the failure, so that this one may exit.
+  [[nodiscard]] bool announced() const { return announced_.load(std::memory_order_acquire); }
+  void set_announced() { announced_.store(true, std::memory_order_release); }
+
+ private:
+  struct entry {
+    std::atomic<std::uint64_t> hash{};
+    std::atomic<const call_kind*> kind{};
+    std::atomic<std::size_t> count{};
+    std::atomic<const char*> file{};
+    std::atomic<std::uint32_t> line{};
+  };
+
+  std::atomic<const error*> failure_{};
+  std::atomic<std::uint64_t> calls_{};
+  std::uint64_t hash_ = 0;
+  std::array<entry, depth> entries_{};
+  std::atomic<bool> announced_{};
+  std::uint64_t id_;
+  std::string name_;
+};
+
+}  // namespace coll::detail

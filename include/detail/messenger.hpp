@@ -1,0 +1,238 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "call_state.hpp"
+#include "cpu.hpp"
+#include "job.hpp"
+#include "mailbox.hpp"
+#include "message_stream.hpp"
+#include "patience.hpp"
+#include "shortage.hpp"
+#include "text.hpp"
+
+namespace coll::detail {
+
+/// All that a communicator holds for one peer.
+struct channel {
+  channel(int rank, int peer_rank, std::unique_ptr<any_link> opened)
+      : peer(peer_rank), link(std::move(opened)), stream(*link) {
+    if (link->memory().empty()) {
+      stream.prepare();
+    } else {
+      box = mailbox(link->memory(), rank < peer);
+    }
+  }
+
+  mailbox box;
+  int peer;
+  bool taken = false;     ///< Its next message is a source of the current transfer.
+  bool targeted = false;  ///< It is a target of the current transfer.
+  std::unique_ptr<any_link> link;
+  message_stream stream;
+};
+
+/// Blocking, checked messages between this rank and its peers, over whichever link each pair has.
+/// All of the host's waiting happens here.
+class messenger {
+ public:
+  explicit messenger(const call_state& state)
+      : state_(state),
+        rank_(state.facts().rank),
+        spins_(state.facts().crowded ? 0 : 256),
+        channels_(static_cast<std::size_t>(state.facts().size)) {
+    backlogged_.reserve(channels_.size());
+  }
+
+  /// `oversized` says that one element outgrows a mailbox, so the call goes by stream alone.
+  void begin(std::uint64_t signature, seconds timeout, bool oversized) {
+    signature_ = signature;
+    deadline_ = {timeout, std::nullopt};
+    oversized_ = oversized;
+  }
+
+  /// No byte stays behind when a call returns: the caller may not be back for a long time.
+  void finish() {
+    while (!backlogged_.empty()) [[unlikely]] {
+      channel& to = *backlogged_.back();
+      stall(to, net::direction::send, [&] { return !to.stream.has_backlog(); });
+      flush();
+    }
+  }
+
+  channel& channel_to(int peer) {
+    const auto index = static_cast<std::size_t>(peer);
+    if (index < channels_.size() && channels_[index]) [[likely]] {
+      return *channels_[index];
+    }
+    return open(peer);
+  }
+
+  [[nodiscard]] bool in_memory(const channel& with) const { return with.box && !oversized_; }
+
+  /// Waits for the next message and lends it, writable, until release(). From a stream it is read
+  /// straight to `landing`, if that is given.
+  std::byte* take(channel& from, std::size_t bytes, std::byte* landing = nullptr) {
+    if (!in_memory(from)) return read(from, bytes, landing);
+    await(from, net::direction::receive, [&from] { return from.box.has_message(); });
+    std::byte* const data = from.box.take(signature_, bytes);
+    if (data == nullptr) [[unlikely]] {
+      reject(from);
+    }
+    return data;
+  }
+
+  void release(channel& from) const {
+    if (in_memory(from)) from.box.release();
+  }
+
+  /// For a channel in memory: waits for room, and returns where to write before post().
+  std::byte* reserve(channel& to, std::size_t bytes) {
+    await(to, net::direction::send, [&to, bytes] { return to.box.has_room(bytes); });
+    return to.box.reserve(bytes);
+  }
+
+  void post(channel& to, std::size_t bytes) const { to.box.post(signature_, bytes); }
+
+  /// For any other channel.
+  [[gnu::noinline]] void write(channel& to, std::span<const std::byte> data) {
+    flush();
+    if (!to.stream.has_room(data.size())) {
+      stall(to, net::direction::send, [&] { return to.stream.has_room(data.size()); });
+    }
+    const bool was_listed = to.stream.has_backlog();
+    to.stream.send(signature_, data);
+    if (!was_listed && to.stream.has_backlog()) backlogged_.push_back(&to);
+  }
+
+  /// Closes every link.
+  void hang_up() {
+    backlogged_.clear();
+    for (std::unique_ptr<channel>& each : channels_) each.reset();
+  }
+
+ private:
+  /// A reference to a predicate, so that there is one copy of the slow path.
+  class condition {
+   public:
+    template <class F>
+    condition(const F& test)
+        : object_(&test), call_([](const void* f) { return (*static_cast<const F*>(f))(); }) {}
+    bool operator()() const { return call_(object_); }
+
+   private:
+    const void* object_;
+    bool (*call_)(const void*);
+  };
+
+  template <class Ready>
+  void await(channel& with, net::direction way, const Ready& ready) {
+    for (int spins = spins_; !ready(); --spins) {
+      if (spins == 0) return stall(with, way, ready);
+      pause_processor();
+    }
+  }
+
+  [[gnu::noinline]] void stall(channel& with, net::direction way, condition ready) {
+    patience pace(state_, deadline_, with.peer);
+    // A stream's `ready` consumes the message, so it is never asked again once it has said yes.
+    for (flush(); !ready(); flush()) {
+      std::optional<std::chrono::microseconds> nap = pace.pass();
+      if (!nap) continue;
+      if (with.link->closed()) {
+        flush();
+        if (ready()) return;
+        lose(with.peer, "the link has closed");
+      }
+      // Only one link can wake a sleeper, so a backlog on another has to be polled.
+      const bool wakes_for_backlog = way == net::direction::send && !in_memory(with);
+      if (backlogged_.size() > (wakes_for_backlog ? 1U : 0U)) {
+        nap = smaller(*nap / 8, std::chrono::microseconds(1000));
+      }
+      if (in_memory(with)) {
+        with.box.sleep_unless(ready, *nap);
+      } else {
+        with.link->wait(way, *nap);
+      }
+    }
+  }
+
+  void flush() {
+    std::size_t kept = 0;
+    for (channel* each : backlogged_) {
+      each->stream.flush();
+      if (each->stream.has_backlog()) backlogged_[kept++] = each;
+    }
+    backlogged_.resize(kept);
+  }
+
+  [[gnu::noinline]] std::byte* read(channel& from, std::size_t bytes, std::byte* landing) {
+    std::byte* const data = landing != nullptr ? landing : from.stream.inbox(bytes);
+    const auto arrived = [&] {
+      const message_stream::progress result = from.stream.receive(signature_, {data, bytes});
+      if (result == message_stream::progress::unexpected) reject(from);
+      return result == message_stream::progress::done;
+    };
+    if (!arrived()) stall(from, net::direction::receive, arrived);
+    return data;
+  }
+
+  [[gnu::cold, gnu::noinline]] channel& open(int peer) {
+    if (peer < 0 || peer >= state_.facts().size || peer == rank_) {
+      state_.refuse(errc::invalid_argument,
+                    concat("ran a policy that named rank ", peer, ", which is not one of its peers"));
+    }
+    patience pace(state_, deadline_, peer);
+    std::unique_ptr<any_link> link;
+    while (!(link = try_open(peer))) {
+      flush();
+      if (const auto nap = pace.pass()) sleep_for(*nap / 8);
+    }
+    std::unique_ptr<channel>& slot = channels_[static_cast<std::size_t>(peer)];
+    slot = std::make_unique<channel>(rank_, peer, std::move(link));
+    return *slot;
+  }
+
+  [[nodiscard]] std::unique_ptr<any_link> try_open(int peer) const {
+    try {
+      return state_.owner()->try_open(peer, state_.book().id());
+    } catch (const std::system_error& failure) {
+      if (!is_shortage(failure.code())) lose(peer, failure.what());
+      state_.refuse(errc::resource,
+                    concat("could not open a link to rank ", peer, ": ", explain(failure)));
+    }
+  }
+
+  [[noreturn, gnu::cold]] void lose(int peer, std::string_view how) const {
+    state_.accuse(errc::peer_lost, peer, state_.book().calls(),
+                  concat("rank ", rank_, " lost rank ", peer, ": ", how));
+    state_.throw_failure();
+  }
+
+  [[noreturn, gnu::cold]] void reject(const channel& from) const {
+    state_.accuse(errc::mismatch, from.peer, state_.book().calls(),
+                  concat("rank ", rank_, " got a message from rank ", from.peer,
+                         " that belongs to another call, or is not of the length that the policy "
+                         "expects"));
+    state_.throw_failure();
+  }
+
+  const call_state& state_;
+  int rank_;
+  int spins_;  ///< Polls before the first look at the clock.
+  bool oversized_ = false;
+  std::uint64_t signature_ = 0;
+  deadline deadline_;
+  std::vector<std::unique_ptr<channel>> channels_;
+  std::vector<channel*> backlogged_;
+};
+
+}  // namespace coll::detail

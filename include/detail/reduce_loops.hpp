@@ -1,0 +1,169 @@
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstring>
+#include <span>
+#include <type_traits>
+
+#include "../coll/float16.hpp"
+#include "bits.hpp"
+#include "cpu.hpp"
+#include "operator_traits.hpp"
+
+// The host's arithmetic on arrays. It is compiled with the user's flags, so each loop is written
+// to vectorise at a plain -O2, and has an AVX2 copy that is chosen at run time.
+namespace coll::detail {
+
+/// out[i] = element(i). `out` may be exactly an array that `element` reads.
+///
+/// At -O2 g++ vectorises only loops that need no remainder and no check for overlap. A fixed
+/// number of results gathered in a local array needs neither.
+template <class T, class Element>
+[[gnu::always_inline]] inline void generate_loop(T* out, std::size_t count, Element element) {
+  std::size_t i = 0;
+  if constexpr (sizeof(T) <= 16 && std::is_trivial_v<T> && std::is_copy_assignable_v<T>) {
+    constexpr std::size_t lanes = 32 / sizeof(T);
+    for (; i + lanes <= count; i += lanes) {
+      std::array<T, lanes> results;
+      for (std::size_t lane = 0; lane < lanes; ++lane) results[lane] = element(i + lane);
+      for (std::size_t lane = 0; lane < lanes; ++lane) out[i + lane] = results[lane];
+    }
+  }
+  for (; i < count; ++i) {
+    const T result = element(i);
+    std::memcpy(static_cast<void*>(out + i), &result, sizeof(T));
+  }
+}
+
+template <class T, class Element>
+[[gnu::noinline, gnu::flatten]] COLL_DETAIL_AVX2 void generate_avx2(T* out, std::size_t count,
+                                                                    Element element) {
+  generate_loop(out, count, element);
+}
+
+template <class T, class Element>
+[[gnu::noinline]] void generate_baseline(T* out, std::size_t count, Element element) {
+  generate_loop(out, count, element);
+}
+
+template <class T, class Element>
+void generate(T* out, std::size_t count, Element element) {
+  if (has_avx2()) {
+    generate_avx2(out, count, element);
+  } else {
+    generate_baseline(out, count, element);
+  }
+}
+
+template <class T, class Op>
+void combine(const T* left, const T* right, T* out, std::size_t count, Op& op) {
+  generate(out, count,
+           [left, right, &op](std::size_t i) { return static_cast<T>(op(left[i], right[i])); });
+}
+
+template <class T>
+void divide(T* values, std::size_t count, int ranks) {
+  if constexpr (complex_number<T>) {
+    divide(reinterpret_cast<typename T::value_type*>(values), 2 * count, ranks);
+  } else {
+    generate(values, count,
+             [values, by = static_cast<T>(ranks)](std::size_t i) { return values[i] / by; });
+  }
+}
+
+#if defined(__x86_64__)
+/// Converts whole vectors of eight, and returns how many elements that was. It is written in
+/// assembly because <immintrin.h> would add half a second to every file that includes coll.
+template <class From, class To>
+COLL_DETAIL_AVX2 std::size_t convert_f16c(const From* from, To* to, std::size_t count) {
+  using halves = short __attribute__((vector_size(16)));
+  using floats = float __attribute__((vector_size(32)));
+  std::size_t i = 0;
+  for (; i + 8 <= count; i += 8) {
+    halves narrow;
+    floats wide;
+    if constexpr (std::same_as<To, float>) {
+      std::memcpy(&narrow, from + i, sizeof narrow);
+      __asm__("vcvtph2ps {%1, %0|%0, %1}" : "=x"(wide) : "x"(narrow));
+      std::memcpy(to + i, &wide, sizeof wide);
+    } else {
+      std::memcpy(&wide, from + i, sizeof wide);
+      __asm__("vcvtps2ph {$0, %1, %0|%0, %1, 0}" : "=x"(narrow) : "x"(wide));
+      std::memcpy(static_cast<void*>(to + i), &narrow, sizeof narrow);
+    }
+  }
+  return i;
+}
+#endif
+
+/// Between a narrow float and float32, in either direction.
+template <class From, class To>
+void convert(const From* from, To* to, std::size_t count) {
+  std::size_t done = 0;
+#if defined(__x86_64__)
+  if constexpr (std::same_as<From, float16> || std::same_as<To, float16>) {
+    if (has_avx2()) done = convert_f16c(from, to, count);
+  }
+#endif
+  if (done == count) return;
+  generate(to + done, count - done,
+           [rest = from + done](std::size_t i) { return static_cast<To>(rest[i]); });
+}
+
+/// A fold works through its sources in blocks of this many bytes, which stay in the L1 cache.
+template <class T>
+inline constexpr std::size_t block_bytes = larger<std::size_t>(4 * kibibyte / sizeof(T), 1) * sizeof(T);
+
+/// Room for a block's running result and, if it is widened, for one more source.
+template <class T, class Op>
+inline constexpr std::size_t workspace_bytes =
+    widens<T, Op> ? 2 * block_bytes<T> / sizeof(T) * sizeof(float) : block_bytes<T>;
+
+/// Folds one block of the sources, left to right, into `out`, which may be any one of them.
+/// `avg` is divided by `divisor` before it is rounded.
+template <class T, class Op>
+void fold_block(std::span<const std::byte* const> sources, std::size_t offset, std::size_t count,
+                T* out, Op& op, int divisor, std::byte* workspace) {
+  const auto source = [&](std::size_t i) { return reinterpret_cast<const T*>(sources[i] + offset); };
+  auto* const running = reinterpret_cast<accumulator<T, Op>*>(workspace);
+  const auto finish = [&]([[maybe_unused]] accumulator<T, Op>* result) {
+    if constexpr (std::same_as<Op, avg>) {
+      if (divisor != 1) divide(result, count, divisor);
+    }
+  };
+  if constexpr (widens<T, Op>) {
+    float* const next = running + block_bytes<T> / sizeof(T);
+    convert(source(0), running, count);
+    for (std::size_t i = 1; i < sources.size(); ++i) {
+      convert(source(i), next, count);
+      combine<float>(running, next, running, count, op);
+    }
+    finish(running);
+    convert(running, out, count);
+  } else {
+    const T* left = source(0);
+    for (std::size_t i = 1; i < sources.size(); ++i) {
+      combine(left, source(i), i + 1 == sources.size() ? out : running, count, op);
+      left = running;
+    }
+    finish(out);
+  }
+}
+
+/// The same result for a few elements, with no call and no dispatch.
+template <class T, class Op>
+void fold_few(std::span<const std::byte* const> sources, std::size_t count, T* out, Op& op) {
+  using wide = accumulator<T, Op>;
+  for (std::size_t i = 0; i < count; ++i) {
+    auto running = static_cast<wide>(reinterpret_cast<const T*>(sources[0])[i]);
+    for (const std::byte* source : sources.subspan(1)) {
+      const auto next = static_cast<wide>(reinterpret_cast<const T*>(source)[i]);
+      running = static_cast<wide>(op(static_cast<const wide&>(running), next));
+    }
+    out[i] = static_cast<T>(running);
+  }
+}
+
+}  // namespace coll::detail

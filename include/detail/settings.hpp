@@ -1,0 +1,172 @@
+#pragma once
+
+#include <charconv>
+#include <chrono>
+#include <cstdint>
+#include <cstdlib>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "../coll/error.hpp"
+#include "../coll/options.hpp"
+#include "job.hpp"
+#include "text.hpp"
+
+// Reading coll::options and the environment, as people type them.
+namespace coll::detail {
+
+struct settings {
+  int rank = 0;
+  int size = 1;
+  std::string root_host;
+  std::uint16_t root_port = 0;
+  std::string token;
+  std::string transport = "auto";
+  seconds timeout = std::chrono::minutes(30);
+  seconds connect_timeout = std::chrono::minutes(5);
+};
+
+inline std::string_view trim(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  const std::size_t first = text.find_first_not_of(blanks);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(blanks) - first + 1);
+}
+
+inline std::string lower_case(std::string_view text) {
+  std::string lowered(text);
+  for (char& letter : lowered) {
+    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
+  }
+  return lowered;
+}
+
+template <class Integer>
+std::optional<Integer> parse_integer(std::string_view text) {
+  Integer value{};
+  const char* const first = text.data();
+  const auto [end, failure] = std::from_chars(first, first + text.size(), value);
+  if (failure != std::errc{} || end != first + text.size()) return std::nullopt;
+  return value;
+}
+
+/// "90", "90s", "1.5 min", "500ms", "2h" or "never".
+inline std::optional<seconds> parse_duration(std::string_view typed) {
+  const std::string text = lower_case(typed);
+  if (text == "never") return seconds(std::numeric_limits<double>::infinity());
+  double amount = 0;
+  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), amount);
+  if (failure != std::errc{}) return std::nullopt;
+  const std::string_view unit = trim(end);
+  if (unit.empty() || unit == "s" || unit == "sec") return seconds(amount);
+  if (unit == "ms") return seconds(amount / 1000);
+  if (unit == "m" || unit == "min") return seconds(amount * 60);
+  if (unit == "h") return seconds(amount * 3600);
+  return std::nullopt;
+}
+
+/// One setting: its field if that is set, and otherwise its variable. Empty counts as unset.
+class setting {
+ public:
+  setting(const char* variable, const char* field, const std::string& given)
+      : from_field_(!trim(given).empty()),
+        name_(from_field_ ? concat("options::", field) : variable) {
+    const char* const inherited = std::getenv(variable);  // NOLINT(concurrency-mt-unsafe)
+    text_ = trim(from_field_ ? given : inherited != nullptr ? inherited : "");
+  }
+
+  explicit operator bool() const { return !text_.empty(); }
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const std::string& text() const { return text_; }
+
+  [[noreturn]] void reject(std::string_view allowed) const {
+    throw error(from_field_ ? errc::invalid_argument : errc::bootstrap, {},
+                concat("coll: ", name_, " is \"", text_, "\", but must be ", allowed));
+  }
+
+  [[nodiscard]] int integer(int least, int most) const {
+    const std::optional<int> value = parse_integer<int>(text_);
+    if (!value || *value < least || *value > most) {
+      reject(concat("a whole number from ", least, " to ", most));
+    }
+    return *value;
+  }
+
+ private:
+  bool from_field_;
+  std::string name_;
+  std::string text_;
+};
+
+inline seconds read_duration(const char* variable, const char* field,
+                             const std::optional<seconds>& given, seconds otherwise) {
+  const setting source(variable, field, given ? as_text(*given) : "");
+  if (!source) return otherwise;
+  const std::optional<seconds> value = given ? given : parse_duration(source.text());
+  if (!value || !(value->count() > 0)) {
+    source.reject("a positive time such as 90, 90s, 500ms, 30m or 2h, or never");
+  }
+  return *value;
+}
+
+inline void read_root(const setting& root, settings& into) {
+  const std::string_view text = root.text();
+  const std::size_t colon = text.rfind(':');
+  std::string_view host = trim(text.substr(0, colon));
+  const bool bracketed = host.size() > 2 && host.front() == '[' && host.back() == ']';
+  if (bracketed) host = host.substr(1, host.size() - 2);
+  const std::uint16_t port = parse_integer<std::uint16_t>(trim(text.substr(colon + 1))).value_or(0);
+  if (colon == std::string_view::npos || host.empty() || port == 0 ||
+      (!bracketed && host.find_first_of(":[]/") != std::string_view::npos)) {
+    root.reject("host:port or [IPv6 address]:port, with a port from 1 to 65535");
+  }
+  into.root_host = host;
+  into.root_port = port;
+}
+
+/// The settings that do not say which rank this is.
+inline settings read_common_settings(const options& given) {
+  settings found;
+  found.timeout = read_duration("COLL_TIMEOUT", "timeout", given.timeout, found.timeout);
+  found.connect_timeout = read_duration("COLL_CONNECT_TIMEOUT", "connect_timeout",
+                                        given.connect_timeout, found.connect_timeout);
+  if (const setting transport{"COLL_TRANSPORT", "transport", given.transport}) {
+    found.transport = lower_case(transport.text());
+    if (found.transport != "auto" && found.transport != "shm" && found.transport != "tcp") {
+      transport.reject("auto, shm or tcp");
+    }
+  }
+  return found;
+}
+
+inline constexpr int most_ranks = 1 << 20;
+
+inline settings read_settings(const options& given) {
+  settings found = read_common_settings(given);
+  const setting rank("COLL_RANK", "rank", given.rank ? as_text(*given.rank) : "");
+  const setting size("COLL_SIZE", "size", given.size ? as_text(*given.size) : "");
+  const setting root("COLL_ROOT", "root", given.root);
+  if (!rank && !size && !root) return found;
+
+  found.size = size ? size.integer(1, most_ranks) : most_ranks;
+  if (given.size == 1 && !given.rank) return found;  // A launcher's rank is beside the point.
+  if (rank) found.rank = rank.integer(0, found.size - 1);
+  if (found.size == 1) return found;
+  for (const setting* needed : {&size, &rank, &root}) {
+    if (*needed) continue;
+    throw error(errc::bootstrap, {},
+                concat("coll: ", needed->name(),
+                       " is not set; a job needs COLL_RANK, COLL_SIZE and COLL_ROOT together, "
+                       "or none of them for a single rank"));
+  }
+  read_root(root, found);
+  found.token = setting("COLL_TOKEN", "token", given.token).text();
+  if (found.token.size() > 1024) {
+    throw error(errc::bootstrap, {}, "coll: COLL_TOKEN may be at most 1024 bytes long");
+  }
+  return found;
+}
+
+}  // namespace coll::detail

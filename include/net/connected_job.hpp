@@ -1,0 +1,195 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <memory>
+#include <new>
+#include <optional>
+#include <string>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "../detail/job.hpp"
+#include "../detail/machine.hpp"
+#include "../detail/settings.hpp"
+#include "../detail/shortage.hpp"
+#include "monitor.hpp"
+#include "network.hpp"
+#include "rendezvous_guest.hpp"
+#include "rendezvous_root.hpp"
+#include "transport.hpp"
+
+// The models of `job`, and the start-up that makes them.
+namespace coll::detail {
+
+/// A single rank needs no socket and no thread.
+class lone_job final : public job {
+ public:
+  explicit lone_job(const settings& given) { facts_.timeout = given.timeout; }
+
+  [[nodiscard]] const job_facts& facts() const override { return facts_; }
+  std::unique_ptr<any_link> try_open(int /*peer*/, std::uint64_t /*channel*/) override {
+    throw std::system_error(std::make_error_code(std::errc::not_connected));
+  }
+  void enrol(std::shared_ptr<ledger> book) override { book->set_announced(); }
+  void report_stall(std::uint64_t /*communicator*/) override {}
+  void report(const complaint& /*fault*/) override {}
+
+ private:
+  job_facts facts_;
+};
+
+template <net::link Link>
+class erased_link final : public any_link {
+ public:
+  explicit erased_link(Link link) : link_(std::move(link)) {}
+
+  std::size_t try_send(std::span<const std::byte> head, std::span<const std::byte> body) override {
+    return link_.try_send(head, body);
+  }
+  std::size_t try_receive(std::span<std::byte> head, std::span<std::byte> body) override {
+    return link_.try_receive(head, body);
+  }
+  void wait(net::direction way, std::chrono::microseconds limit) override {
+    link_.wait(way, limit);
+  }
+  bool closed() override { return link_.closed(); }
+  std::span<std::byte> memory() override {
+    if constexpr (net::mapped_link<Link>) {
+      return link_.memory();
+    } else {
+      return {};
+    }
+  }
+
+ private:
+  Link link_;
+};
+
+/// What ranks that are threads of one process are given by whoever starts them.
+struct thread_launch {
+  descriptor root_socket;  ///< Already listening; for rank 0.
+  std::shared_ptr<mapping_table> mappings = std::make_shared<mapping_table>();
+  std::atomic<bool> cancelled{};  ///< One rank could not start.
+};
+
+/// Whether this machine's ranks outnumber the cores that they have between them.
+inline bool is_crowded(const std::vector<member_card>& members, const std::string& machine) {
+  std::vector<std::string> masks;
+  for (const member_card& member : members) {
+    if (member.machine == machine) masks.push_back(member.cores);
+  }
+  const double cores = std::min<double>(count_cores(masks), core_quota());
+  return static_cast<double>(masks.size()) > cores;
+}
+
+/// The exception being handled, as the error that start-up reports for it.
+inline error start_up_error(int rank) {
+  const auto failed = [rank](errc code, std::string_view why) {
+    return error(code, {rank}, concat("coll: rank ", rank, " could not start: ", why));
+  };
+  try {
+    throw;
+  } catch (const error& known) {
+    return known;
+  } catch (const std::bad_alloc&) {
+    return failed(errc::resource, "out of memory");
+  } catch (const std::system_error& failure) {
+    return failed(is_shortage(failure.code()) ? errc::resource : errc::bootstrap, explain(failure));
+  } catch (const boost::system::system_error& failure) {
+    const std::system_error same = to_system_error(failure.code(), "Asio");
+    return failed(is_shortage(same.code()) ? errc::resource : errc::bootstrap, explain(same));
+  } catch (const std::exception& failure) {
+    return failed(errc::bootstrap, failure.what());
+  }
+}
+
+template <net::transport Transport>
+class connected_job final : public job {
+ public:
+  connected_job(const settings& given, thread_launch* launch) {
+    network_.forced_transport = given.transport;
+    network_.mappings = launch ? launch->mappings : std::make_shared<mapping_table>();
+    const std::atomic<bool>* const cancelled = launch ? &launch->cancelled : nullptr;
+    std::unique_ptr<rendezvous> meeting;
+    if (given.rank == 0) {
+      meeting = std::make_unique<rendezvous_root>(
+          network_, given, cancelled, launch ? std::move(launch->root_socket) : descriptor());
+    } else {
+      meeting = std::make_unique<rendezvous_guest>(network_, given, cancelled);
+    }
+    try {
+      start(*meeting, given);
+    } catch (...) {
+      const error cause = start_up_error(given.rank);
+      meeting->abandon(cause);
+      throw error(cause);
+    }
+  }
+
+  [[nodiscard]] const job_facts& facts() const override { return facts_; }
+
+  std::unique_ptr<any_link> try_open(int peer, std::uint64_t channel) override {
+    auto link = transport_->try_open(peer, channel);
+    if (!link) return nullptr;
+    return std::make_unique<erased_link<typename Transport::link>>(std::move(*link));
+  }
+
+  void enrol(std::shared_ptr<ledger> book) override { monitor_->enrol(std::move(book)); }
+  void report_stall(std::uint64_t communicator) override { monitor_->report_stall(communicator); }
+  void report(const complaint& fault) override { monitor_->report(fault); }
+
+ private:
+  void start(rendezvous& meeting, const settings& given) {
+    meeting.meet();
+    descriptor socket = listen_on(network_.host);
+    transport_ = std::make_unique<Transport>(static_cast<net::setup&>(meeting));
+
+    // This round is the last, so no rank opens a link before every transport is ready.
+    const member_card own{describe_process(), address::of(socket.get()).bytes(), machine_id(),
+                          affinity_mask()};
+    std::vector<member_card> members;
+    for (const std::string& card : meeting.all_gather(encode(own))) {
+      if (!decode(card, members.emplace_back())) throw std::runtime_error("a malformed greeting");
+    }
+    facts_ = {.rank = given.rank,
+              .size = given.size,
+              .host_of = {},
+              .hosts = 0,
+              .crowded = is_crowded(members, own.machine),
+              .timeout = given.timeout};
+    for (int rank = 0; rank < given.size; ++rank) {
+      facts_.host_of.push_back(rank);
+      if constexpr (net::mapped_transport<Transport>) facts_.host_of.back() = transport_->host_of(rank);
+      if (facts_.host_of.back() == rank) ++facts_.hosts;
+    }
+    monitor_ = std::make_unique<monitor>(network_, given.rank, std::move(socket),
+                                         std::move(members), meeting.lines());
+  }
+
+  network network_;
+  job_facts facts_;
+  std::unique_ptr<Transport> transport_;
+  std::unique_ptr<monitor> monitor_;  // Last, so that its thread stops before the rest goes.
+};
+
+/// Throws only coll::error.
+template <net::transport Transport>
+std::shared_ptr<job> start_job(settings given, thread_launch* launch = nullptr) {
+  if (given.size == 1) return std::make_shared<lone_job>(given);
+  if (Transport::name != "auto") given.transport = Transport::name;
+  try {
+    // A forked child has the object but not its thread, and must not speak for its parent.
+    return {new connected_job<Transport>(given, launch), [owner = ::getpid()](const job* made) {
+              if (::getpid() == owner) delete made;
+            }};
+  } catch (...) {
+    throw start_up_error(given.rank);
+  }
+}
+
+}  // namespace coll::detail

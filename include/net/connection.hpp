@@ -1,0 +1,210 @@
+#pragma once
+
+// Boost 1.74's Asio uses std::exchange without including its header.
+#include <utility>
+// The rest, in order.
+#include <netinet/tcp.h>
+
+#include <boost/asio/basic_stream_socket.hpp>
+#include <boost/asio/basic_waitable_timer.hpp>
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/generic/stream_protocol.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/post.hpp>
+#include <chrono>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+#include "address.hpp"
+#include "posix.hpp"
+#include "wire.hpp"
+
+// The project's whole use of Asio. Everything here runs on the thread that runs the io_context.
+namespace coll::detail {
+
+namespace asio = boost::asio;
+// The executor is named because nvcc cannot compile the default one.
+using asio_protocol = asio::generic::stream_protocol;
+using asio_socket = asio::basic_stream_socket<asio_protocol, asio::io_context::executor_type>;
+
+inline std::system_error to_system_error(const boost::system::error_code& code,
+                                         const std::string& what) {
+  return {code.value(), std::generic_category(), what};
+}
+
+/// Takes over an open socket.
+inline asio_socket adopt(asio::io_context& io, descriptor socket) {
+  asio_socket adopted(io);
+  boost::system::error_code failure;
+  std::ignore = adopted.assign(asio_protocol(address::of(socket.get()).family(), 0), socket.get(),
+                               failure);
+  if (failure) throw to_system_error(failure, "epoll_ctl");
+  socket.release();
+  return adopted;
+}
+
+/// Runs a function later, unless it is set again or destroyed first.
+class alarm {
+ public:
+  explicit alarm(asio::io_context& io) : timer_(io) {}
+
+  void set(std::chrono::milliseconds delay, std::function<void()> action) {
+    // Asio cannot cancel a wait that has already expired; dropping the action can.
+    action_ = std::make_shared<std::function<void()>>(std::move(action));
+    timer_.expires_after(delay);
+    timer_.async_wait([pending = std::weak_ptr(action_)](const boost::system::error_code&) {
+      if (const auto due = pending.lock()) (*due)();
+    });
+  }
+
+  void cancel() {
+    action_.reset();
+    timer_.cancel();
+  }
+
+ private:
+  using steady = std::chrono::steady_clock;
+  asio::basic_waitable_timer<steady, asio::wait_traits<steady>, asio::io_context::executor_type>
+      timer_;
+  std::shared_ptr<std::function<void()>> action_;
+};
+
+/// A socket that carries length-prefixed frames. Its pending operations keep it alive.
+class connection : public std::enable_shared_from_this<connection> {
+ public:
+  using pointer = std::shared_ptr<connection>;
+
+  /// The longest frame from a stranger, and from a rank that has shown the job's secret.
+  static constexpr std::size_t stranger_limit = 4096;
+  static constexpr std::size_t member_limit = std::size_t{1} << 30;
+
+  connection(asio::io_context& io, descriptor socket) : socket_(adopt(io, std::move(socket))) {
+    set_option(handle(), IPPROTO_TCP, TCP_NODELAY, 1);
+  }
+
+  /// Calls `done` with the outcome, unless it is closed first. Throws if no socket can be had.
+  static pointer dial(asio::io_context& io, const address& to,
+                      std::function<void(const pointer&, std::error_code)> done) {
+    auto made = std::make_shared<connection>(io, open_socket(to.family()));
+    made->socket_.async_connect(
+        asio_protocol::endpoint(to.data(), to.size()),
+        [made, done = std::move(done)](const boost::system::error_code& failure) {
+          if (made->open_) done(made, {failure.value(), std::generic_category()});
+        });
+    return made;
+  }
+
+  [[nodiscard]] int handle() { return socket_.native_handle(); }
+
+  /// Starts reading, or changes who hears of it. `on_end` is for an end that the peer caused.
+  void receive(std::size_t limit, std::function<void(std::string_view)> on_frame,
+               std::function<void()> on_end) {
+    limit_ = limit;
+    on_frame_ = std::move(on_frame);
+    on_end_ = std::move(on_end);
+    if (!std::exchange(reading_, true)) read();
+  }
+
+  /// For a caller that reads the socket itself, in place of receive().
+  void when_readable(std::function<void()> action) {
+    socket_.async_wait(asio_socket::wait_read, [self = shared_from_this(), action = std::move(action)](
+                                                   const boost::system::error_code&) {
+      if (self->open_) action();
+    });
+  }
+
+  void send(const std::string& frame) {
+    if (!open_) return;
+    queued_ += encode(frame);
+    write();
+  }
+
+  void close() {
+    boost::system::error_code ignored;
+    std::ignore = socket_.close(ignored);
+    retire();
+  }
+
+  /// Hands the socket over. Reads are exact, so nothing past the last frame has been consumed.
+  descriptor detach() {
+    descriptor socket(socket_.release());
+    retire();
+    return socket;
+  }
+
+ private:
+  static constexpr std::size_t prefix = sizeof(std::uint32_t);
+
+  void retire() {
+    open_ = false;
+    on_frame_ = nullptr;
+    on_end_ = nullptr;
+  }
+
+  void end() {
+    const std::function<void()> on_end = on_end_;
+    close();
+    if (on_end) on_end();
+  }
+
+  [[nodiscard]] std::size_t claimed_length() const {
+    std::uint32_t length = 0;
+    if (filled_ >= prefix) std::memcpy(&length, arriving_.data(), prefix);
+    return length;
+  }
+
+  void read() {
+    // The buffer grows as bytes arrive, not as the prefix claims.
+    arriving_.resize(std::min(prefix + claimed_length(), 2 * filled_ + stranger_limit));
+    socket_.async_read_some(
+        asio::buffer(arriving_.data() + filled_, arriving_.size() - filled_),
+        [self = shared_from_this()](const boost::system::error_code& failure, std::size_t got) {
+          if (self->open_) self->on_read(failure.failed(), got);
+        });
+  }
+
+  void on_read(bool failed, std::size_t got) {
+    filled_ += got;
+    if (failed || claimed_length() > limit_) return end();
+    if (filled_ == prefix + claimed_length()) {
+      const std::string frame = std::exchange(arriving_, {});
+      filled_ = 0;
+      const auto on_frame = on_frame_;  // It may replace itself.
+      on_frame(std::string_view(frame).substr(prefix));
+    }
+    if (open_) read();
+  }
+
+  /// Asio tries the write at once, so a short frame is with the kernel when send() returns. A
+  /// failed write is left for the reader to find, after whatever the peer sent first.
+  void write() {
+    if (!writing_.empty() || queued_.empty()) return;
+    writing_.swap(queued_);
+    socket_.async_write_some(
+        asio::buffer(writing_),
+        [self = shared_from_this()](const boost::system::error_code& failure, std::size_t sent) {
+          if (failure || !self->open_) return;
+          self->queued_.insert(0, self->writing_, sent);
+          self->writing_ = std::string();
+          self->write();
+        });
+  }
+
+  asio_socket socket_;
+  bool open_ = true;
+  bool reading_ = false;
+  std::size_t limit_ = stranger_limit;
+  std::function<void(std::string_view)> on_frame_;
+  std::function<void()> on_end_;
+  std::string arriving_;
+  std::size_t filled_ = 0;
+  std::string writing_;
+  std::string queued_;
+};
+
+}  // namespace coll::detail

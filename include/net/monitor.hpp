@@ -1,0 +1,243 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <chrono>
+#include <csignal>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "../detail/job.hpp"
+#include "../detail/ledger.hpp"
+#include "../detail/shortage.hpp"
+#include "connection.hpp"
+#include "control.hpp"
+#include "hub.hpp"
+#include "listener.hpp"
+#include "network.hpp"
+
+namespace coll::detail {
+
+/// Starts a thread that takes none of the application's signals.
+inline std::thread start_quiet_thread(std::function<void()> body) {
+  struct blocked {
+    sigset_t before{};
+    blocked() {
+      sigset_t all{};
+      ::sigfillset(&all);
+      ::pthread_sigmask(SIG_SETMASK, &all, &before);
+    }
+    blocked(const blocked&) = delete;
+    blocked& operator=(const blocked&) = delete;
+    ~blocked() { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+  } const scope;
+  return std::thread(std::move(body));
+}
+
+/// One sleeping thread for each job, off the data path. It answers for its rank to the hub, which
+/// is the lowest rank still present, and brings the hub's verdicts to the ledgers. It also runs
+/// the transports' listeners.
+class monitor {
+ public:
+  /// `lines` are the rendezvous's connections, by rank: all of them on rank 0, else only rank 0's.
+  monitor(network& net, int rank, descriptor socket, std::vector<member_card> members,
+          const std::map<int, connection::pointer>& lines)
+      : network_(net),
+        rank_(rank),
+        members_(std::move(members)),
+        hub_(net.io, rank, members_,
+             [this](std::string frame) { post([this, frame = std::move(frame)] { hear(frame); }); }),
+        listener_(net.io, std::move(socket),
+                  [this](const auto& caller, auto frame) { greet(caller, frame); }),
+        timer_(net.io) {
+    for (const auto& [other, line] : lines) {
+      if (rank == 0) {
+        hub_.attach(other, line);
+      } else {
+        follow(line);
+      }
+    }
+    thread_ = start_quiet_thread([this] { serve(); });
+  }
+  monitor(const monitor&) = delete;
+  monitor& operator=(const monitor&) = delete;
+
+  ~monitor() {
+    post([this] { leave(); });
+    thread_.join();
+  }
+
+  // These three may be called from any thread.
+
+  void enrol(std::shared_ptr<ledger> book) {
+    post([this, book = std::move(book)] {
+      books_[book->id()] = book;
+      apply_verdict(book->id());
+    });
+  }
+
+  void report_stall(std::uint64_t id) {
+    post([this, id] { tell_hub(encode(topic::stall, testify(*books_.at(id), false))); });
+  }
+
+  void report(const complaint& fault) {
+    post([this, id = fault.communicator, frame = encode(topic::complaint, fault)] {
+      if (!verdicts_.contains(id) && unanswered_.try_emplace(id, frame).second) tell_hub(frame);
+    });
+  }
+
+ private:
+  /// At the end of a job the ranks leave together. Waiting spares them electing hub after hub.
+  static constexpr std::chrono::milliseconds rejoin_delay{50};
+  /// How long a goodbye waits to be heard.
+  static constexpr std::chrono::milliseconds farewell_time{250};
+
+  void post(std::function<void()> work) { asio::post(network_.io, std::move(work)); }
+
+  void serve() {
+    while (!network_.io.stopped()) {
+      try {
+        network_.io.run();
+      } catch (const std::exception& failure) {
+        const error fault(errc::resource, {rank_},
+                          concat("coll: the monitor of rank ", rank_, " failed: ", failure.what()));
+        for (const auto& [id, book] : books_) book->fail(fault);
+        if (leaving_) return;
+      }
+    }
+  }
+
+  [[nodiscard]] bool is_hub() const { return hub_rank_ == rank_; }
+
+  void tell_hub(const std::string& frame) {
+    if (is_hub()) {
+      hub_.hear(rank_, frame);
+    } else if (line_) {
+      line_->send(frame);
+    } else {
+      rejoin();  // Complaints are sent again afterwards, and stalls repeat themselves.
+    }
+  }
+
+  void hear(std::string_view frame) {
+    wire_reader read(frame);
+    topic about{};
+    std::uint64_t id = 0;
+    verdict found;
+    std::vector<departure> gone;
+    if (!read(about)) return;
+    if (about == topic::summons && read(id)) {
+      const auto book = books_.find(id);
+      tell_hub(encode(topic::testimony,
+                      book == books_.end() ? testimony{id, {}, {}} : testify(*book->second, true)));
+    } else if (about == topic::verdict && read(id, found)) {
+      verdicts_.try_emplace(id, found);
+      unanswered_.erase(id);
+      hub_.inherit(id, found);
+      apply_verdict(id);
+    } else if (about == topic::departures && read(gone)) {
+      for (departure& each : gone) hub_.record(std::move(each));
+      lose_hub();
+    }
+  }
+
+  void apply_verdict(std::uint64_t id) {
+    const auto book = books_.find(id);
+    const auto found = verdicts_.find(id);
+    if (book == books_.end() || found == verdicts_.end()) return;
+    book->second->fail(found->second.as_error());
+    book->second->set_announced();
+  }
+
+  void follow(const connection::pointer& line) {
+    line_ = line;
+    line_->receive(
+        connection::member_limit, [this](std::string_view frame) { hear(frame); },
+        [this] {
+          // A later hub may have been leaving when this rank called, and never have seen it.
+          hub_.record({hub_rank_, hub_rank_ == 0 ? fate::died : fate::vanished, {}});
+          lose_hub();
+        });
+  }
+
+  void lose_hub() {
+    if (line_) std::exchange(line_, nullptr)->close();
+    if (leaving_) return network_.io.stop();
+    timer_.set(unanswered_.empty() ? rejoin_delay : std::chrono::milliseconds(0),
+               [this] { rejoin(); });
+  }
+
+  /// Calls the lowest rank not known to be gone, or becomes the hub.
+  void rejoin() {
+    if (line_ || dialling_ || leaving_ || is_hub()) return;
+    while (hub_.departed().contains(hub_rank_)) ++hub_rank_;
+    if (is_hub()) return resend_complaints();
+    const address next(members_[static_cast<std::size_t>(hub_rank_)].monitor);
+    connection::dial(network_.io, next, [this](const auto& line, std::error_code failure) {
+      dialling_ = false;
+      if (failure) {
+        hub_.record({hub_rank_, fate::vanished, {}});
+        return rejoin();
+      }
+      follow(line);
+      line->send(encode(network_.secret, rank_, hub_rank_));
+      line->send(encode(topic::departures, hub_.brief()));
+      resend_complaints();
+    });
+    dialling_ = true;
+  }
+
+  void resend_complaints() {
+    for (const auto& [id, frame] : unanswered_) tell_hub(frame);
+  }
+
+  void greet(const connection::pointer& caller, std::string_view frame) {
+    std::string secret;
+    int rank = 0;
+    int callee = 0;
+    if (leaving_ || !decode(frame, secret, rank, callee) ||
+        !same_secret(secret, network_.secret) || callee != rank_) {
+      return caller->close();
+    }
+    hub_.attach(rank, caller);
+  }
+
+  /// Closing a socket with unread input discards its unsent output, so each side waits a moment
+  /// for the other to hang up.
+  void leave() {
+    leaving_ = true;
+    timer_.set(farewell_time, [this] { network_.io.stop(); });
+    departure own{rank_, fate::left, {}};
+    for (const auto& [id, book] : books_) own.last_words.push_back(testify(*book, true));
+    if (line_) line_->send(encode(topic::departures, std::vector{own}));
+    hub_.resign(own, [this] {
+      if (!line_) network_.io.stop();
+    });
+  }
+
+  network& network_;
+  int rank_;
+  std::vector<member_card> members_;
+  hub hub_;  ///< Idle until other ranks attach, but it keeps the list of departures on every rank.
+  listener listener_;
+  alarm timer_;
+  int hub_rank_ = 0;
+  connection::pointer line_;  ///< To the hub.
+  bool dialling_ = false;
+  bool leaving_ = false;
+  std::map<std::uint64_t, std::shared_ptr<ledger>> books_;
+  std::map<std::uint64_t, verdict> verdicts_;
+  std::map<std::uint64_t, std::string> unanswered_;
+  std::thread thread_;
+};
+
+}  // namespace coll::detail

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+// Owners for what the kernel hands out.
+namespace coll::detail {
+
+/// Returns a system call's result, or throws its error.
+template <class Result>
+Result checked(Result result, const char* what) {
+  if (result < 0) throw std::system_error(errno, std::generic_category(), what);
+  return result;
+}
+
+class descriptor {
+ public:
+  descriptor() = default;
+  explicit descriptor(int number) : number_(number) {}
+  descriptor(descriptor&& other) noexcept : number_(other.release()) {}
+  descriptor& operator=(descriptor other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~descriptor() {
+    if (number_ >= 0) ::close(number_);
+  }
+
+  explicit operator bool() const { return number_ >= 0; }
+  [[nodiscard]] int get() const { return number_; }
+  int release() { return std::exchange(number_, -1); }
+
+ private:
+  int number_ = -1;
+};
+
+/// A shared mapping of a whole file.
+class mapping {
+ public:
+  mapping(const descriptor& file, std::size_t bytes)
+      : address_(::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0)),
+        bytes_(bytes) {
+    checked(address_ == MAP_FAILED ? -1 : 0, "mmap");
+  }
+  mapping(const mapping&) = delete;
+  mapping& operator=(const mapping&) = delete;
+  ~mapping() { ::munmap(address_, bytes_); }
+
+  [[nodiscard]] std::span<std::byte> bytes() const {
+    return {static_cast<std::byte*>(address_), bytes_};
+  }
+
+ private:
+  void* address_;
+  std::size_t bytes_;
+};
+
+/// Maps each file once. Ranks that are threads share one of these, so both ends of a link use the
+/// same addresses; only then can ThreadSanitizer follow what passes between them.
+class mapping_table {
+ public:
+  std::shared_ptr<mapping> map(const descriptor& file, std::size_t bytes) {
+    struct stat status {};
+    checked(::fstat(file.get(), &status), "fstat");
+    if (static_cast<std::size_t>(status.st_size) != bytes) {
+      throw std::system_error(EPROTO, std::generic_category(), "shared memory of the wrong size");
+    }
+    const std::lock_guard lock(mutex_);
+    std::weak_ptr<mapping>& known = by_inode_[status.st_ino];
+    std::shared_ptr<mapping> found = known.lock();
+    if (!found) known = found = std::make_shared<mapping>(file, bytes);
+    return found;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<ino_t, std::weak_ptr<mapping>> by_inode_;
+};
+
+/// 128 random bits, in hexadecimal.
+inline std::string random_token() {
+  std::array<unsigned char, 16> bytes{};
+  ssize_t got = 0;
+  do {
+    got = ::getrandom(bytes.data(), bytes.size(), 0);
+  } while (got < 0 && errno == EINTR);
+  checked(got, "getrandom");
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string token;
+  for (const unsigned char byte : bytes) token += {digits[byte >> 4], digits[byte & 0xFU]};
+  return token;
+}
+
+/// Takes the same time wherever the first difference is.
+inline bool same_secret(std::string_view a, std::string_view b) {
+  if (a.size() != b.size()) return false;
+  unsigned difference = 0;
+  for (std::size_t i = 0; i < a.size(); ++i) difference |= static_cast<unsigned char>(a[i] ^ b[i]);
+  return difference == 0;
+}
+
+}  // namespace coll::detail

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <span>
+#include <utility>
+
+#include "../detail/cpu.hpp"
+#include "posix.hpp"
+#include "transport.hpp"
+
+namespace coll::detail {
+
+/// A connected socket, with or without memory shared beside it. Asio sets it up and then lets go:
+/// a socket left in its reactor would wake the monitor for every message.
+class socket_link {
+ public:
+  socket_link(descriptor socket, std::shared_ptr<mapping> shared)
+      : socket_(std::move(socket)), shared_(std::move(shared)) {}
+
+  std::size_t try_send(std::span<const std::byte> head, std::span<const std::byte> body) {
+    constexpr int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
+    const std::size_t total = head.size() + body.size();
+    if (total <= short_message) {
+      std::array<std::byte, short_message> joined;
+      copy_bytes(joined.data(), head.data(), head.size());
+      copy_bytes(joined.data() + head.size(), body.data(), body.size());
+      return moved(::send(socket_.get(), joined.data(), total, flags));
+    }
+    std::array<iovec, 2> pieces{piece(head), piece(body)};
+    const msghdr message = header_for(pieces);
+    return moved(::sendmsg(socket_.get(), &message, flags));
+  }
+
+  std::size_t try_receive(std::span<std::byte> head, std::span<std::byte> body) {
+    std::array<iovec, 2> pieces{piece(head), piece(body)};
+    msghdr message = header_for(pieces);
+    return moved(::recvmsg(socket_.get(), &message, MSG_DONTWAIT));
+  }
+
+  void wait(net::direction way, std::chrono::microseconds limit) const {
+    const short event = way == net::direction::send ? POLLOUT : POLLIN;
+    pollfd watched{socket_.get(), event, 0};
+    const timespec length{limit.count() / 1'000'000, limit.count() % 1'000'000 * 1000};
+    ::ppoll(&watched, 1, &length, nullptr);
+  }
+
+  [[nodiscard]] bool closed() const {
+    pollfd watched{socket_.get(), POLLRDHUP, 0};
+    return ::poll(&watched, 1, 0) > 0;
+  }
+
+  [[nodiscard]] std::span<std::byte> memory() const {
+    return shared_ ? shared_->bytes() : std::span<std::byte>();
+  }
+
+ private:
+  /// Up to here, joining the pieces costs less than having the kernel gather them.
+  static constexpr std::size_t short_message = 2048;
+
+  static iovec piece(std::span<const std::byte> bytes) {
+    return {const_cast<std::byte*>(bytes.data()), bytes.size()};
+  }
+
+  static msghdr header_for(std::array<iovec, 2>& pieces) {
+    msghdr message{};
+    message.msg_iov = pieces.data();
+    message.msg_iovlen = pieces.size();
+    return message;
+  }
+
+  /// A failure that lasts shows in closed(); any other is worth another try.
+  static std::size_t moved(ssize_t result) {
+    return result < 0 ? 0 : static_cast<std::size_t>(result);
+  }
+
+  descriptor socket_;
+  std::shared_ptr<mapping> shared_;
+};
+
+}  // namespace coll::detail

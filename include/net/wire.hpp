@@ -1,0 +1,114 @@
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+// The encoding of control messages: little-endian integers, counted strings and vectors, and
+// structs that list their members in `fields`.
+namespace coll::detail {
+
+static_assert(std::endian::native == std::endian::little, "coll: big-endian hosts are unsupported");
+
+/// Ranks that differ in this do not connect. It covers these messages, the mailbox and the tuning.
+inline constexpr std::uint32_t protocol_version = 1;
+
+class wire_writer {
+ public:
+  template <class... Fields>
+  void operator()(const Fields&... fields) {
+    (put(fields), ...);
+  }
+
+  std::string bytes;
+
+ private:
+  template <class T>
+  void put(const T& value) {
+    if constexpr (std::is_scalar_v<T>) {
+      bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+    } else {
+      T::fields(value, *this);
+    }
+  }
+
+  void put(const std::string& text) {
+    put(static_cast<std::uint32_t>(text.size()));
+    bytes += text;
+  }
+
+  template <class T>
+  void put(const std::vector<T>& items) {
+    put(static_cast<std::uint32_t>(items.size()));
+    for (const T& item : items) put(item);
+  }
+};
+
+/// Allocates in proportion to the bytes that it was given, whatever lengths they claim.
+class wire_reader {
+ public:
+  explicit wire_reader(std::string_view bytes) : rest_(bytes) {}
+
+  /// Returns whether everything so far has been well formed.
+  template <class... Fields>
+  bool operator()(Fields&... fields) {
+    (get(fields), ...);
+    return sound_;
+  }
+
+ private:
+  std::string_view take(std::size_t count) {
+    sound_ = sound_ && count <= rest_.size();
+    if (!sound_) return {};
+    const std::string_view taken = rest_.substr(0, count);
+    rest_.remove_prefix(count);
+    return taken;
+  }
+
+  template <class T>
+  void get(T& value) {
+    if constexpr (std::is_scalar_v<T>) {
+      const std::string_view taken = take(sizeof value);
+      if (!taken.empty()) std::memcpy(&value, taken.data(), sizeof value);
+    } else {
+      T::fields(value, *this);
+    }
+  }
+
+  void get(bool& flag) { flag = take(1) == "\1"; }
+
+  void get(std::string& text) {
+    std::uint32_t length = 0;
+    get(length);
+    text = take(length);
+  }
+
+  template <class T>
+  void get(std::vector<T>& items) {
+    std::uint32_t count = 0;
+    get(count);
+    for (; count > 0 && sound_; --count) get(items.emplace_back());
+  }
+
+  std::string_view rest_;
+  bool sound_ = true;
+};
+
+template <class... Fields>
+std::string encode(const Fields&... fields) {
+  wire_writer writer;
+  writer(fields...);
+  return std::move(writer.bytes);
+}
+
+template <class... Fields>
+[[nodiscard]] bool decode(std::string_view bytes, Fields&... fields) {
+  return wire_reader(bytes)(fields...);
+}
+
+}  // namespace coll::detail

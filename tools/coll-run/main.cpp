@@ -1,0 +1,98 @@
+// coll-run: starts the ranks of a job on this machine.
+
+#include <getopt.h>
+
+#include <array>
+#include <cstdio>
+#include <exception>
+#include <optional>
+#include <stdexcept>
+
+#include "supervisor.hpp"
+
+namespace coll_run {
+namespace {
+
+constexpr const char* usage = R"(usage: coll-run -n RANKS [options] PROGRAM [ARGUMENT...]
+
+Starts RANKS copies of PROGRAM on this machine, as one coll job.
+
+  -n, --ranks RANKS  how many
+  -p, --prefix       start each line of output with its rank, as in "[2] "
+      --pin          bind rank i to the i-th core that coll-run may use
+  -h, --help         print this
+      --version      print the version
+
+Rank 0 gets the standard input. The exit status is that of the first rank to fail (128 + N for
+signal N); the others then have 2 seconds before SIGTERM, and 2 more before SIGKILL.
+)";
+
+/// Empty if there is nothing left to do.
+std::optional<request> parse(int argc, char** argv) {
+  static constexpr std::array<option, 6> flags{{{"ranks", required_argument, nullptr, 'n'},
+                                                {"prefix", no_argument, nullptr, 'p'},
+                                                {"pin", no_argument, nullptr, 'P'},
+                                                {"help", no_argument, nullptr, 'h'},
+                                                {"version", no_argument, nullptr, 'V'},
+                                                {}}};
+  request job;
+  for (int flag = 0; (flag = ::getopt_long(argc, argv, "+:n:ph", flags.data(), nullptr)) != -1;) {
+    switch (flag) {
+      case 'n':
+        job.ranks = coll::detail::parse_integer<int>(coll::detail::trim(optarg)).value_or(0);
+        if (job.ranks >= 1 && job.ranks <= 65536) break;
+        throw std::invalid_argument(
+            concat("-n is \"", optarg, "\", but must be a whole number from 1 to 65536"));
+      case 'p': job.prefix = true; break;
+      case 'P': job.pin = true; break;
+      case 'h': std::fputs(usage, stdout); return std::nullopt;
+      case 'V': std::puts("coll-run " COLL_VERSION); return std::nullopt;
+      case ':': throw std::invalid_argument(concat(argv[optind - 1], " needs a value"));
+      default: throw std::invalid_argument(concat("unknown option ", argv[optind - 1]));
+    }
+  }
+  if (job.ranks == 0) throw std::invalid_argument("say how many ranks to start, with -n");
+  if (optind == argc) throw std::invalid_argument("name the program to run");
+  job.command = argv + optind;
+  return job;
+}
+
+/// The supervisor is a second process, so that it can clean up even after a SIGKILL for this one.
+int launch(const request& job) {
+  const sigset_t watched = watched_signals();
+  sigset_t inherited{};
+  std::signal(SIGCHLD, SIG_DFL);
+  std::signal(SIGINT, SIG_DFL);  // A shell starts its background commands with this ignored.
+  ::sigprocmask(SIG_BLOCK, &watched, &inherited);
+
+  const pid_t front = ::getpid();
+  const pid_t child = checked(::fork(), "fork");
+  if (child == 0) {
+    ::prctl(PR_SET_PDEATHSIG, orphaned_signal);
+    return ::getppid() == front ? supervisor(job, inherited).run() : 1;
+  }
+  int status = 0;
+  while (::waitpid(child, &status, WNOHANG) == 0) {
+    siginfo_t signal{};
+    if (::sigwaitinfo(&watched, &signal) < 0 || signal.si_signo == SIGCHLD) continue;
+    // Keys reach the whole foreground group; a hang-up may reach only the session's leader.
+    if (signal.si_code != SI_KERNEL || signal.si_signo == SIGHUP) ::kill(child, signal.si_signo);
+  }
+  return exit_code(status);
+}
+
+}  // namespace
+}  // namespace coll_run
+
+int main(int argc, char** argv) {
+  try {
+    const std::optional<coll_run::request> job = coll_run::parse(argc, argv);
+    return job ? coll_run::launch(*job) : 0;
+  } catch (const std::invalid_argument& mistake) {
+    std::fprintf(stderr, "coll-run: %s (see coll-run --help)\n", mistake.what());
+    return 2;
+  } catch (const std::exception& failure) {
+    std::fprintf(stderr, "coll-run: %s\n", failure.what());
+    return 1;
+  }
+}
