@@ -52,17 +52,27 @@ inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) 
 inline void stream_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {
 #if defined(__x86_64__)
   const std::size_t head = smaller(bytes, -reinterpret_cast<std::uintptr_t>(to) % cache_line);
+  const std::size_t lines = (bytes - head) / cache_line;
+  const std::size_t tail = head + lines * cache_line;
   copy_bytes(to, from, head);
-  std::size_t done = head;
-  for (; done + cache_line <= bytes; done += cache_line) {
-    const auto* source = reinterpret_cast<const __m128i*>(from + done);
-    auto* target = reinterpret_cast<__m128i*>(to + done);
-    _mm_stream_si128(target, _mm_loadu_si128(source));
-    _mm_stream_si128(target + 1, _mm_loadu_si128(source + 1));
-    _mm_stream_si128(target + 2, _mm_loadu_si128(source + 2));
-    _mm_stream_si128(target + 3, _mm_loadu_si128(source + 3));
+  copy_bytes(to + tail, from + tail, bytes - tail);
+  // A load waits for a pending store at the same offset in another page, and these stores are
+  // pending for long: 30 times slower on Ice Lake. So go the way that reads ahead of the stores.
+  const std::size_t lead =
+      (reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from)) % 4096;
+  for (std::size_t line = 0; line < lines; ++line) {
+    const std::size_t at = head + (lead < 1024 ? lines - 1 - line : line) * cache_line;
+    const auto* source = reinterpret_cast<const __m128i*>(from + at);
+    auto* target = reinterpret_cast<__m128i*>(to + at);
+    const __m128i first = _mm_loadu_si128(source);
+    const __m128i second = _mm_loadu_si128(source + 1);
+    const __m128i third = _mm_loadu_si128(source + 2);
+    const __m128i fourth = _mm_loadu_si128(source + 3);
+    _mm_stream_si128(target, first);
+    _mm_stream_si128(target + 1, second);
+    _mm_stream_si128(target + 2, third);
+    _mm_stream_si128(target + 3, fourth);
   }
-  copy_bytes(to + done, from + done, bytes - done);
 #else
   copy_bytes(to, from, bytes);
 #endif

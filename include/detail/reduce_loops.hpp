@@ -18,22 +18,30 @@ namespace coll::detail {
 
 /// out[i] = element(i). `out` may be exactly an array that `element` reads.
 ///
-/// At -O2 g++ vectorises only loops that need no remainder and no check for overlap. A fixed
-/// number of results gathered in a local array needs neither.
+/// At -O2 g++ vectorises only loops that need no remainder and no check for overlap. clang's own
+/// check for overlap would fail whenever `out` is an input, so there results are gathered first.
 template <class T, class Element>
 [[gnu::always_inline]] inline void generate_loop(T* out, std::size_t count, Element element) {
-  std::size_t i = 0;
-  if constexpr (sizeof(T) <= 16 && std::is_trivial_v<T> && std::is_copy_assignable_v<T>) {
-    constexpr std::size_t lanes = 32 / sizeof(T);
-    for (; i + lanes <= count; i += lanes) {
+  std::size_t done = 0;
+  if constexpr (sizeof(T) <= 16 && std::is_default_constructible_v<T> &&
+                std::is_copy_assignable_v<T>) {
+    constexpr std::size_t lanes = sizeof(T) == 1 ? 32 : 16;
+    done = count & ~(lanes - 1);
+#ifdef __clang__
+    for (std::size_t i = 0; i < done; i += lanes) {
       std::array<T, lanes> results;
       for (std::size_t lane = 0; lane < lanes; ++lane) results[lane] = element(i + lane);
       for (std::size_t lane = 0; lane < lanes; ++lane) out[i + lane] = results[lane];
     }
+#else
+#pragma GCC ivdep
+#pragma GCC unroll 2
+    for (std::size_t i = 0; i < done; ++i) out[i] = element(i);
+#endif
   }
-  for (; i < count; ++i) {
-    const T result = element(i);
-    std::memcpy(static_cast<void*>(out + i), &result, sizeof(T));
+  for (std::size_t left = count - done; left > 0; --left) {
+    const T result = element(count - left);
+    std::memcpy(static_cast<void*>(out + (count - left)), &result, sizeof(T));
   }
 }
 
