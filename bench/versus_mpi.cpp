@@ -129,7 +129,8 @@ std::vector<std::size_t> read_sizes(int argc, char** argv) {
   for (int i = 1; i < argc; ++i) {
     sizes.push_back(coll::detail::parse_integer<std::size_t>(argv[i]).value_or(0));
     if (sizes.back() < sizeof(float) || sizes.back() > INT_MAX) {
-      throw std::invalid_argument(std::string(argv[i]) + " is not a number of bytes from 4 to 2^31");
+      throw std::invalid_argument(std::string(argv[i]) +
+                                  " is not a number of bytes from 4 to 2^31");
     }
   }
   return sizes;

@@ -102,7 +102,8 @@ std::vector<std::size_t> flags::sizes() const {
   std::vector<std::size_t> all{min_bytes};
   for (std::size_t last = min_bytes;; last = all.back()) {
     if (step_bytes == 0 && last > max_bytes / factor) return all;
-    const std::size_t next = step_bytes != 0 ? last + step_bytes : std::max(last * factor, last + 1);
+    const std::size_t next =
+        step_bytes != 0 ? last + step_bytes : std::max(last * factor, last + 1);
     if (next > max_bytes) return all;
     all.push_back(next);
   }

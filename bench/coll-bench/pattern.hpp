@@ -51,7 +51,8 @@ class pattern {
   static constexpr std::size_t period = 1021;  // A prime, so that a misplaced chunk shows.
 
   static double value(std::string_view op, std::size_t index, int rank, int ranks) {
-    const std::size_t turn = (index + static_cast<std::size_t>(rank)) % static_cast<std::size_t>(ranks);
+    const std::size_t turn =
+        (index + static_cast<std::size_t>(rank)) % static_cast<std::size_t>(ranks);
     const std::size_t noise = (index * 2654435761U + static_cast<std::size_t>(rank) * 40503U) >> 7;
     if (op == "prod") return turn < 5 ? static_cast<double>(1 + noise % 2) : 1;
     if (turn < 5) return static_cast<double>(1 + noise % 24);

@@ -32,8 +32,9 @@ report::report(const flags& given, int ranks, std::string transport)
   if (!prints_table()) return;
   // Appending nothing proves the path, and keeps earlier results should this run fail.
   if (!flags_.json.empty()) write_file(flags_.json, "", std::ios::app);
-  std::printf("# coll-bench all_reduce: %d rank%s, transport %s, %zu iterations after %zu warm-up\n",
-              ranks_, ranks_ == 1 ? "" : "s", transport_.c_str(), flags_.iterations, flags_.warm_up);
+  std::printf(
+      "# coll-bench all_reduce: %d rank%s, transport %s, %zu iterations after %zu warm-up\n",
+      ranks_, ranks_ == 1 ? "" : "s", transport_.c_str(), flags_.iterations, flags_.warm_up);
   std::printf("#%47s%24s%32s\n", "", "out-of-place", "in-place");
   std::printf("#%10s %10s %8s %5s %9s", "size", "count", "type", "redop", "algorithm");
   for (int side = 0; side < 2; ++side) {

@@ -56,7 +56,8 @@ template <class T = detail::deduced, class Op = sum, class Algo = detail::deduce
 [[nodiscard]] Value all_reduce(On&& on, const Value& value, Op op = {},
                                std::source_location where = std::source_location::current()) {
   const auto executor = detail::access::executor(on);
-  static_assert(!decltype(executor)::on_device, "coll: the form that returns a value runs only on the host");
+  static_assert(!decltype(executor)::on_device,
+                "coll: the form that returns a value runs only on the host");
   Value result = value;
   std::span<Value> one(std::addressof(result), 1);
   detail::reduction_call<detail::all_reduce_call, T, Algo, std::span<Value>>(executor, one, one, op,

@@ -51,8 +51,8 @@ class communicator {
     if (closed_) return;
     static constexpr detail::call_kind kind{.collective = "close"};
     const detail::host_executor<> on = executor();
-    const detail::call_scope scope(on.state(),
-                                   {.kind = &kind, .line = where.line(), .file = where.file_name()});
+    const detail::call_scope scope(
+        on.state(), {.kind = &kind, .line = where.line(), .file = where.file_name()});
     bit_or nothing;
     on.run<all_reduce_policy<tree>, std::byte>(scope.hash(), on.shape(), nullptr, nullptr, nothing);
     closed_ = true;

@@ -31,7 +31,7 @@ struct sum : detail::built_in_operator {
 struct prod : detail::built_in_operator {
   static constexpr std::string_view name = "prod";
   template <class T>
-    requires requires(const T& x) { x * x; }
+    requires requires(const T& x) { x* x; }
   COLL_HOST_DEVICE constexpr T operator()(const T& a, const T& b) const {
     return detail::multiply(a, b);
   }

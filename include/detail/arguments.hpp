@@ -91,8 +91,9 @@ struct pick_algorithm {
                                                                   std::size_t in, std::size_t out,
                                                                   bool null) {
   if (in != out) {
-    state.refuse(errc::invalid_argument, concat("passed an input of ", in, " elements and an output of ",
-                                                out, "; they must be the same size"));
+    state.refuse(errc::invalid_argument,
+                 concat("passed an input of ", in, " elements and an output of ", out,
+                        "; they must be the same size"));
   }
   if (null) state.refuse(errc::invalid_argument, "passed a null buffer that is not empty");
   state.refuse(errc::invalid_argument,

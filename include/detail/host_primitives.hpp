@@ -70,8 +70,8 @@ class host_primitives {
     do {  // An empty buffer is one empty slice: its messages still carry the signature.
       const std::size_t bytes = smaller(stride, shape.bytes - done);
       context_.transfer.window() = {reinterpret_cast<const std::byte*>(in) + done,
-                 reinterpret_cast<std::byte*>(out) + done, bytes,
-                 slice::part_bytes_for(bytes, shape.ranks, grain)};
+                                    reinterpret_cast<std::byte*>(out) + done, bytes,
+                                    slice::part_bytes_for(bytes, shape.ranks, grain)};
       Policy::run(policy_view);
       if constexpr (std::same_as<Op, avg>) {
         if (!promised.folds_once) divide_output(shape.ranks);
@@ -84,10 +84,13 @@ class host_primitives {
   template <class Sources, class Targets>
   void transfer(const Sources& sources, const Targets& targets) {
     host_transfer& step = context_.transfer;
-    step.start(sources, targets);
-    if constexpr (Sources::is_single) {
+    if constexpr (Sources::is_single && Sources::has_region) {
+      step.distribute(sources.items[0], targets);
+    } else if constexpr (Sources::is_single) {
+      step.start(sources, targets);
       step.forward();
     } else {
+      step.start(sources, targets);
       reduce(step);
     }
   }

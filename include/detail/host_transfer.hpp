@@ -70,6 +70,27 @@ class host_transfer {
     }
   }
 
+  /// A whole verb whose one source is a region. Nothing is borrowed, so each target is served in
+  /// turn, and the first message leaves as early as it can.
+  template <class Targets>
+  [[gnu::noinline]] void distribute(const place& source, const Targets& targets) {
+    bytes_ = unknown;
+    measure(source);
+    const std::span data(window_.source(source), bytes_);
+    targets.each([&](auto is_region, const place& each) {
+      if constexpr (is_region) {
+        measure(each);
+        std::byte* const target = output_at(each);
+        if (target != data.data()) copy_bytes(target, data.data(), data.size());
+      } else {
+        for (int peer = each.first; peer < each.last; ++peer) {
+          check_message_length();
+          post_.send(post_.channel_to(peer), data);
+        }
+      }
+    });
+  }
+
   /// All that is left to do after start(), if there is only one source.
   [[gnu::noinline]] void forward() {
     spread(sources_[0], 0, bytes_);
@@ -120,7 +141,7 @@ class host_transfer {
   static constexpr std::size_t most_regions = 8;
   static constexpr std::size_t unknown = ~std::size_t{0};
 
-  void measure(const place& local) {
+  [[gnu::always_inline]] void measure(const place& local) {
     if (local.first < 0 || local.first > local.last || local.last > ranks_) [[unlikely]] {
       refuse("names parts that do not exist");
     }
@@ -131,17 +152,22 @@ class host_transfer {
     bytes_ = length;
   }
 
-  void add_output(const place& target) {
+  [[nodiscard]] std::byte* output_at(const place& target) const {
     if (target.where == space::input) [[unlikely]] {
       refuse("writes to the input");
-    } else if (stream_output_ && streamed_ == nullptr) {
-      streamed_ = window_.target(target);
+    }
+    return window_.target(target);
+  }
+
+  void add_output(const place& target) {
+    if (stream_output_ && streamed_ == nullptr) {
+      streamed_ = output_at(target);
     } else {
-      targets_[target_count_++] = window_.target(target);
+      targets_[target_count_++] = output_at(target);
     }
   }
 
-  void add_sender(int peer, std::byte* landing) {
+  [[gnu::always_inline]] void add_sender(int peer, std::byte* landing) {
     channel& from = post_.channel_to(peer);
     claim(from.taken);
     senders_[sender_count_++] = &from;
@@ -159,10 +185,14 @@ class host_transfer {
     if (in_use) [[unlikely]] {
       refuse("names one rank twice on the same side");
     }
+    check_message_length();
+    in_use = true;
+  }
+
+  void check_message_length() const {
     if (bytes_ > longest_message_) [[unlikely]] {
       refuse("sends several parts at once, though its plan says `sends_single_parts`");
     }
-    in_use = true;
   }
 
   [[noreturn, gnu::cold, gnu::noinline]] void refuse(const char* fault) const {

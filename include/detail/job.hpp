@@ -25,7 +25,8 @@ class any_link {
   any_link& operator=(const any_link&) = delete;
   virtual ~any_link() = default;
 
-  virtual std::size_t try_send(std::span<const std::byte> head, std::span<const std::byte> body) = 0;
+  virtual std::size_t try_send(std::span<const std::byte> head,
+                               std::span<const std::byte> body) = 0;
   virtual std::size_t try_receive(std::span<std::byte> head, std::span<std::byte> body) = 0;
   virtual void wait(net::direction way, std::chrono::microseconds limit) = 0;
   virtual bool closed() = 0;
@@ -73,8 +74,9 @@ class job {
   virtual std::unique_ptr<any_link> try_open(int peer, std::uint64_t channel) = 0;
   /// Lets the monitor read a communicator's history, and fail it.
   virtual void enrol(std::shared_ptr<ledger> book) = 0;
-  /// Says that a call is waiting, which has the ranks' histories compared.
-  virtual void report_stall(std::uint64_t communicator) = 0;
+  /// Says that a call is waiting for `peer`, which has the ranks' histories compared. It does not
+  /// allocate.
+  virtual void report_stall(ledger& book, int peer) = 0;
   /// Asks for a verdict, which arrives in the ledger.
   virtual void report(const complaint& fault) = 0;
 };

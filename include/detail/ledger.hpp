@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "../coll/error.hpp"
+#include "bits.hpp"
 #include "signature.hpp"
 
 namespace coll::detail {
@@ -81,7 +82,17 @@ class ledger {
   [[nodiscard]] bool announced() const { return announced_.load(std::memory_order_acquire); }
   void set_announced() { announced_.store(true, std::memory_order_release); }
 
+  /// A note for the monitor that call `number` is waiting for `peer`; take_stall() clears it.
+  struct stall {
+    std::uint32_t number = 0;  ///< The low bits.
+    int peer = -1;
+  };
+  void note_stall(int peer) { stall_.store(pack({static_cast<std::uint32_t>(calls()), peer})); }
+  stall take_stall() { return bit_cast<stall>(stall_.exchange(pack({}))); }
+
  private:
+  static std::uint64_t pack(stall note) { return bit_cast<std::uint64_t>(note); }
+
   struct entry {
     std::atomic<std::uint64_t> hash{};
     std::atomic<const call_kind*> kind{};
@@ -95,6 +106,7 @@ class ledger {
   std::uint64_t hash_ = 0;
   std::array<entry, depth> entries_{};
   std::atomic<bool> announced_{};
+  std::atomic<std::uint64_t> stall_{pack({})};
   std::uint64_t id_;
   std::string name_;
 };

@@ -172,11 +172,15 @@ class mailbox {
     granted_ = news;
   }
 
-  void wake() {
+  void wake() const {
     if (theirs_->asleep.load(std::memory_order_relaxed) != 0) [[unlikely]] {
-      theirs_->asleep.store(0, std::memory_order_relaxed);
-      ::syscall(SYS_futex, &theirs_->asleep, FUTEX_WAKE, 1, nullptr, nullptr, 0);
+      ring_bell();
     }
+  }
+
+  [[gnu::cold, gnu::noinline]] void ring_bell() const {
+    theirs_->asleep.store(0, std::memory_order_relaxed);
+    ::syscall(SYS_futex, &theirs_->asleep, FUTEX_WAKE, 1, nullptr, nullptr, 0);
   }
 
   side* mine_ = nullptr;

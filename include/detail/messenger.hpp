@@ -80,7 +80,8 @@ class messenger {
 
   /// Waits for the next message and lends it, writable, until release(). From a stream it is read
   /// straight to `landing`, if that is given.
-  std::byte* take(channel& from, std::size_t bytes, std::byte* landing = nullptr) {
+  [[gnu::always_inline]] std::byte* take(channel& from, std::size_t bytes,
+                                         std::byte* landing = nullptr) {
     if (!in_memory(from)) return read(from, bytes, landing);
     await(from, net::direction::receive, [&from] { return from.box.has_message(); });
     std::byte* const data = from.box.take(signature_, bytes);
@@ -95,14 +96,21 @@ class messenger {
   }
 
   /// For a channel in memory: waits for room, and returns where to write before post().
-  std::byte* reserve(channel& to, std::size_t bytes) {
+  [[gnu::always_inline]] std::byte* reserve(channel& to, std::size_t bytes) {
     await(to, net::direction::send, [&to, bytes] { return to.box.has_room(bytes); });
     return to.box.reserve(bytes);
   }
 
   void post(channel& to, std::size_t bytes) const { to.box.post(signature_, bytes); }
 
-  /// For any other channel.
+  /// For any channel. `data` is free again on return.
+  [[gnu::always_inline]] void send(channel& to, std::span<const std::byte> data) {
+    if (!in_memory(to)) return write(to, data);
+    copy_bytes(reserve(to, data.size()), data.data(), data.size());
+    post(to, data.size());
+  }
+
+  /// For a channel that is not in memory.
   [[gnu::noinline]] void write(channel& to, std::span<const std::byte> data) {
     flush();
     if (!to.stream.has_room(data.size())) {
@@ -187,8 +195,8 @@ class messenger {
 
   [[gnu::cold, gnu::noinline]] channel& open(int peer) {
     if (peer < 0 || peer >= state_.facts().size || peer == rank_) {
-      state_.refuse(errc::invalid_argument,
-                    concat("ran a policy that named rank ", peer, ", which is not one of its peers"));
+      state_.refuse(errc::invalid_argument, concat("ran a policy that named rank ", peer,
+                                                   ", which is not one of its peers"));
     }
     patience pace(state_, deadline_, peer);
     std::unique_ptr<any_link> link;

@@ -59,8 +59,7 @@ template <class T, class Op>
 using accumulator = std::conditional_t<widens<T, Op>, float, T>;
 
 template <class Op, class T>
-concept reduces = requires(Op& op, const accumulator<T, Op>& x) {
-  static_cast<accumulator<T, Op>>(op(x, x));
-};
+concept reduces =
+    requires(Op& op, const accumulator<T, Op>& x) { static_cast<accumulator<T, Op>>(op(x, x)); };
 
 }  // namespace coll::detail

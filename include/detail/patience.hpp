@@ -48,7 +48,7 @@ class patience {
       return std::nullopt;
     }
     if (waited >= next_report_) {
-      state_.owner()->report_stall(state_.book().id());
+      state_.owner()->report_stall(state_.book(), peer_);
       next_report_ = waited + report_interval;
     }
     return smaller(std::chrono::duration_cast<std::chrono::microseconds>(waited / 2), longest_nap);

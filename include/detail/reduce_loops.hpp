@@ -122,7 +122,8 @@ void convert(const From* from, To* to, std::size_t count) {
 
 /// A fold works through its sources in blocks of this many bytes, which stay in the L1 cache.
 template <class T>
-inline constexpr std::size_t block_bytes = larger<std::size_t>(4 * kibibyte / sizeof(T), 1) * sizeof(T);
+inline constexpr std::size_t block_bytes =
+    larger<std::size_t>(4 * kibibyte / sizeof(T), 1) * sizeof(T);
 
 /// Room for a block's running result and, if it is widened, for one more source.
 template <class T, class Op>
@@ -134,7 +135,9 @@ inline constexpr std::size_t workspace_bytes =
 template <class T, class Op>
 void fold_block(std::span<const std::byte* const> sources, std::size_t offset, std::size_t count,
                 T* out, Op& op, int divisor, std::byte* workspace) {
-  const auto source = [&](std::size_t i) { return reinterpret_cast<const T*>(sources[i] + offset); };
+  const auto source = [&](std::size_t i) {
+    return reinterpret_cast<const T*>(sources[i] + offset);
+  };
   auto* const running = reinterpret_cast<accumulator<T, Op>*>(workspace);
   const auto finish = [&]([[maybe_unused]] accumulator<T, Op>* result) {
     if constexpr (std::same_as<Op, avg>) {

@@ -62,7 +62,8 @@ struct call {
 inline std::string type_name(const call_kind& kind) {
   const std::string family(kind.family);
   if (family == "struct") return std::to_string(kind.element_size) + "-byte struct";
-  const bool sized = family == "int" || family == "uint" || family == "float" || family == "complex";
+  const bool sized =
+      family == "int" || family == "uint" || family == "float" || family == "complex";
   return sized ? family + std::to_string(8 * kind.element_size) : family;
 }
 

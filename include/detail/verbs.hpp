@@ -31,9 +31,9 @@ class verbs {
   template <class... Sources, class... Targets>
   COLL_HOST_DEVICE void fold(const places<source_side, Sources...>& sources,
                              const places<target_side, Targets...>& targets) {
-    static_assert(places<source_side, Sources...>::has_region ||
-                      places<target_side, Targets...>::has_region,
-                  "coll: a fold needs a region among its sources or targets, to give its length");
+    static_assert(
+        places<source_side, Sources...>::has_region || places<target_side, Targets...>::has_region,
+        "coll: a fold needs a region among its sources or targets, to give its length");
     backend_->transfer(sources, targets);
   }
 

@@ -32,14 +32,17 @@ class address {
   /// A name in Linux's abstract namespace: no file, and gone with its socket.
   static address local(const std::string& name) {
     const sa_family_t family = AF_UNIX;
-    return address(std::string(reinterpret_cast<const char*>(&family), sizeof family) + '\0' + name);
+    return address(std::string(reinterpret_cast<const char*>(&family), sizeof family) + '\0' +
+                   name);
   }
 
   static address of(int socket) { return ask(::getsockname, socket); }
   static address of_peer(int socket) { return ask(::getpeername, socket); }
 
   [[nodiscard]] int family() const { return storage_.ss_family; }
-  [[nodiscard]] const sockaddr* data() const { return reinterpret_cast<const sockaddr*>(&storage_); }
+  [[nodiscard]] const sockaddr* data() const {
+    return reinterpret_cast<const sockaddr*>(&storage_);
+  }
   [[nodiscard]] socklen_t size() const { return size_; }
   [[nodiscard]] std::string bytes() const {
     return {reinterpret_cast<const char*>(&storage_), size_};

@@ -36,7 +36,7 @@ class lone_job final : public job {
     throw std::system_error(std::make_error_code(std::errc::not_connected));
   }
   void enrol(std::shared_ptr<ledger> book) override { book->set_announced(); }
-  void report_stall(std::uint64_t /*communicator*/) override {}
+  void report_stall(ledger& /*book*/, int /*peer*/) override {}
   void report(const complaint& /*fault*/) override {}
 
  private:
@@ -140,7 +140,7 @@ class connected_job final : public job {
   }
 
   void enrol(std::shared_ptr<ledger> book) override { monitor_->enrol(std::move(book)); }
-  void report_stall(std::uint64_t communicator) override { monitor_->report_stall(communicator); }
+  void report_stall(ledger& book, int peer) override { monitor_->report_stall(book, peer); }
   void report(const complaint& fault) override { monitor_->report(fault); }
 
  private:
@@ -164,7 +164,8 @@ class connected_job final : public job {
               .timeout = given.timeout};
     for (int rank = 0; rank < given.size; ++rank) {
       facts_.host_of.push_back(rank);
-      if constexpr (net::mapped_transport<Transport>) facts_.host_of.back() = transport_->host_of(rank);
+      if constexpr (net::mapped_transport<Transport>)
+        facts_.host_of.back() = transport_->host_of(rank);
       if (facts_.host_of.back() == rank) ++facts_.hosts;
     }
     monitor_ = std::make_unique<monitor>(network_, given.rank, std::move(socket),

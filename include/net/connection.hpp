@@ -1,17 +1,8 @@
 #pragma once
 
-// Boost 1.74's Asio uses std::exchange without including its header.
-#include <utility>
-// The rest, in order.
 #include <netinet/tcp.h>
 
-#include <boost/asio/basic_stream_socket.hpp>
-#include <boost/asio/basic_waitable_timer.hpp>
-#include <boost/asio/executor_work_guard.hpp>
-#include <boost/asio/generic/stream_protocol.hpp>
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/post.hpp>
-#include <chrono>
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <functional>
@@ -19,60 +10,14 @@
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <utility>
 
 #include "address.hpp"
+#include "event_loop.hpp"
 #include "posix.hpp"
 #include "wire.hpp"
 
-// The project's whole use of Asio. Everything here runs on the thread that runs the io_context.
 namespace coll::detail {
-
-namespace asio = boost::asio;
-// The executor is named because nvcc cannot compile the default one.
-using asio_protocol = asio::generic::stream_protocol;
-using asio_socket = asio::basic_stream_socket<asio_protocol, asio::io_context::executor_type>;
-
-inline std::system_error to_system_error(const boost::system::error_code& code,
-                                         const std::string& what) {
-  return {code.value(), std::generic_category(), what};
-}
-
-/// Takes over an open socket.
-inline asio_socket adopt(asio::io_context& io, descriptor socket) {
-  asio_socket adopted(io);
-  boost::system::error_code failure;
-  std::ignore = adopted.assign(asio_protocol(address::of(socket.get()).family(), 0), socket.get(),
-                               failure);
-  if (failure) throw to_system_error(failure, "epoll_ctl");
-  socket.release();
-  return adopted;
-}
-
-/// Runs a function later, unless it is set again or destroyed first.
-class alarm {
- public:
-  explicit alarm(asio::io_context& io) : timer_(io) {}
-
-  void set(std::chrono::milliseconds delay, std::function<void()> action) {
-    // Asio cannot cancel a wait that has already expired; dropping the action can.
-    action_ = std::make_shared<std::function<void()>>(std::move(action));
-    timer_.expires_after(delay);
-    timer_.async_wait([pending = std::weak_ptr(action_)](const boost::system::error_code&) {
-      if (const auto due = pending.lock()) (*due)();
-    });
-  }
-
-  void cancel() {
-    action_.reset();
-    timer_.cancel();
-  }
-
- private:
-  using steady = std::chrono::steady_clock;
-  asio::basic_waitable_timer<steady, asio::wait_traits<steady>, asio::io_context::executor_type>
-      timer_;
-  std::shared_ptr<std::function<void()>> action_;
-};
 
 /// A socket that carries length-prefixed frames. Its pending operations keep it alive.
 class connection : public std::enable_shared_from_this<connection> {
@@ -112,10 +57,11 @@ class connection : public std::enable_shared_from_this<connection> {
 
   /// For a caller that reads the socket itself, in place of receive().
   void when_readable(std::function<void()> action) {
-    socket_.async_wait(asio_socket::wait_read, [self = shared_from_this(), action = std::move(action)](
-                                                   const boost::system::error_code&) {
-      if (self->open_) action();
-    });
+    socket_.async_wait(
+        asio_socket::wait_read,
+        [self = shared_from_this(), action = std::move(action)](const boost::system::error_code&) {
+          if (self->open_) action();
+        });
   }
 
   void send(const std::string& frame) {

@@ -13,7 +13,7 @@ namespace coll::detail {
 
 enum class topic : std::uint8_t {
   // To the hub.
-  stall,      ///< testimony, without its text
+  stall,      ///< testimony without its text, and the rank that is waited for
   complaint,  ///< complaint
   testimony,  ///< testimony
   // From the hub.

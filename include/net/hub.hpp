@@ -58,11 +58,12 @@ class hub {
     wire_reader read(frame);
     topic about{};
     testimony told;
+    int awaited = 0;
     complaint fault;
     std::vector<departure> gone;
     if (!read(about)) return;
-    if (about == topic::stall && read(told)) {
-      compare(told);
+    if (about == topic::stall && read(told, awaited)) {
+      compare(rank, told, awaited);
     } else if (about == topic::complaint && read(fault) && is_rank(fault.suspect)) {
       weigh(fault);
     } else if (about == topic::testimony && read(told)) {
@@ -128,8 +129,22 @@ class hub {
 
   docket& docket_for(std::uint64_t id) { return cases_.try_emplace(id, io_).first->second; }
 
-  /// A stall is harmless in itself, unless two histories differ or a rank has died.
-  void compare(const testimony& told) {
+  /// Whether a rank is known to have left without making this rank's latest call.
+  [[nodiscard]] bool left_before(int rank, const testimony& call) const {
+    const auto gone = departed_.find(rank);
+    return gone != departed_.end() && gone->second.how == fate::left &&
+           std::ranges::none_of(gone->second.last_words, [&](const testimony& last) {
+             return last.communicator == call.communicator && last.reached() >= call.reached();
+           });
+  }
+
+  /// A stall is harmless in itself, unless two histories differ or a rank is gone.
+  void compare(int rank, const testimony& told, int awaited) {
+    if (left_before(awaited, told)) {
+      return weigh({told.communicator, errc::peer_lost, awaited, told.reached(), false,
+                    concat("coll: rank ", rank, " was waiting for rank ", awaited, " in call #",
+                           told.reached(), " of communicator \"", told.name, "\"")});
+    }
     std::map<std::uint64_t, std::uint64_t>& hashes = docket_for(told.communicator).hashes;
     bool suspicious = std::ranges::any_of(
         departed_, [](const auto& entry) { return entry.second.how == fate::died; });

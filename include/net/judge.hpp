@@ -73,7 +73,8 @@ class judge {
     for (const auto& [rank, told] : heard_) {
       const auto call = std::ranges::find(told.calls, number, &reported_call::number);
       if (call == told.calls.end()) continue;
-      auto same = std::ranges::find(parties, call->hash, [](const party& p) { return p.call->hash; });
+      auto same =
+          std::ranges::find(parties, call->hash, [](const party& p) { return p.call->hash; });
       if (same == parties.end()) same = parties.insert(same, {&*call, {}});
       same->ranks.push_back(rank);
     }
@@ -113,14 +114,17 @@ class judge {
       const bool missed = cause && cause->code == errc::peer_lost && cause->suspect == rank;
       if (gone.how != fate::died && !too_soon && !missed) continue;
       found.ranks.push_back(rank);
-      lines.push_back(concat(identify(rank), gone.how == fate::died
-                                                 ? " died, or exited without destroying its communicator"
-                                             : gone.how == fate::left ? concat(" left ", progress(rank))
-                                                                      : " is gone"));
+      lines.push_back(
+          concat(identify(rank), gone.how == fate::died
+                                     ? " died, or exited without destroying its communicator"
+                                 : gone.how == fate::left ? concat(" left ", progress(rank))
+                                                          : " is gone"));
     }
     if (found.ranks.empty()) return std::nullopt;
     found.text = concat("coll: lost ", name_ranks(found.ranks), list(lines));
-    if (cause) found.text += concat("\n  seen as: ", std::string_view(cause->text).substr(cause->text.find(' ') + 1));
+    if (cause)
+      found.text +=
+          concat("\n  seen as: ", std::string_view(cause->text).substr(cause->text.find(' ') + 1));
     return found;
   }
 
@@ -129,9 +133,10 @@ class judge {
     std::vector<std::string> lines;
     lines.reserve(found.ranks.size());
     for (const int rank : found.ranks) {
-      lines.push_back(concat(identify(rank), heard_.contains(rank)
-                                                 ? concat(" is alive but late: it is ", progress(rank))
-                                                 : " does not answer: it is stopped or cut off"));
+      lines.push_back(
+          concat(identify(rank), heard_.contains(rank)
+                                     ? concat(" is alive but late: it is ", progress(rank))
+                                     : " does not answer: it is stopped or cut off"));
     }
     found.text += list(lines);
     if (found.ranks.empty()) found.ranks = {cause.suspect};

@@ -66,7 +66,8 @@ class listener {
   }
 
   void accept() {
-    descriptor accepted(::accept4(socket_->handle(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    descriptor accepted(
+        ::accept4(socket_->handle(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
     trouble_ = {};
     if (!accepted && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
       trouble_ = {errno, std::generic_category()};
@@ -82,7 +83,9 @@ class listener {
     strangers_.push_back({pending});
     caller->receive(
         connection::stranger_limit,
-        [this, pending](std::string_view frame) { greet_(std::exchange(*pending, {}).lock(), frame); },
+        [this, pending](std::string_view frame) {
+          greet_(std::exchange(*pending, {}).lock(), frame);
+        },
         nullptr);
   }
 

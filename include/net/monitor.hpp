@@ -54,11 +54,13 @@ class monitor {
       : network_(net),
         rank_(rank),
         members_(std::move(members)),
-        hub_(net.io, rank, members_,
-             [this](std::string frame) { post([this, frame = std::move(frame)] { hear(frame); }); }),
+        hub_(
+            net.io, rank, members_,
+            [this](std::string frame) { post([this, frame = std::move(frame)] { hear(frame); }); }),
         listener_(net.io, std::move(socket),
                   [this](const auto& caller, auto frame) { greet(caller, frame); }),
-        timer_(net.io) {
+        timer_(net.io),
+        bell_(net.io, [this] { pass_on_stalls(); }) {
     for (const auto& [other, line] : lines) {
       if (rank == 0) {
         hub_.attach(other, line);
@@ -85,8 +87,9 @@ class monitor {
     });
   }
 
-  void report_stall(std::uint64_t id) {
-    post([this, id] { tell_hub(encode(topic::stall, testify(*books_.at(id), false))); });
+  void report_stall(ledger& book, int peer) {
+    book.note_stall(peer);
+    bell_.ring();
   }
 
   void report(const complaint& fault) {
@@ -117,6 +120,16 @@ class monitor {
   }
 
   [[nodiscard]] bool is_hub() const { return hub_rank_ == rank_; }
+
+  void pass_on_stalls() {
+    for (const auto& [id, book] : books_) {
+      const ledger::stall note = book->take_stall();
+      if (note.peer < 0) continue;
+      const testimony told = testify(*book, false);
+      const bool still_there = static_cast<std::uint32_t>(told.reached()) == note.number;
+      if (still_there) tell_hub(encode(topic::stall, told, note.peer));
+    }
+  }
 
   void tell_hub(const std::string& frame) {
     if (is_hub()) {
@@ -204,8 +217,8 @@ class monitor {
     std::string secret;
     int rank = 0;
     int callee = 0;
-    if (leaving_ || !decode(frame, secret, rank, callee) ||
-        !same_secret(secret, network_.secret) || callee != rank_) {
+    if (leaving_ || !decode(frame, secret, rank, callee) || !same_secret(secret, network_.secret) ||
+        callee != rank_) {
       return caller->close();
     }
     hub_.attach(rank, caller);
@@ -230,6 +243,7 @@ class monitor {
   hub hub_;  ///< Idle until other ranks attach, but it keeps the list of departures on every rank.
   listener listener_;
   alarm timer_;
+  doorbell bell_;
   int hub_rank_ = 0;
   connection::pointer line_;  ///< To the hub.
   bool dialling_ = false;

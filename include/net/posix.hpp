@@ -74,7 +74,7 @@ class mapping {
 class mapping_table {
  public:
   std::shared_ptr<mapping> map(const descriptor& file, std::size_t bytes) {
-    struct stat status {};
+    struct stat status{};
     checked(::fstat(file.get(), &status), "fstat");
     if (static_cast<std::size_t>(status.st_size) != bytes) {
       throw std::system_error(EPROTO, std::generic_category(), "shared memory of the wrong size");

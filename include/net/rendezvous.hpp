@@ -156,9 +156,7 @@ class rendezvous : public net::setup {
   const settings& settings_;
 
  private:
-  void step() {
-    network_.io.run_one_for(std::chrono::milliseconds(20));
-  }
+  void step() { network_.io.run_one_for(std::chrono::milliseconds(20)); }
 
   void hang_up() {
     while (!lines_.empty()) drop(lines_.begin()->first);

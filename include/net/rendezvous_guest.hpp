@@ -75,7 +75,8 @@ class rendezvous_guest final : public rendezvous {
     for (const address& each : root.addresses) {
       try {
         attempts_.push_back(connection::dial(
-            network_.io, each, [this](const auto& line, auto failure) { on_dialled(line, failure); }));
+            network_.io, each,
+            [this](const auto& line, auto failure) { on_dialled(line, failure); }));
       } catch (const std::system_error& failure) {
         if (failure.code() != std::errc::address_family_not_supported) throw;
         last_trouble_ = failure.code().message();
@@ -107,7 +108,7 @@ class rendezvous_guest final : public rendezvous {
     network_.host = own.with_port(0);
     line->send(encode(introduction()));
     attend(
-        0, line, 
+        0, line,
         [this](stage, std::vector<std::string> texts) {
           admitted_ = true;
           reply_ = std::move(texts);

@@ -68,7 +68,9 @@ template <class T>
 concept transport = std::constructible_from<T, setup&> && link<typename T::link> &&
                     requires(T& t, int peer, std::uint64_t channel) {
                       { T::name } -> std::convertible_to<std::string_view>;
-                      { t.try_open(peer, channel) } -> std::same_as<std::optional<typename T::link>>;
+                      {
+                        t.try_open(peer, channel)
+                      } -> std::same_as<std::optional<typename T::link>>;
                     };
 
 /// A transport whose links share memory within groups of ranks, called hosts. `host_of(rank)` is

@@ -48,7 +48,7 @@ inline sigset_t watched_signals() {
   ::sigemptyset(&set);
   for (const int each :
        {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD, SIGPIPE, orphaned_signal}) {
-    struct sigaction current {};
+    struct sigaction current{};
     ::sigaction(each, nullptr, &current);
     const bool under_nohup = each == SIGHUP && current.sa_handler == SIG_IGN;
     if (!under_nohup) ::sigaddset(&set, each);
@@ -70,7 +70,8 @@ class supervisor {
   supervisor(const request& job, const sigset_t& rank_mask) : job_(job), rank_mask_(rank_mask) {
     checked(::prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
     const sigset_t watched = watched_signals();
-    signals_ = descriptor(checked(::signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd"));
+    signals_ =
+        descriptor(checked(::signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd"));
   }
   supervisor(const supervisor&) = delete;
   supervisor& operator=(const supervisor&) = delete;
@@ -121,7 +122,8 @@ class supervisor {
     set_variable("COLL_RANK", std::to_string(rank));
     std::map<int, descriptor> redirects;
     if (rank != 0) {
-      redirects[STDIN_FILENO] = descriptor(checked(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open"));
+      redirects[STDIN_FILENO] =
+          descriptor(checked(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open"));
     }
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
       if (!job_.prefix) break;

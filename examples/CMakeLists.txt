@@ -1,0 +1,2 @@
+coll_add_program(hello hello.cpp)
+coll_add_program(custom_policy custom_policy.cpp)

@@ -1,0 +1,54 @@
+find_package(Catch2 QUIET)
+if(NOT Catch2_FOUND)
+  message(FATAL_ERROR "The tests need Catch2 v2 or v3: install catch2 (Debian, Ubuntu) or catch-devel (Fedora).")
+endif()
+
+# Sanitizers check the library and its programs; the rest of the tests gain nothing from them.
+string(FIND "${CMAKE_CXX_FLAGS}" -fsanitize sanitizer_flag)
+string(COMPARE EQUAL ${sanitizer_flag} -1 plain_build)
+
+add_library(coll-test-support OBJECT support/job.cpp support/assertions.cpp)
+coll_set_up_target(coll-test-support)
+target_compile_definitions(coll-test-support PUBLIC COLL_CATCH_VERSION=${Catch2_VERSION_MAJOR})
+if(Catch2_VERSION_MAJOR GREATER_EQUAL 3)
+  target_link_libraries(coll-test-support PUBLIC Catch2::Catch2WithMain)
+else()
+  target_sources(coll-test-support PRIVATE support/catch2_main.cpp)
+  set_source_files_properties(support/catch2_main.cpp PROPERTIES COMPILE_OPTIONS "-O0;-g0;-fno-sanitize=all")
+  target_link_libraries(coll-test-support PUBLIC Catch2::Catch2)
+endif()
+
+function(coll_add_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT_MODIFICATION
+    "COLL_RANK=unset:;COLL_SIZE=unset:;COLL_ROOT=unset:;COLL_TRANSPORT=unset:;COLL_TIMEOUT=unset:")
+endfunction()
+
+# One program, so that the files share instantiations; one CTest test for each file's tag.
+set(topics property numbers interface policy failure startup)
+if(plain_build)
+  list(APPEND topics footprint)
+endif()
+list(TRANSFORM topics APPEND _test.cpp OUTPUT_VARIABLE sources)
+coll_add_program(coll-tests ${sources})
+target_link_libraries(coll-tests PRIVATE coll-test-support)
+foreach(topic IN LISTS topics)
+  coll_add_test(${topic} coll-tests "[${topic}]")
+endforeach()
+# These stage faults a fraction of a second apart.
+set_tests_properties(failure startup PROPERTIES RUN_SERIAL ON)
+
+set(scripts ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
+set(bin ${PROJECT_BINARY_DIR}/bin)
+coll_add_test(coll-run ${scripts}/coll-run.sh ${bin})
+coll_add_test(coll-bench ${scripts}/coll-bench.sh ${bin})
+coll_add_test(example-custom-policy ${bin}/coll-run -n 5 ${bin}/custom_policy)
+
+if(plain_build)
+  coll_add_test(misuse ${scripts}/misuse.sh ${CMAKE_CXX_COMPILER}
+    ${CMAKE_CURRENT_SOURCE_DIR}/misuse/misuse.cpp -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include)
+  foreach(way IN ITEMS installed subdirectory)
+    coll_add_test(package-${way} ${scripts}/package.sh ${bin} ${way}
+      -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")
+  endforeach()
+endif()

@@ -1,0 +1,319 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "support/catch.hpp"
+#include "support/job.hpp"
+
+using namespace std::chrono_literals;
+using coll::errc;
+using test::expect;
+
+namespace {
+
+template <class T = float, class Op = coll::sum, class Algo = coll::automatic>
+void reduce(coll::communicator& comm, std::size_t count = 100) {
+  std::vector<T> values(count);
+  coll::all_reduce<T, Op, Algo>(comm, values);
+}
+
+struct named_plus : std::plus<float> {
+  static constexpr const char* name = "named plus";
+};
+
+void require_everywhere(const test::outcomes& ended, errc code, const std::vector<int>& culprits) {
+  for (const test::outcome& each : ended) test::require_error(each, code, culprits);
+}
+
+/// On every rank but the culprit itself.
+void require_on_others(const test::outcomes& ended, errc code, int culprit) {
+  for (std::size_t rank = 0; rank < ended.size(); ++rank) {
+    if (std::cmp_not_equal(rank, culprit)) test::require_error(ended[rank], code, {culprit});
+  }
+}
+
+}  // namespace
+
+TEST_CASE("a call that differs in any way is a mismatch that names the odd rank", "[failure]") {
+  struct difference {
+    test::rank_body usual;
+    test::rank_body odd;
+    std::string shown;
+  };
+  const auto plain = [](auto& c) { reduce(c); };
+  const std::vector<difference> differences{
+      {plain, [](auto& c) { reduce(c, 101); }, "count=101"},
+      {plain, [](auto& c) { reduce(c, 0); }, "count=0"},
+      {plain, [](auto& c) { reduce(c, 3'000'000); }, "count=3000000"},
+      {plain, [](auto& c) { reduce<std::int32_t>(c); }, "int32"},
+      {[](auto& c) { reduce<coll::float16>(c); }, [](auto& c) { reduce<coll::bfloat16>(c); },
+       "bfloat16"},
+      {plain, [](auto& c) { reduce<float, coll::max>(c); }, "max"},
+      {[](auto& c) { reduce<float, std::plus<float>>(c); },
+       [](auto& c) { reduce<float, named_plus>(c); }, "named plus"},
+      {[](auto& c) { reduce<float, coll::sum, coll::ring>(c); },
+       [](auto& c) { reduce<float, coll::sum, coll::tree>(c); }, "tree"},
+      {plain, [](auto& c) { c.close(); }, "close()"}};
+  int odd = 0;
+  for (const test::setting& how : test::all_settings()) {
+    for (const difference& each : differences) {
+      odd = (odd + 1) % 4;
+      INFO(how.name() << ", " << each.shown << " on rank " << odd);
+      const test::outcomes ended = test::run_job(how, 4, [&](coll::communicator& comm) {
+        reduce(comm);
+        (comm.rank() == odd ? each.odd : each.usual)(comm);
+      });
+      require_everywhere(ended, errc::mismatch, {odd});
+      INFO(ended[0].message);
+      CHECK(ended[0].says("call #2 of communicator \"world\""));
+      CHECK(ended[0].says(each.shown));
+      CHECK(ended[0].says("failure_test.cpp:"));
+    }
+  }
+}
+
+TEST_CASE("a mismatch is found when no two messages meet", "[failure]") {
+  // Rank 0 waits for rank 1 in a tree, while ranks 1 and 2 wait for it or each other in a ring.
+  for (const test::setting& how : test::settings()) {
+    INFO(how.name());
+    const test::outcomes ended = test::run_job(how, 3, [](coll::communicator& comm) {
+      if (comm.rank() == 0) return reduce<float, coll::sum, coll::tree>(comm);
+      reduce<float, coll::sum, coll::ring>(comm);
+    });
+    require_everywhere(ended, errc::mismatch, {0});
+  }
+}
+
+TEST_CASE("the majority counts ranks that arrive a little later", "[failure]") {
+  const test::outcomes ended = test::run_job({}, 5, [](coll::communicator& comm) {
+    reduce(comm);
+    if (comm.rank() >= 2) test::pause(100ms);
+    reduce(comm, comm.rank() == 0 ? 1 : 2);
+  });
+  require_everywhere(ended, errc::mismatch, {0});
+}
+
+TEST_CASE("on a tie the group with the lowest rank is right", "[failure]") {
+  const test::outcomes ended = test::run_job({}, 4, [](coll::communicator& comm) {
+    reduce(comm, comm.rank() == 1 || comm.rank() == 2 ? 1 : 2);
+  });
+  require_everywhere(ended, errc::mismatch, {1, 2});
+  CHECK(ended[0].says("ranks 0, 3"));
+  CHECK(ended[0].says("ranks 1-2"));
+}
+
+TEST_CASE("after an error the input is intact and every call throws it again", "[failure]") {
+  for (const test::setting& how : test::settings()) {
+    test::require_success(test::run_job(how, 2, [](coll::communicator& comm) {
+      const std::size_t count = comm.rank() == 0 ? 50'000 : 70'000;
+      const std::vector<float> in(count, 1);
+      std::vector<float> out(count + 100, 7);
+      const test::outcome first =
+          test::attempt([&] { coll::all_reduce(comm, in, std::span(out).first(count)); });
+      expect(first.code == errc::mismatch, first.message);
+      expect(in == std::vector<float>(count, 1));
+      expect(std::ranges::count(std::span(out).subspan(count), 7.0F) == 100);
+      expect(test::attempt([&] { reduce(comm); }).message == first.message);
+      expect(test::attempt([&] { comm.close(); }).message == first.message);
+    }));
+  }
+}
+
+TEST_CASE("a killed rank is named on all the others", "[failure]") {
+  for (const char* transport : {"shm", "tcp", "mixed"}) {
+    for (int victim = 0; victim < 5; ++victim) {
+      for (const auto delay : {0ms, 30ms}) {
+        INFO(transport << ", rank " << victim << " after " << delay.count() << " ms");
+        const test::outcomes ended =
+            test::run_job({test::ranks_as::processes, transport}, 5, [&](coll::communicator& comm) {
+              if (comm.rank() == victim && delay == 0ms) std::raise(SIGKILL);
+              if (comm.rank() == victim) {
+                std::thread([delay] {
+                  test::pause(delay);
+                  std::raise(SIGKILL);
+                }).detach();
+              }
+              for (;;) reduce<float, coll::sum, coll::ring>(comm, 100'000);
+            });
+        require_on_others(ended, errc::peer_lost, victim);
+      }
+    }
+  }
+}
+
+TEST_CASE("a death reaches a rank that is waiting for someone else", "[failure]") {
+  const test::outcomes ended =
+      test::run_job({test::ranks_as::processes, "shm"}, 3, [](coll::communicator& comm) {
+        reduce(comm);
+        if (comm.rank() == 2) {
+          test::pause(100ms);
+          std::raise(SIGKILL);
+        }
+        if (comm.rank() == 1) test::pause(3s);
+        reduce<float, coll::sum, coll::tree>(comm);
+      });
+  require_on_others(ended, errc::peer_lost, 2);
+  CHECK(ended[0].seconds < ended[1].seconds);
+  CHECK(ended[0].says("died"));
+}
+
+TEST_CASE("a rank that leaves early is named, with its last call", "[failure]") {
+  for (const test::setting& how : test::all_settings()) {
+    for (const int leaver : {0, 2}) {
+      for (const int calls : {0, 3}) {
+        INFO(how.name() << ", rank " << leaver << " after " << calls << " calls");
+        const test::outcomes ended = test::run_job(how, 4, [&](coll::communicator& comm) {
+          for (int call = 0; call < calls || comm.rank() != leaver; ++call) reduce(comm);
+        });
+        require_on_others(ended, errc::peer_lost, leaver);
+        INFO(ended[1].message);
+        CHECK(ended[1].says(calls == 0 ? "left before its first call" : "left after call #3"));
+      }
+    }
+  }
+}
+
+TEST_CASE("ranks that leave one after another are all named", "[failure]") {
+  const test::outcomes ended = test::run_job({}, 5, [](coll::communicator& comm) {
+    reduce(comm);
+    test::pause(comm.rank() < 3 ? comm.rank() * 100ms : 800ms);
+    if (comm.rank() >= 3) reduce(comm);
+  });
+  test::require_error(ended[3], errc::peer_lost, {0, 1, 2});
+  test::require_error(ended[4], errc::peer_lost, {0, 1, 2});
+}
+
+TEST_CASE("a late rank is an error only at the deadline, and is the one blamed", "[failure]") {
+  for (const test::setting& how : test::settings()) {
+    INFO(how.name());
+    const test::outcomes ended = test::run_job(how, 4, [](coll::communicator& comm) {
+      if (comm.rank() == 2) test::pause(400ms);
+      reduce(comm);
+      if (comm.rank() == 2) test::pause(1200ms);
+      static_cast<void>(coll::all_reduce(comm.within(200ms).with(coll::ring{}), 1.0F));
+    });
+    require_everywhere(ended, errc::timeout, {2});
+    CHECK(ended[0].says("call #2"));
+    CHECK(ended[0].says("alive but late"));
+  }
+}
+
+TEST_CASE("a stopped rank is blamed at the deadline, even rank 0", "[failure]") {
+  for (const int frozen : {0, 1}) {
+    const test::outcomes ended =
+        test::run_job({test::ranks_as::processes, "shm"}, 3,
+                      [frozen](coll::communicator& comm) {
+                        static_cast<void>(coll::all_reduce(comm.within(60s), 1.0F));
+                        if (comm.rank() == frozen) std::raise(SIGSTOP);
+                        reduce(comm);
+                      },
+                      {.timeout = 300ms});
+    require_on_others(ended, errc::timeout, frozen);
+  }
+}
+
+TEST_CASE("a bad argument is refused untouched, and fails every rank", "[failure]") {
+  using buffers = std::pair<std::span<float>, std::span<float>>;
+  const std::vector<std::pair<std::string, buffers (*)(std::span<float>)>> mistakes{
+      {"same size", [](std::span<float> all) { return buffers{all.first(10), all.last(9)}; }},
+      {"overlap", [](std::span<float> all) { return buffers{all.first(10), all.subspan(1, 10)}; }},
+      {"overlap", [](std::span<float> all) { return buffers{all.subspan(9, 10), all.first(10)}; }},
+      {"null", [](std::span<float> all) {
+         return buffers{all.first(10), {static_cast<float*>(nullptr), 10}};
+       }}};
+  for (const test::setting& how : test::settings()) {
+    for (const auto& mistake : mistakes) {
+      for (const int ranks : {1, 3}) {
+        const test::outcomes ended = test::run_job(how, ranks, [&](coll::communicator& comm) {
+          if (comm.rank() != ranks - 1) return reduce(comm, 10);
+          std::vector<float> all(20, 5);
+          const buffers given = mistake.second(all);
+          try {
+            coll::all_reduce(comm, given.first, given.second);
+          } catch (const coll::error&) {
+            expect(all == std::vector<float>(20, 5));
+            throw;
+          }
+        });
+        require_everywhere(ended, errc::invalid_argument, {ranks - 1});
+        CHECK(ended[0].says(mistake.first));
+      }
+    }
+  }
+}
+
+TEST_CASE("abort from another thread ends every rank's call", "[failure]") {
+  const test::outcomes ended = test::run_job({}, 3, [](coll::communicator& comm) {
+    std::jthread other;
+    if (comm.rank() == 1) {
+      other = std::jthread([&comm] {
+        test::pause(50ms);
+        comm.abort("disk full");
+      });
+    }
+    for (;;) reduce(comm);
+  });
+  require_everywhere(ended, errc::aborted, {1});
+  CHECK(ended[0].says("disk full"));
+}
+
+TEST_CASE("an operator's exception reaches its caller, and frees the others", "[failure]") {
+  const test::outcomes ended = test::run_job({}, 3, [](coll::communicator& comm) {
+    const auto add = [rank = comm.rank()](int a, int b) {
+      if (rank == 0) throw std::overflow_error("too big");
+      return a + b;
+    };
+    static_cast<void>(coll::all_reduce(comm.with(coll::tree{}), 1, add));
+  });
+  CHECK(ended[0].message == "too big");
+  require_on_others(ended, errc::aborted, 0);
+  CHECK(ended[1].says("too big"));
+}
+
+TEST_CASE("two threads in one communicator get an error", "[failure]") {
+  std::atomic<bool> both_failed{};
+  const test::outcomes ended = test::run_job({}, 2, [&](coll::communicator& comm) {
+    if (comm.rank() == 0) {
+      while (!both_failed) test::pause(1ms);
+      return reduce(comm);
+    }
+    test::outcome other;
+    std::thread second([&] { other = test::attempt([&] { reduce(comm); }); });
+    const test::outcome own = test::attempt([&] { reduce(comm); });
+    second.join();
+    both_failed = true;
+    expect(own.says("one thread at a time") && other.message == own.message, own.message);
+  });
+  test::require_success({ended[1]});
+  test::require_error(ended[0], errc::invalid_argument, {1});
+}
+
+TEST_CASE("a forked child that destroys the communicator does its parent no harm", "[failure]") {
+  test::require_success(
+      test::run_job({test::ranks_as::processes, "shm"}, 2, [](coll::communicator& comm) {
+        reduce(comm);
+        test::pause(50ms);  // Sanitizers' allocators do not survive a fork beside a busy thread.
+        const pid_t child = ::fork();
+        if (child == 0) {
+          {
+            const coll::communicator doomed = std::move(comm);
+          }
+          ::_exit(0);
+        }
+        int status = 1;
+        expect(::waitpid(child, &status, 0) == child && status == 0);
+        expect(coll::all_reduce(comm, 1) == 2);
+      }));
+}

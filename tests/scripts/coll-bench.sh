@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# usage: coll-bench.sh BIN_DIRECTORY
+source "$(dirname "$0")/common.sh"
+bench=$1/coll-bench
+job=("$1/coll-run" -n 3 "$bench" -n 1 -w 0)
+rows() { grep -v '^#' "$scratch/output" | awk "$1"; }
+
+expect 0 "Out of bounds values : 0 OK" "${job[@]}" -b 1K -e "0.25 MiB" -f 16 -d all -o all -A all
+# 3 sizes, 4 algorithms, and 10 types by 5 operators less avg on the 6 integer types.
+[[ $(rows '$9 == "0" && $13 == "0"' | wc -l) == $((3 * 4 * 44)) ]] || fail "rows"
+
+expect 0 "transport tcp" "${job[@]}" -T TCP -b 0 -e 16 -i 8 -c 0 -d float16 -A ring
+[[ $(rows '{printf "%s %s %s %s %s;", $1, $2, $3, $5, $9}') == \
+  "0 0 half ring N/A;8 4 half ring N/A;16 8 half ring N/A;" ]] || fail "columns"
+
+json=$scratch/'results "quoted".json'
+expect 0 "busbw" "${job[@]}" -b 1M -e 1M --json "$json"
+cat >"$scratch/read.cmake" <<'CMAKE'
+file(READ "${file}" text)
+string(JSON ranks GET "${text}" ranks)
+string(JSON transport GET "${text}" transport)
+string(JSON bytes GET "${text}" results 0 bytes)
+string(JSON wrong GET "${text}" results 0 in_place wrong)
+string(JSON algbw GET "${text}" results 0 in_place algbw_gb_s)
+string(JSON busbw GET "${text}" results 0 in_place busbw_gb_s)
+message("${ranks} ${transport} ${bytes} ${wrong} ${algbw} ${busbw}")
+CMAKE
+expect 0 "3 shm 1048576 0 " cmake -Dfile="$json" -P "$scratch/read.cmake"
+[[ $(rows '{printf "%.3f", $6 / $5}') == 1.333 ]] || fail "busbw is not 2(n-1)/n of algbw"
+"$bench" -b 8 -e 8 -J - >"$json"
+expect 0 "1 none 8 0 " cmake -Dfile="$json" -P "$scratch/read.cmake"
+
+expect 0 "usage:" "$bench" -h
+expect 2 '-b is "8X"' "$bench" -b 8X
+expect 2 "is more than -e" "$bench" -b 1M -e 1K
+expect 2 '-f is "1"' "$bench" -f 1
+expect 2 '-n is "-3"' "$bench" -n -3
+expect 2 "bfloat16" "$bench" -d quad
+expect 2 "floating-point" "$bench" -d int32 -o avg
+expect 2 "auto, shm or tcp" "$bench" -T ib
+expect 1 "cannot write" "${job[@]}" --json "$scratch/no/such/folder"

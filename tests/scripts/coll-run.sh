@@ -1,0 +1,58 @@
+#!/usr/bin/env bash
+# usage: coll-run.sh BIN_DIRECTORY
+# shellcheck disable=SC2016 # The ranks expand these variables.
+source "$(dirname "$0")/common.sh"
+run=$1/coll-run
+
+expect 0 "sum of ranks: 6" "$run" -n 4 "$1/hello"
+expect 0 "usage:" "$run" --help
+expect 2 "with -n" "$run" true
+expect 2 '-n is "two"' "$run" -n two true
+expect 2 "name the program" "$run" -n 2
+expect 2 "unknown option --bogus" "$run" --bogus -n 2 true
+expect 127 'cannot run "no such program"' "$run" -n 2 "no such program"
+
+# Arguments reach the program as they are, and only rank 0 reads the input.
+expect 0 '-n|a b|$(x);|' "$run" -n 1 printf '%s|' -n 'a b' '$(x);'
+[[ $(echo hi | "$run" -n 2 -p cat) == "[0] hi" ]] || fail "standard input"
+
+# Lines stay whole and on their own stream, with or without a last newline.
+"$run" -n 3 --prefix sh -c 'printf "$COLL_RANK of "; sleep 0.1; printf $COLL_SIZE; echo e >&2' \
+  2>"$scratch/err" | sort >"$scratch/out"
+[[ $(<"$scratch/out") == $'[0] 0 of 3\n[1] 1 of 3\n[2] 2 of 3' ]] || fail "prefixed output"
+[[ $(sort "$scratch/err") == $'[0] e\n[1] e\n[2] e' ]] || fail "prefixed errors"
+[[ $("$run" -n 2 -p seq 50000 | wc -l) == 100000 ]] || fail "lost lines"
+
+tokens=$(for _ in 1 2; do "$run" -n 2 printenv COLL_TOKEN; done | sort | uniq -c | awk '{print $1}')
+[[ $tokens == $'2\n2' ]] || fail "each job needs one token of its own"
+
+cores=$("$run" -n 2 --pin awk '/Cpus_allowed_list/ {print $2}' /proc/self/status | sort -u)
+[[ $cores != *[-,]* && $(wc -l <<<"$cores") == $(($(nproc) < 2 ? 1 : 2)) ]] || fail "pinned to $cores"
+
+# Each of these ranks starts a grandchild that ignores signals, and records both process ids.
+ranks='(trap "" INT TERM; exec setsid sleep 100) & echo $$ $! >"$0/pids.$COLL_RANK"; eval "$1"; wait'
+started() { [[ -s $scratch/pids.0 && -s $scratch/pids.1 ]]; }
+all_gone() {
+  local pid
+  for pid in $(<"$scratch/pids.0") $(<"$scratch/pids.1"); do
+    [[ ! -e /proc/$pid ]] || return 1
+  done
+  rm "$scratch"/pids.*
+}
+
+expect 0 "" "$run" -n 2 sh -c "$ranks" "$scratch" 'exit 0'
+all_gone || fail "orphans after success"
+expect 7 "rank 1" "$run" -n 2 sh -c "$ranks" "$scratch" '[ $COLL_RANK = 0 ] || exit 7; trap "" TERM'
+all_gone || fail "orphans after a failure"
+expect 137 "signal 9" "$run" -n 2 sh -c '[ $COLL_RANK = 0 ] || kill -9 $$; sleep 1; exit 3'
+
+for signal in INT:130 TERM:143 KILL:137; do
+  "$run" -n 2 sh -c "$ranks" "$scratch" 'trap "echo >$0/told.$COLL_RANK; exit 0" INT TERM' &
+  launcher=$!
+  eventually started
+  sleep 0.2
+  kill -"${signal%:*}" $launcher
+  expect "${signal#*:}" "" wait $launcher
+  eventually all_gone
+  [[ $signal == KILL:* ]] || rm "$scratch/told.0" "$scratch/told.1" || fail "$signal not passed on"
+done

@@ -1,0 +1,31 @@
+# shellcheck shell=bash
+# Shared by the tests that drive whole programs.
+set -euo pipefail
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+fail() {
+  echo "FAILED at line ${BASH_LINENO[-2]}: $*" >&2
+  exit 1
+}
+
+# expect STATUS TEXT COMMAND...: the command exits with STATUS, and TEXT is in what it prints.
+expect() {
+  local wanted=$1 text=$2 status=0
+  shift 2
+  "$@" >"$scratch/output" 2>&1 || status=$?
+  if [[ $status != "$wanted" ]] || [[ $(<"$scratch/output") != *"$text"* ]]; then
+    cat "$scratch/output" >&2
+    fail "wanted status $wanted and \"$text\", got status $status from: $*"
+  fi
+}
+
+# eventually COMMAND...: it succeeds within 20 seconds.
+eventually() {
+  for _ in {1..400}; do
+    if "$@"; then return; fi
+    sleep 0.05
+  done
+  fail "never true: $*"
+}

@@ -1,0 +1,179 @@
+#include "job.hpp"
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstddef>
+#include <cstdio>
+#include <stdexcept>
+#include <thread>
+
+#include <coll/connect.hpp>
+
+#include "trickle.hpp"
+
+namespace test {
+namespace {
+
+using coll::detail::checked;
+using coll::detail::descriptor;
+
+/// Turns a hang into a failure.
+constexpr unsigned watchdog_seconds = 240;
+
+/// As a container's sandbox might.
+void forbid_memfd() {
+  std::array<sock_filter, 4> rules{{{BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)},
+                                    {BPF_JMP | BPF_JEQ | BPF_K, 0, 1, SYS_memfd_create},
+                                    {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ERRNO | EPERM},
+                                    {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW}}};
+  const sock_fprog program{rules.size(), rules.data()};
+  checked(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "prctl");
+  checked(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), "seccomp");
+}
+
+outcomes fork_each(int count, const std::function<outcome(int)>& body) {
+  std::vector<pid_t> children;
+  std::vector<descriptor> reports;
+  std::fflush(nullptr);
+  for (int index = 0; index < count; ++index) {
+    const descriptor& report = reports.emplace_back(checked(::memfd_create("report", 0), "memfd"));
+    children.push_back(checked(::fork(), "fork"));
+    if (children.back() != 0) continue;
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (const int each : {SIGABRT, SIGSEGV, SIGTERM}) std::signal(each, SIG_DFL);
+    ::alarm(watchdog_seconds);
+    const outcome own = body(index);
+    const std::string bytes =
+        coll::detail::encode(own.threw, own.code, own.ranks, own.message, own.seconds);
+    ::_exit(::write(report.get(), bytes.data(), bytes.size()) > 0 ? 0 : 1);
+  }
+
+  outcomes ended(children.size());
+  std::vector<pid_t> stopped;
+  for (std::size_t i = 0; i < children.size(); ++i) {
+    int status = 0;
+    checked(::waitpid(children[i], &status, WUNTRACED), "waitpid");
+    outcome& own = ended[i];
+    std::array<char, 65536> bytes{};
+    const auto length = checked(::pread(reports[i].get(), bytes.data(), bytes.size(), 0), "pread");
+    if (WIFSTOPPED(status)) {
+      stopped.push_back(children[i]);
+      own.signal = WSTOPSIG(status);
+    } else if (WIFSIGNALED(status)) {
+      own.signal = WTERMSIG(status);
+    } else if (status != 0 ||
+               !coll::detail::decode({bytes.data(), static_cast<std::size_t>(length)}, own.threw,
+                                     own.code, own.ranks, own.message, own.seconds)) {
+      own.threw = true;
+      own.message = "exited with status " + std::to_string(WEXITSTATUS(status));
+    }
+  }
+  for (const pid_t child : stopped) {
+    ::kill(child, SIGKILL);
+    ::waitpid(child, nullptr, 0);
+  }
+  return ended;
+}
+
+}  // namespace
+
+std::string setting::name() const {
+  return transport + (mode == ranks_as::threads ? ", threads" : ", processes");
+}
+
+std::vector<setting> settings() {
+  return {{ranks_as::threads, "shm"},
+          {ranks_as::threads, "tcp"},
+          {ranks_as::processes, "shm"},
+          {ranks_as::processes, "tcp"}};
+}
+
+std::vector<setting> all_settings() {
+  std::vector<setting> all = settings();
+  all.push_back({ranks_as::processes, "mixed"});
+  all.push_back({ranks_as::threads, "trickle"});
+  return all;
+}
+
+outcomes run_job(const setting& how, int ranks, const rank_body& body, coll::options given) {
+  if (!given.timeout) given.timeout = std::chrono::seconds(watchdog_seconds / 2);
+  if (how.mode == ranks_as::threads) {
+    outcomes ended(static_cast<std::size_t>(ranks));
+    const rank_body observed = [&](coll::communicator& comm) {
+      const auto rank = static_cast<std::size_t>(comm.rank());
+      ended[rank] = attempt([&] { body(comm); });
+    };
+    if (how.transport == "trickle") {
+      coll::run<trickle>(ranks, observed, given);
+    } else if (how.transport == "tcp") {
+      coll::run<coll::net::tcp>(ranks, observed, given);
+    } else {
+      coll::run<coll::net::shm>(ranks, observed, given);
+    }
+    return ended;
+  }
+
+  const reserved_port port;
+  given.size = ranks;
+  given.root = port.root();
+  given.token = coll::detail::random_token();
+  if (how.transport != "mixed") given.transport = how.transport;
+  return fork_each(ranks, [&](int rank) {
+    given.rank = rank;
+    outcome own;
+    const outcome joining = attempt([&] {
+      if (how.transport == "mixed" && rank % 3 == 1) forbid_memfd();
+      coll::communicator comm = coll::connect(given);
+      own = attempt([&] { body(comm); });
+    });
+    return joining.threw ? joining : own;
+  });
+}
+
+outcomes run_processes(int count, const std::function<void(int)>& body) {
+  return fork_each(count, [&](int index) { return attempt([&] { body(index); }); });
+}
+
+coll::communicator connect(const coll::options& given) { return coll::connect(given); }
+
+void run(int ranks, const rank_body& body, const coll::options& given) {
+  coll::run(ranks, body, given);
+}
+
+reserved_port::reserved_port()
+    : socket_(coll::detail::bind_socket(coll::detail::resolve("127.0.0.1", 0).addresses.at(0))
+                  .release()),
+      port_(coll::detail::address::of(socket_).port()) {}
+
+reserved_port::~reserved_port() { ::close(socket_); }
+
+void expect(bool condition, std::string_view what, std::source_location where) {
+  if (condition) return;
+  throw std::logic_error(
+      coll::detail::concat(where.file_name(), ":", where.line(), ": expectation failed: ", what));
+}
+
+outcome attempt(const std::function<void()>& action) {
+  outcome ended;
+  const auto start = std::chrono::steady_clock::now();
+  try {
+    action();
+  } catch (const coll::error& thrown) {
+    ended = {true, 0, thrown.code(), thrown.ranks(), thrown.what()};
+  } catch (const std::exception& thrown) {
+    ended = {true, 0, {}, {}, thrown.what()};
+  }
+  ended.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return ended;
+}
+
+void pause(std::chrono::milliseconds time) { std::this_thread::sleep_for(time); }
+
+}  // namespace test
