@@ -52,3 +52,9 @@ if(plain_build)
       -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")
   endforeach()
 endif()
+
+find_program(COLL_NVCC nvcc)
+if(plain_build AND COLL_NVCC)
+  coll_add_test(policies-in-kernel ${COLL_NVCC} -std=c++20 -Werror all-warnings
+    -I${PROJECT_SOURCE_DIR}/include -c ${CMAKE_CURRENT_SOURCE_DIR}/policies_in_kernel.cu -o kernel.o)
+endif()

@@ -49,7 +49,7 @@ class communicator {
   /// calls throw `invalid_argument`; a second `close` does nothing.
   void close(std::source_location where = std::source_location::current()) {
     if (closed_) return;
-    static constexpr detail::call_kind kind{.collective = "close"};
+    static constexpr detail::call_kind kind = detail::hashed({.collective = "close"});
     const detail::host_executor<> on = executor();
     const detail::call_scope scope(
         on.state(), {.kind = &kind, .line = where.line(), .file = where.file_name()});

@@ -35,7 +35,9 @@ template <class T, class Element>
     }
 #else
 #pragma GCC ivdep
+#ifndef __NVCC__  // It does not know this one, which only affects speed.
 #pragma GCC unroll 2
+#endif
     for (std::size_t i = 0; i < done; ++i) out[i] = element(i);
 #endif
   }

@@ -33,19 +33,23 @@ struct call_kind {
   std::string_view algorithm{};
   bool built_in_op = true;
   bool commutative = true;  // Shown, but not hashed: it matters only through the schedule.
-  std::uint64_t hash =
-      mix(mix(mix(mix(mix(mix(0, collective), family), element_size), op), algorithm),
-          built_in_op ? 1U : 0U);
+  std::uint64_t hash = 0;
 };
 
+constexpr call_kind hashed(call_kind kind) {
+  kind.hash = mix(mix(mix(mix(0, kind.collective), kind.family), kind.op), kind.algorithm);
+  kind.hash = mix(mix(kind.hash, kind.element_size), kind.built_in_op ? 1U : 0U);
+  return kind;
+}
+
 template <class Collective, class T, class Op, class Policy>
-inline constexpr call_kind kind_of{.collective = Collective::name,
-                                   .family = type_family<T>(),
-                                   .element_size = sizeof(T),
-                                   .op = operator_name<unwrapped<Op>>(),
-                                   .algorithm = Policy::name,
-                                   .built_in_op = built_in<unwrapped<Op>>,
-                                   .commutative = commutes<Op>};
+inline constexpr call_kind kind_of = hashed({.collective = Collective::name,
+                                             .family = type_family<T>(),
+                                             .element_size = sizeof(T),
+                                             .op = operator_name<unwrapped<Op>>(),
+                                             .algorithm = Policy::name,
+                                             .built_in_op = built_in<unwrapped<Op>>,
+                                             .commutative = commutes<Op>});
 
 /// A call as its rank made it.
 struct call {
