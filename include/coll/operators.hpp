@@ -20,6 +20,7 @@ struct built_in_operator {
 /// Integers wrap; on `bool` it is "or".
 struct sum : detail::built_in_operator {
   static constexpr std::string_view name = "sum";
+  COLL_DETAIL_EITHER_SIDE
   template <class T>
     requires requires(const T& x) { x + x; }
   COLL_HOST_DEVICE constexpr T operator()(const T& a, const T& b) const {
@@ -30,6 +31,7 @@ struct sum : detail::built_in_operator {
 /// Integers wrap; on `bool` it is "and".
 struct prod : detail::built_in_operator {
   static constexpr std::string_view name = "prod";
+  COLL_DETAIL_EITHER_SIDE
   template <class T>
     requires requires(const T& x) { x* x; }
   COLL_HOST_DEVICE constexpr T operator()(const T& a, const T& b) const {
@@ -40,6 +42,7 @@ struct prod : detail::built_in_operator {
 /// Propagates NaN, and puts -0 below +0.
 struct min : detail::built_in_operator {
   static constexpr std::string_view name = "min";
+  COLL_DETAIL_EITHER_SIDE
   template <class T>
     requires requires(const T& x) { x < x; }
   COLL_HOST_DEVICE constexpr T operator()(const T& a, const T& b) const {
@@ -54,6 +57,7 @@ struct min : detail::built_in_operator {
 /// Propagates NaN, and puts +0 above -0.
 struct max : detail::built_in_operator {
   static constexpr std::string_view name = "max";
+  COLL_DETAIL_EITHER_SIDE
   template <class T>
     requires requires(const T& x) { x < x; }
   COLL_HOST_DEVICE constexpr T operator()(const T& a, const T& b) const {
@@ -72,6 +76,7 @@ struct avg : sum {
 
 struct bit_and : detail::built_in_operator {
   static constexpr std::string_view name = "bit_and";
+  COLL_DETAIL_EITHER_SIDE
   template <class T>
     requires requires(const T& x) { x & x; }
   COLL_HOST_DEVICE constexpr T operator()(const T& a, const T& b) const {
@@ -81,6 +86,7 @@ struct bit_and : detail::built_in_operator {
 
 struct bit_or : detail::built_in_operator {
   static constexpr std::string_view name = "bit_or";
+  COLL_DETAIL_EITHER_SIDE
   template <class T>
     requires requires(const T& x) { x | x; }
   COLL_HOST_DEVICE constexpr T operator()(const T& a, const T& b) const {
@@ -90,6 +96,7 @@ struct bit_or : detail::built_in_operator {
 
 struct bit_xor : detail::built_in_operator {
   static constexpr std::string_view name = "bit_xor";
+  COLL_DETAIL_EITHER_SIDE
   template <class T>
     requires requires(const T& x) { x ^ x; }
   COLL_HOST_DEVICE constexpr T operator()(const T& a, const T& b) const {
@@ -100,6 +107,7 @@ struct bit_xor : detail::built_in_operator {
 /// 1 if neither operand is zero, otherwise 0.
 struct logical_and : detail::built_in_operator {
   static constexpr std::string_view name = "logical_and";
+  COLL_DETAIL_EITHER_SIDE
   template <class T>
     requires requires(const T& x) { static_cast<T>(static_cast<bool>(x)); }
   COLL_HOST_DEVICE constexpr T operator()(const T& a, const T& b) const {
@@ -112,6 +120,7 @@ struct logical_and : detail::built_in_operator {
 /// 0 if both operands are zero, otherwise 1.
 struct logical_or : detail::built_in_operator {
   static constexpr std::string_view name = "logical_or";
+  COLL_DETAIL_EITHER_SIDE
   template <class T>
     requires requires(const T& x) { static_cast<T>(static_cast<bool>(x)); }
   COLL_HOST_DEVICE constexpr T operator()(const T& a, const T& b) const {

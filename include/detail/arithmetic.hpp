@@ -41,6 +41,7 @@ COLL_HOST_DEVICE constexpr T yield_to_nan(T left, T right) {
   return bit_cast<T>(bit_cast<bits_of<T>>(right) & ~mask_if<T>(is_nan(left)));
 }
 
+COLL_DETAIL_EITHER_SIDE
 template <class T>
 COLL_HOST_DEVICE constexpr T add(const T& a, const T& b) {
   if constexpr (ieee_float<T>) {
@@ -54,6 +55,7 @@ COLL_HOST_DEVICE constexpr T add(const T& a, const T& b) {
   }
 }
 
+COLL_DETAIL_EITHER_SIDE
 template <class T>
 COLL_HOST_DEVICE constexpr T multiply(const T& a, const T& b) {
   if constexpr (ieee_float<T>) {
@@ -68,6 +70,7 @@ COLL_HOST_DEVICE constexpr T multiply(const T& a, const T& b) {
 }
 
 /// The lesser operand, or with `Greater` the greater. A NaN wins, the left one first; -0 < +0.
+COLL_DETAIL_EITHER_SIDE
 template <bool Greater, class T>
 COLL_HOST_DEVICE constexpr T extreme(const T& a, const T& b) {
   if constexpr (ieee_float<T>) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -163,7 +164,7 @@ class messenger {
       // Only one link can wake a sleeper, so a backlog on another has to be polled.
       const bool wakes_for_backlog = way == net::direction::send && !in_memory(with);
       if (backlogged_.size() > (wakes_for_backlog ? 1U : 0U)) {
-        nap = smaller(*nap / 8, std::chrono::microseconds(1000));
+        nap = std::min(*nap / 8, std::chrono::microseconds(1000));
       }
       if (in_memory(with)) {
         with.box.sleep_unless(ready, *nap);

@@ -2,11 +2,11 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <optional>
 
-#include "bits.hpp"
 #include "call_state.hpp"
 #include "cpu.hpp"
 #include "job.hpp"
@@ -51,7 +51,7 @@ class patience {
       state_.owner()->report_stall(state_.book(), peer_);
       next_report_ = waited + report_interval;
     }
-    return smaller(std::chrono::duration_cast<std::chrono::microseconds>(waited / 2), longest_nap);
+    return std::min(std::chrono::duration_cast<std::chrono::microseconds>(waited / 2), longest_nap);
   }
 
  private:

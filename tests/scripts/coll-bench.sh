@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # usage: coll-bench.sh BIN_DIRECTORY
+# shellcheck disable=SC2016 # These are awk's fields.
 source "$(dirname "$0")/common.sh"
 bench=$1/coll-bench
 job=("$1/coll-run" -n 3 "$bench" -n 1 -w 0)
