@@ -7,3 +7,4 @@
 #include "float16.hpp"
 #include "operators.hpp"
 #include "policy.hpp"
+#include "transform_all_reduce.hpp"

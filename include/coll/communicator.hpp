@@ -18,8 +18,14 @@ namespace coll {
 inline constexpr std::chrono::duration<double> never{std::numeric_limits<double>::infinity()};
 
 namespace detail {
+
 struct access;
+
+[[noreturn, gnu::cold]] inline void refuse_moved_from() {
+  throw error(errc::invalid_argument, {}, "coll: this communicator has been moved from");
 }
+
+}  // namespace detail
 
 /// One rank's handle on a group of ranks; `connect` and `run` make them. It serves one call at a
 /// time. Destroying it waits for no peer: what it has sent stays deliverable, and only a call that
@@ -54,7 +60,7 @@ class communicator {
     const detail::call_scope scope(
         on.state(), {.kind = &kind, .line = where.line(), .file = where.file_name()});
     bit_or nothing;
-    on.run<all_reduce_policy<tree>, std::byte>(scope.hash(), on.shape(), nullptr, nullptr, nothing);
+    on.run<all_reduce_policy<tree>, std::byte>(scope, on.shape(), nullptr, nullptr, nothing);
     closed_ = true;
     context_->post.hang_up();
     on.state().book().fail({errc::invalid_argument,
@@ -70,17 +76,13 @@ class communicator {
 
   [[nodiscard]] detail::host_context& context() const {
     if (!context_) [[unlikely]] {
-      refuse_moved_from();
+      detail::refuse_moved_from();
     }
     return *context_;
   }
 
   [[nodiscard]] detail::host_executor<> executor() const {
     return {context(), context().facts.timeout};
-  }
-
-  [[noreturn, gnu::cold]] static void refuse_moved_from() {
-    throw error(errc::invalid_argument, {}, "coll: this communicator has been moved from");
   }
 
   std::unique_ptr<detail::host_context> context_;
@@ -110,7 +112,7 @@ struct access {
         communicator(std::make_unique<host_context>(std::move(owner), 0, "world")));
   }
 
-  static host_context& context(const communicator& comm) { return comm.context(); }
+  static auto& context(const auto& comm) { return comm.context(); }
 
   /// Where a call with this first argument runs.
   template <class On>

@@ -41,10 +41,28 @@ consteval bool check_element() {
   return as_given && !refers && copyable;
 }
 
+/// An lvalue, or a view such as std::span or cuda::std::span.
+template <class R>
+concept outlives_call = std::ranges::borrowed_range<R> || requires {
+  typename R::element_type;
+  R::extent;
+};
+
+template <class Executor, class... Buffers>
+consteval bool check_reachable() {
+  constexpr bool reachable = (Executor::template reaches<Buffers> && ...);
+  static_assert(reachable || Executor::on_device,
+                "coll: a buffer must be a contiguous range in host memory, such as a vector (not "
+                "of bool), an array or a span");
+  static_assert(reachable || !Executor::on_device,
+                "coll: a buffer on the device must be a span or a thrust::device_vector");
+  return reachable;
+}
+
 template <class In, class Out>
 consteval bool check_buffers() {
   constexpr bool same = std::same_as<element_of<In>, element_of<Out>>;
-  constexpr bool kept = std::ranges::borrowed_range<Out>;
+  constexpr bool kept = outlives_call<Out>;
   static_assert(same, "coll: the input and the output must have the same element type");
   static_assert(kept, "coll: the output is a temporary, so the result would be lost");
   return same && kept;

@@ -35,6 +35,7 @@ class call_state {
   [[nodiscard]] const std::shared_ptr<job>& owner() const { return job_; }
   [[nodiscard]] const job_facts& facts() const { return job_->facts(); }
   [[nodiscard]] ledger& book() const { return *ledger_; }
+  [[nodiscard]] std::shared_ptr<const ledger> shared_book() const { return ledger_; }
 
   /// Claims the communicator for a call, and returns the hash that its messages carry.
   std::uint64_t begin(const call& made) {
@@ -66,18 +67,26 @@ class call_state {
 
   /// The same, in the current call; then throws.
   [[noreturn, gnu::cold]] void refuse(errc code, std::string_view what) const {
-    confess(code, concat(what, "\n", describe_call(ledger_->calls())));
+    confess(code, concat(what, "\n", describe_call(ledger_->recent(), ledger_->calls())));
     throw_failure();
   }
 
-  /// Reports what this rank saw of `suspect` in call `number`, and waits for the verdict.
-  [[gnu::cold]] void accuse(errc code, int suspect, std::uint64_t number,
-                            std::string_view what) const {
-    if (ledger_->failure() != nullptr) return;
-    const std::string text = concat("coll: ", what, "\n", describe_call(number));
-    const complaint fault{ledger_->id(), code, suspect, number, false, text};
-    submit(fault);
-    ledger_->fail(fault.as_error());
+  // Each of these reports what this rank saw of a peer in call `number`, and waits for the verdict.
+
+  [[gnu::cold]] void report_loss(int peer, std::uint64_t number, std::string_view how) const {
+    accuse(errc::peer_lost, peer, number, concat("lost rank ", peer, ": ", how));
+  }
+
+  [[gnu::cold]] void report_unexpected(int peer, std::uint64_t number) const {
+    accuse(errc::mismatch, peer, number,
+           concat("got a message from rank ", peer,
+                  " that belongs to another call, or is not of the length that the policy expects"));
+  }
+
+  [[gnu::cold]] void report_timeout(int peer, std::uint64_t number, seconds allowed) const {
+    accuse(errc::timeout, peer, number,
+           concat("was still waiting for rank ", peer, " at its deadline of ", allowed,
+                  " (COLL_TIMEOUT)"));
   }
 
   [[noreturn, gnu::cold]] void throw_failure() const { throw error(*ledger_->failure()); }
@@ -85,6 +94,15 @@ class call_state {
  private:
   /// Twice what an inquiry may take. It runs out only if the rank that judges is frozen or cut off.
   static constexpr std::chrono::milliseconds verdict_patience{1000};
+
+  void accuse(errc code, int suspect, std::uint64_t number, std::string_view what) const {
+    if (ledger_->failure() != nullptr) return;
+    const std::string text = concat("coll: rank ", facts().rank, " ", what, "\n",
+                                    describe_call(ledger_->executed(), number));
+    const complaint fault{ledger_->id(), code, suspect, number, false, text};
+    submit(fault);
+    ledger_->fail(fault.as_error());
+  }
 
   void submit(const complaint& fault) const {
     job_->report(fault);
@@ -94,9 +112,9 @@ class call_state {
     }
   }
 
-  [[nodiscard]] std::string describe_call(std::uint64_t number) const {
+  [[nodiscard]] std::string describe_call(const std::vector<recorded_call>& history, std::uint64_t number) const {
     std::string text = concat("  in call #", number, " of communicator \"", ledger_->name(), "\"");
-    for (const recorded_call& entry : ledger_->recent()) {
+    for (const recorded_call& entry : history) {
       if (entry.number != number) continue;
       text += concat(": ", describe(entry.made), "  at ", locate(entry.made));
     }
@@ -117,15 +135,18 @@ class call_state {
 /// Holds a communicator for the length of a call.
 class call_scope {
  public:
-  call_scope(call_state& state, const call& made) : state_(state), hash_(state.begin(made)) {}
+  call_scope(call_state& state, const call& made) : state_(state), made_(made), hash_(state.begin(made)) {}
   call_scope(const call_scope&) = delete;
   call_scope& operator=(const call_scope&) = delete;
   ~call_scope() { state_.end(); }
 
+  [[nodiscard]] const call& made() const { return made_; }
+  /// Of this call and all before it.
   [[nodiscard]] std::uint64_t hash() const { return hash_; }
 
  private:
   call_state& state_;
+  call made_;
   std::uint64_t hash_;
 };
 

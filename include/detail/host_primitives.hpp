@@ -85,7 +85,7 @@ class host_primitives {
   void transfer(const Sources& sources, const Targets& targets) {
     host_transfer& step = context_.transfer;
     if constexpr (Sources::is_single && Sources::has_region) {
-      step.distribute(sources.items[0], targets);
+      step.distribute(sources, targets);
     } else if constexpr (Sources::is_single) {
       step.start(sources, targets);
       step.forward();

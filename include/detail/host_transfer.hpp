@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <span>
-#include <string_view>
 #include <vector>
 
 #include "../coll/policy.hpp"
@@ -10,6 +9,7 @@
 #include "call_state.hpp"
 #include "cpu.hpp"
 #include "messenger.hpp"
+#include "step_check.hpp"
 #include "tuning.hpp"
 #include "verbs.hpp"
 
@@ -23,6 +23,7 @@ class host_transfer {
   host_transfer(const call_state& state, messenger& post)
       : state_(state),
         post_(post),
+        rank_(state.facts().rank),
         ranks_(state.facts().size),
         sources_(static_cast<std::size_t>(ranks_) + most_regions),
         targets_(sources_.size()),
@@ -38,14 +39,9 @@ class host_transfer {
 
   template <class Sources, class Targets>
   [[gnu::noinline]] void start(const Sources& sources, const Targets& targets) {
-    bytes_ = unknown;
+    check(sources, targets);
     source_count_ = target_count_ = sender_count_ = receiver_count_ = 0;
     streamed_ = nullptr;
-    const auto measure_region = [this](auto is_region, const place& each) {
-      if constexpr (is_region) measure(each);
-    };
-    sources.each(measure_region);
-    targets.each(measure_region);
 
     // A message that is only copied can be read from its stream straight into its region.
     const place& first = targets.items[0];
@@ -65,28 +61,20 @@ class host_transfer {
         for (int peer = each.first; peer < each.last; ++peer) add_receiver(peer);
       }
     });
-    if (source_count_ == 0) [[unlikely]] {
-      refuse("has no source");
-    }
   }
 
   /// A whole verb whose one source is a region. Nothing is borrowed, so each target is served in
   /// turn, and the first message leaves as early as it can.
-  template <class Targets>
-  [[gnu::noinline]] void distribute(const place& source, const Targets& targets) {
-    bytes_ = unknown;
-    measure(source);
-    const std::span data(window_.source(source), bytes_);
+  template <class Sources, class Targets>
+  [[gnu::noinline]] void distribute(const Sources& source, const Targets& targets) {
+    check(source, targets);
+    const std::span data(window_.source(source.items[0]), bytes_);
     targets.each([&](auto is_region, const place& each) {
       if constexpr (is_region) {
-        measure(each);
-        std::byte* const target = output_at(each);
+        std::byte* const target = window_.target(each);
         if (target != data.data()) copy_bytes(target, data.data(), data.size());
       } else {
-        for (int peer = each.first; peer < each.last; ++peer) {
-          check_message_length();
-          post_.send(post_.channel_to(peer), data);
-        }
+        for (int peer = each.first; peer < each.last; ++peer) post_.send(post_.channel_to(peer), data);
       }
     });
   }
@@ -127,80 +115,51 @@ class host_transfer {
     for (std::size_t i = 0; i < receiver_count_; ++i) {
       if (!post_.in_memory(*receivers_[i])) post_.write(*receivers_[i], {data, bytes_});
     }
-    for (std::size_t i = 0; i < sender_count_; ++i) {
-      senders_[i]->taken = false;
-      post_.release(*senders_[i]);
-    }
+    for (std::size_t i = 0; i < sender_count_; ++i) post_.release(*senders_[i]);
     for (std::size_t i = 0; i < receiver_count_; ++i) {
-      receivers_[i]->targeted = false;
       if (post_.in_memory(*receivers_[i])) post_.post(*receivers_[i], bytes_);
     }
   }
 
  private:
   static constexpr std::size_t most_regions = 8;
-  static constexpr std::size_t unknown = ~std::size_t{0};
 
-  [[gnu::always_inline]] void measure(const place& local) {
-    if (local.first < 0 || local.first > local.last || local.last > ranks_) [[unlikely]] {
-      refuse("names parts that do not exist");
+  template <class Sources, class Targets>
+  [[gnu::always_inline]] void check(const Sources& sources, const Targets& targets) {
+    const step_check found = check_step(sources, targets, window_, rank_, ranks_, longest_message_);
+    if (found.fault != step_fault::none) [[unlikely]] {
+      refuse(found.fault);
     }
-    const std::size_t length = window_.length(local);
-    if (bytes_ != unknown && bytes_ != length) [[unlikely]] {
-      refuse("joins regions of different lengths");
-    }
-    bytes_ = length;
-  }
-
-  [[nodiscard]] std::byte* output_at(const place& target) const {
-    if (target.where == space::input) [[unlikely]] {
-      refuse("writes to the input");
-    }
-    return window_.target(target);
+    bytes_ = found.bytes;
   }
 
   void add_output(const place& target) {
     if (stream_output_ && streamed_ == nullptr) {
-      streamed_ = output_at(target);
+      streamed_ = window_.target(target);
     } else {
-      targets_[target_count_++] = output_at(target);
+      targets_[target_count_++] = window_.target(target);
     }
   }
 
   [[gnu::always_inline]] void add_sender(int peer, std::byte* landing) {
     channel& from = post_.channel_to(peer);
-    claim(from.taken);
     senders_[sender_count_++] = &from;
     sources_[source_count_++] = post_.take(from, bytes_, landing);
   }
 
   void add_receiver(int peer) {
     channel& to = post_.channel_to(peer);
-    claim(to.targeted);
     receivers_[receiver_count_++] = &to;
     if (post_.in_memory(to)) targets_[target_count_++] = post_.reserve(to, bytes_);
   }
 
-  void claim(bool& in_use) const {
-    if (in_use) [[unlikely]] {
-      refuse("names one rank twice on the same side");
-    }
-    check_message_length();
-    in_use = true;
-  }
-
-  void check_message_length() const {
-    if (bytes_ > longest_message_) [[unlikely]] {
-      refuse("sends several parts at once, though its plan says `sends_single_parts`");
-    }
-  }
-
-  [[noreturn, gnu::cold, gnu::noinline]] void refuse(const char* fault) const {
-    state_.refuse(errc::invalid_argument, concat("ran a policy with a step that ", fault));
+  [[noreturn, gnu::cold, gnu::noinline]] void refuse(step_fault fault) const {
+    state_.refuse(errc::invalid_argument, describe(fault));
   }
 
   const call_state& state_;
   messenger& post_;
+  int rank_;
   int ranks_;
   std::size_t longest_message_ = 0;
   bool stream_output_ = false;

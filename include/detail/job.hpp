@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -76,9 +77,19 @@ class job {
   virtual void enrol(std::shared_ptr<ledger> book) = 0;
   /// Says that a call is waiting for `peer`, which has the ranks' histories compared. It does not
   /// allocate.
-  virtual void report_stall(ledger& book, int peer) = 0;
+  virtual void report_stall(ledger& book, std::uint64_t call, int peer) = 0;
   /// Asks for a verdict, which arrives in the ledger.
   virtual void report(const complaint& fault) = 0;
+
+  /// Holds on to something until the job ends.
+  void keep(std::shared_ptr<void> thing) {
+    const std::lock_guard lock(mutex_);
+    kept_.push_back(std::move(thing));
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<void>> kept_;
 };
 
 }  // namespace coll::detail

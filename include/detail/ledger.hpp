@@ -3,7 +3,8 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <memory>
+#include <functional>
+#include <mutex>
 #include <string>
 #include <utility>
 #include <vector>
@@ -21,7 +22,7 @@ struct recorded_call {
 };
 
 /// What a communicator shares with the monitor: its latest calls, and its error once it has one.
-/// One thread at a time records; any thread may read, or fail it. Nothing here takes a lock.
+/// One thread at a time records; any thread may read, or fail it. Recording takes no lock.
 class ledger {
  public:
   static constexpr std::uint64_t depth = 32;
@@ -68,6 +69,18 @@ class ledger {
     return found;
   }
 
+  /// The latest calls that have begun to run, which is what ranks compare. On the host those are
+  /// the recent ones; on a device they lag behind, and a graph repeats them.
+  [[nodiscard]] std::vector<recorded_call> executed() const {
+    const std::lock_guard lock(mutex_);
+    return executed_ ? executed_() : recent();
+  }
+
+  void set_executed(std::function<std::vector<recorded_call>()> source) {
+    const std::lock_guard lock(mutex_);
+    executed_ = std::move(source);
+  }
+
   /// Null while all is well. The acquire pairs with the release in fail().
   [[nodiscard]] const error* failure() const { return failure_.load(std::memory_order_acquire); }
 
@@ -87,7 +100,7 @@ class ledger {
     std::uint32_t number = 0;  ///< The low bits.
     int peer = -1;
   };
-  void note_stall(int peer) { stall_.store(pack({static_cast<std::uint32_t>(calls()), peer})); }
+  void note_stall(std::uint64_t number, int peer) { stall_.store(pack({static_cast<std::uint32_t>(number), peer})); }
   stall take_stall() { return bit_cast<stall>(stall_.exchange(pack({}))); }
 
  private:
@@ -109,6 +122,8 @@ class ledger {
   std::atomic<std::uint64_t> stall_{pack({})};
   std::uint64_t id_;
   std::string name_;
+  mutable std::mutex mutex_;
+  std::function<std::vector<recorded_call>()> executed_;
 };
 
 }  // namespace coll::detail

@@ -77,6 +77,13 @@ class mailbox {
     return incoming().sequence.load(std::memory_order_acquire) == granting_.consumed + 1;
   }
 
+  /// The next message, given has_message(), for a reader that does not know its length.
+  [[nodiscard]] std::span<const std::byte> peek() const {
+    const cell& next = incoming();
+    return {next.bytes <= inline_bytes ? next.data.data() : address(next.buffer % buffers),
+            smaller<std::size_t>(next.bytes, message_capacity)};
+  }
+
   /// Lends the next message until release(). Returns null if it is not the one expected.
   std::byte* take(std::uint64_t signature, std::size_t bytes) {
     cell& next = incoming();

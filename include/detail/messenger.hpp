@@ -6,8 +6,6 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <string>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -17,8 +15,6 @@
 #include "mailbox.hpp"
 #include "message_stream.hpp"
 #include "patience.hpp"
-#include "shortage.hpp"
-#include "text.hpp"
 
 namespace coll::detail {
 
@@ -35,8 +31,6 @@ struct channel {
 
   mailbox box;
   int peer;
-  bool taken = false;     ///< Its next message is a source of the current transfer.
-  bool targeted = false;  ///< It is a target of the current transfer.
   std::unique_ptr<any_link> link;
   message_stream stream;
 };
@@ -71,7 +65,7 @@ class messenger {
 
   channel& channel_to(int peer) {
     const auto index = static_cast<std::size_t>(peer);
-    if (index < channels_.size() && channels_[index]) [[likely]] {
+    if (channels_[index]) [[likely]] {
       return *channels_[index];
     }
     return open(peer);
@@ -159,7 +153,8 @@ class messenger {
       if (with.link->closed()) {
         flush();
         if (ready()) return;
-        lose(with.peer, "the link has closed");
+        state_.report_loss(with.peer, state_.book().calls(), "the link has closed");
+        state_.throw_failure();
       }
       // Only one link can wake a sleeper, so a backlog on another has to be polled.
       const bool wakes_for_backlog = way == net::direction::send && !in_memory(with);
@@ -195,42 +190,14 @@ class messenger {
   }
 
   [[gnu::cold, gnu::noinline]] channel& open(int peer) {
-    if (peer < 0 || peer >= state_.facts().size || peer == rank_) {
-      state_.refuse(errc::invalid_argument, concat("ran a policy that named rank ", peer,
-                                                   ", which is not one of its peers"));
-    }
-    patience pace(state_, deadline_, peer);
-    std::unique_ptr<any_link> link;
-    while (!(link = try_open(peer))) {
-      flush();
-      if (const auto nap = pace.pass()) sleep_for(*nap / 8);
-    }
     std::unique_ptr<channel>& slot = channels_[static_cast<std::size_t>(peer)];
-    slot = std::make_unique<channel>(rank_, peer, std::move(link));
+    slot = std::make_unique<channel>(
+        rank_, peer, open_link(state_, deadline_, peer, state_.book().id(), [this] { flush(); }));
     return *slot;
   }
 
-  [[nodiscard]] std::unique_ptr<any_link> try_open(int peer) const {
-    try {
-      return state_.owner()->try_open(peer, state_.book().id());
-    } catch (const std::system_error& failure) {
-      if (!is_shortage(failure.code())) lose(peer, failure.what());
-      state_.refuse(errc::resource,
-                    concat("could not open a link to rank ", peer, ": ", explain(failure)));
-    }
-  }
-
-  [[noreturn, gnu::cold]] void lose(int peer, std::string_view how) const {
-    state_.accuse(errc::peer_lost, peer, state_.book().calls(),
-                  concat("rank ", rank_, " lost rank ", peer, ": ", how));
-    state_.throw_failure();
-  }
-
   [[noreturn, gnu::cold]] void reject(const channel& from) const {
-    state_.accuse(errc::mismatch, from.peer, state_.book().calls(),
-                  concat("rank ", rank_, " got a message from rank ", from.peer,
-                         " that belongs to another call, or is not of the length that the policy "
-                         "expects"));
+    state_.report_unexpected(from.peer, state_.book().calls());
     state_.throw_failure();
   }
 

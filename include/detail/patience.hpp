@@ -5,11 +5,14 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <system_error>
 
 #include "call_state.hpp"
 #include "cpu.hpp"
 #include "job.hpp"
+#include "shortage.hpp"
 #include "text.hpp"
 
 namespace coll::detail {
@@ -48,7 +51,7 @@ class patience {
       return std::nullopt;
     }
     if (waited >= next_report_) {
-      state_.owner()->report_stall(state_.book(), peer_);
+      state_.owner()->report_stall(state_.book(), state_.book().calls(), peer_);
       next_report_ = waited + report_interval;
     }
     return std::min(std::chrono::duration_cast<std::chrono::microseconds>(waited / 2), longest_nap);
@@ -62,9 +65,7 @@ class patience {
   static constexpr std::chrono::microseconds longest_nap{20'000};
 
   [[noreturn]] void time_out() const {
-    state_.accuse(errc::timeout, peer_, state_.book().calls(),
-                  concat("rank ", state_.facts().rank, " was still waiting for rank ", peer_,
-                         " at its deadline of ", limit_.allowed, " (COLL_TIMEOUT)"));
+    state_.report_timeout(peer_, state_.book().calls(), limit_.allowed);
     state_.throw_failure();
   }
 
@@ -75,5 +76,24 @@ class patience {
   clock::time_point start_ = clock::now();
   clock::duration next_report_ = first_report;
 };
+
+/// Waits for a link to open, doing `meanwhile` at each turn.
+template <class Meanwhile>
+std::unique_ptr<any_link> open_link(const call_state& state, deadline& limit, int peer,
+                                    std::uint64_t channel, const Meanwhile& meanwhile) {
+  try {
+    for (patience pace(state, limit, peer);; meanwhile()) {
+      if (std::unique_ptr<any_link> link = state.owner()->try_open(peer, channel)) return link;
+      if (const auto nap = pace.pass()) sleep_for(*nap / 8);
+    }
+  } catch (const std::system_error& failure) {
+    if (is_shortage(failure.code())) {
+      state.refuse(errc::resource,
+                   concat("could not open a link to rank ", peer, ": ", explain(failure)));
+    }
+    state.report_loss(peer, state.book().calls(), failure.what());
+    state.throw_failure();
+  }
+}
 
 }  // namespace coll::detail

@@ -5,6 +5,7 @@
 #include <source_location>
 #include <span>
 #include <type_traits>
+#include <utility>
 
 #include "arguments.hpp"
 #include "call_state.hpp"
@@ -12,26 +13,33 @@
 
 namespace coll::detail {
 
+/// A reducing call's shape and signature.
+template <class Collective, class Policy, class T, class Op, class Executor>
+std::pair<call_shape, call> sign(const Executor& on, std::size_t count, std::source_location where) {
+  call_shape shape = on.shape();
+  shape.bytes = count * sizeof(T);
+  shape.ordered = !commutes<Op>;
+  shape.widens = widens<T, unwrapped<Op>>;
+
+  call made{.kind = &kind_of<Collective, T, Op, Policy>,
+            .count = count,
+            .line = where.line(),
+            .file = where.file_name()};
+  if constexpr (std::derived_from<Policy, typename Collective::template policy<automatic>>) {
+    made.schedule = static_cast<std::uint32_t>(Collective::choose(shape));
+  }
+  return {shape, made};
+}
+
 /// Records a call's signature, checks its buffers and has the executor run its policy.
 template <class Collective, class Algo, class Executor, class T, class Op>
 void start_reduction(const Executor& on, std::span<const T> in, std::span<T> out, Op& op,
                      std::source_location where) {
   using policy = typename Collective::template policy<Algo>;
-  call_shape shape = on.shape();
-  shape.bytes = in.size_bytes();
-  shape.ordered = !commutes<Op>;
-  shape.widens = widens<T, unwrapped<Op>>;
-
-  call made{.kind = &kind_of<Collective, T, Op, policy>,
-            .count = in.size(),
-            .line = where.line(),
-            .file = where.file_name()};
-  if constexpr (std::derived_from<policy, typename Collective::template policy<automatic>>) {
-    made.schedule = static_cast<std::uint32_t>(Collective::choose(shape));
-  }
+  const auto [shape, made] = sign<Collective, policy, T, Op>(on, in.size(), where);
   const call_scope scope(on.state(), made);
   Collective::check(on.state(), in, out);
-  on.template run<policy>(scope.hash(), shape, in.data(), out.data(), unwrap(op));
+  on.template run<policy>(scope, shape, in.data(), out.data(), unwrap(op));
 }
 
 /// The same from the user's own arguments, after every check that the compiler can make.
@@ -41,14 +49,7 @@ void reduction_call(const Executor& on, In& in, std::remove_reference_t<Out>& ou
                     std::source_location where) {
   using T = element_of<In>;
   using algo = typename pick_algorithm<GivenAlgo, typename Executor::algorithm>::type;
-  constexpr bool reachable =
-      Executor::template reaches<In> && Executor::template reaches<std::remove_reference_t<Out>>;
-  static_assert(reachable || Executor::on_device,
-                "coll: a buffer must be a contiguous range in host memory, such as a vector (not "
-                "of bool), an array or a span");
-  static_assert(reachable || !Executor::on_device,
-                "coll: a buffer on the device must be a span or a thrust::device_vector");
-  if constexpr (reachable) {
+  if constexpr (check_reachable<Executor, In, std::remove_reference_t<Out>>()) {
     constexpr bool writable = !std::is_const_v<typename decltype(on.elements(out))::element_type>;
     static_assert(writable, "coll: the output must not be const");
     if constexpr (writable && check_buffers<In, Out>() && check_element<GivenT, T>()) {

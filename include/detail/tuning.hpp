@@ -30,6 +30,8 @@ constexpr bool streams_output(const call_shape& shape) {
 /// Whether `direct` saves more by one step fewer than it pays to send everything to everyone.
 COLL_HOST_DEVICE constexpr bool prefers_one_shot(const call_shape& shape) {
   const std::size_t sent = shape.bytes * static_cast<std::size_t>(shape.ranks - 1);
+  // From other libraries' published limits; not measured here.
+  if (shape.on_device && shape.hosts == 1) return sent <= 512 * kibibyte;
   if (shape.hosts == 1) return sent <= 4 * kibibyte;
   return sent <= 64 * kibibyte;
 }

@@ -6,6 +6,14 @@
 
 #include "../coll/float16.hpp"
 
+// CUDA's narrow floats are named here so that files with and without CUDA agree on what they are.
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+struct __half;
+struct __nv_bfloat16;
+struct __nv_fp8_e4m3;
+struct __nv_fp8_e5m2;
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+
 // What the library knows about element types.
 namespace coll::detail {
 
@@ -16,6 +24,14 @@ template <>
 inline constexpr std::string_view narrow_float_name<float16> = "float16";
 template <>
 inline constexpr std::string_view narrow_float_name<bfloat16> = "bfloat16";
+template <>
+inline constexpr std::string_view narrow_float_name<__half> = "float16";
+template <>
+inline constexpr std::string_view narrow_float_name<__nv_bfloat16> = "bfloat16";
+template <>
+inline constexpr std::string_view narrow_float_name<__nv_fp8_e4m3> = "float8_e4m3";
+template <>
+inline constexpr std::string_view narrow_float_name<__nv_fp8_e5m2> = "float8_e5m2";
 
 template <class T>
 concept narrow_float = !narrow_float_name<T>.empty();

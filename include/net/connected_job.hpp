@@ -36,7 +36,7 @@ class lone_job final : public job {
     throw std::system_error(std::make_error_code(std::errc::not_connected));
   }
   void enrol(std::shared_ptr<ledger> book) override { book->set_announced(); }
-  void report_stall(ledger& /*book*/, int /*peer*/) override {}
+  void report_stall(ledger& /*book*/, std::uint64_t /*call*/, int /*peer*/) override {}
   void report(const complaint& /*fault*/) override {}
 
  private:
@@ -140,7 +140,7 @@ class connected_job final : public job {
   }
 
   void enrol(std::shared_ptr<ledger> book) override { monitor_->enrol(std::move(book)); }
-  void report_stall(ledger& book, int peer) override { monitor_->report_stall(book, peer); }
+  void report_stall(ledger& book, std::uint64_t call, int peer) override { monitor_->report_stall(book, call, peer); }
   void report(const complaint& fault) override { monitor_->report(fault); }
 
  private:

@@ -47,7 +47,7 @@ struct testimony {
 
 inline testimony testify(const ledger& book, bool with_text) {
   testimony told{book.id(), book.name(), {}};
-  for (const recorded_call& entry : book.recent()) {
+  for (const recorded_call& entry : book.executed()) {
     told.calls.push_back({entry.number, entry.hash, with_text ? describe(entry.made) : "",
                           with_text ? locate(entry.made) : ""});
   }

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <pthread.h>
-
 #include <chrono>
-#include <csignal>
 #include <cstdint>
 #include <exception>
 #include <functional>
@@ -18,7 +15,7 @@
 
 #include "../detail/job.hpp"
 #include "../detail/ledger.hpp"
-#include "../detail/shortage.hpp"
+#include "../detail/quiet_thread.hpp"
 #include "connection.hpp"
 #include "control.hpp"
 #include "hub.hpp"
@@ -26,22 +23,6 @@
 #include "network.hpp"
 
 namespace coll::detail {
-
-/// Starts a thread that takes none of the application's signals.
-inline std::thread start_quiet_thread(std::function<void()> body) {
-  struct blocked {
-    sigset_t before{};
-    blocked() {
-      sigset_t all{};
-      ::sigfillset(&all);
-      ::pthread_sigmask(SIG_SETMASK, &all, &before);
-    }
-    blocked(const blocked&) = delete;
-    blocked& operator=(const blocked&) = delete;
-    ~blocked() { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-  } const scope;
-  return std::thread(std::move(body));
-}
 
 /// One sleeping thread for each job, off the data path. It answers for its rank to the hub, which
 /// is the lowest rank still present, and brings the hub's verdicts to the ledgers. It also runs
@@ -87,8 +68,8 @@ class monitor {
     });
   }
 
-  void report_stall(ledger& book, int peer) {
-    book.note_stall(peer);
+  void report_stall(ledger& book, std::uint64_t call, int peer) {
+    book.note_stall(call, peer);
     bell_.ring();
   }
 

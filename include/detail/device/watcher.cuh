@@ -1,0 +1,196 @@
+#pragma once
+
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+#include "../call_state.hpp"
+#include "../patience.hpp"
+#include "../quiet_thread.hpp"
+#include "../step_check.hpp"
+#include "fabric.cuh"
+#include "layout.cuh"
+
+namespace coll::detail::device {
+
+struct logged_call {
+  recorded_call entry;
+  seconds timeout;
+};
+
+inline call_record record_of(const call& made, seconds timeout) {
+  return {reinterpret_cast<std::uintptr_t>(made.kind), made.count,
+          reinterpret_cast<std::uintptr_t>(made.file), made.line,
+          bit_cast<std::uint64_t>(timeout.count())};
+}
+
+/// The latest calls that kernels have begun, oldest first. Replays of a graph are among them.
+inline std::vector<logged_call> read_log(status_page& status) {
+  using entry = status_page::log_entry;
+  std::vector<logged_call> calls;
+  for (entry& slot : status.log) {
+    entry copy{};
+    std::uint64_t checksum = 1;
+    for (int i = 0; i <= entry::checksum; ++i) {
+      copy.words[i] = shared_word<std::uint64_t>(slot.words[i]).load(cuda::memory_order_relaxed);
+      if (i < entry::checksum) checksum = mix(checksum, copy.words[i]);
+    }
+    if (checksum != copy.words[entry::checksum]) continue;
+    call_record made{};
+    std::memcpy(&made, &copy.words[entry::record], sizeof made);
+    calls.push_back({{copy.words[entry::number],
+                      copy.words[entry::hash],
+                      {.kind = bit_cast<const call_kind*>(made.kind),
+                       .count = made.count,
+                       .line = static_cast<std::uint32_t>(made.line),
+                       .file = bit_cast<const char*>(made.file)}},
+                     seconds(bit_cast<double>(made.timeout))});
+  }
+  std::ranges::sort(calls, {}, [](const logged_call& each) { return each.entry.number; });
+  return calls;
+}
+
+/// A device communicator's thread. It pumps the proxies, does for waiting kernels what a host call
+/// does for itself (deadline, stall reports, closed links), and stops them when the communicator
+/// fails. It makes no CUDA call, and it must poll: a replayed graph tells the host nothing.
+class watcher {
+ public:
+  /// An abort of `parent`, the host communicator, is an abort of this one.
+  watcher(const call_state& state, std::shared_ptr<const ledger> parent, fabric& links)
+      : state_(state),
+        parent_(std::move(parent)),
+        links_(links),
+        status_(links.status()),
+        thread_(start_quiet_thread([this] { serve(); })) {}
+  watcher(const watcher&) = delete;
+  watcher& operator=(const watcher&) = delete;
+
+  /// No kernel may be running. What they sent by proxy is passed on first.
+  ~watcher() {
+    finishing_ = true;
+    thread_.join();
+  }
+
+  /// Whether a kernel may have given up. Then the ledger has the reason, or soon will.
+  [[nodiscard]] bool kernels_stopped() const {
+    // Pairs with the release in exchange::report().
+    return shared_word<std::uint32_t>(status_.stop).load(cuda::memory_order_acquire) != 0;
+  }
+
+ private:
+  static constexpr std::chrono::microseconds look_interval{2000};
+  /// After traffic a proxy stays awake this long, and then naps for longer and longer.
+  static constexpr std::chrono::microseconds busy_time{2000};
+  static constexpr std::chrono::microseconds longest_proxy_nap{1000};
+
+  void serve() {
+    try {
+      watch();
+    } catch (const std::exception& failure) {
+      state_.confess(errc::resource, concat("lost its device proxy: ", failure.what()));
+    }
+    shared_word<std::uint32_t>(status_.stop).store(1, cuda::memory_order_release);
+  }
+
+  void watch() {
+    const bool relays = std::ranges::any_of(
+        links_.routes(), [](const fabric::route& each) { return each.relay.has_value(); });
+    clock::time_point last_traffic = clock::now();
+    clock::time_point next_look = last_traffic;
+    while (state_.book().failure() == nullptr) {
+      const bool moved = pump();
+      const clock::time_point now = clock::now();
+      if (moved) last_traffic = now;
+      if (finishing_ && (is_flushed() || now - last_traffic > state_.facts().timeout)) return;
+      if (now >= next_look) {
+        look(now);
+        next_look = now + look_interval;
+      }
+      const auto idle = std::chrono::duration_cast<std::chrono::microseconds>(now - last_traffic);
+      if (relays && idle < busy_time) {
+        ::sched_yield();
+      } else {
+        sleep_for(relays ? std::min(idle / 32, longest_proxy_nap) : look_interval);
+      }
+    }
+  }
+
+  bool pump() {
+    bool moved = false;
+    for (fabric::route& each : links_.routes()) moved |= each.relay && each.relay->pump();
+    return moved;
+  }
+
+  bool is_flushed() {
+    return std::ranges::all_of(links_.routes(), [](fabric::route& each) {
+      return !each.relay || each.relay->is_flushed() || each.link->closed();
+    });
+  }
+
+  void look(clock::time_point now) {
+    if (const error* cause = parent_->failure(); cause != nullptr && cause->code() == errc::aborted) {
+      return state_.book().fail(*cause);
+    }
+    if (kernels_stopped()) return explain(shared_word<std::uint64_t>(status_.fault).load());
+    // A load and a store, since the bus may have no atomics; a note that is lost is repeated.
+    const std::uint64_t stall = shared_word<std::uint64_t>(status_.stall).load();
+    if (stall == 0) return;
+    shared_word<std::uint64_t>(status_.stall).store(0);
+    attend(peer_of(stall), now);
+  }
+
+  static int peer_of(std::uint64_t note) { return static_cast<int>(note & 0xFFFFFFFFU); }
+
+  void attend(int peer, clock::time_point now) {
+    fabric::route& to = links_.routes()[static_cast<std::size_t>(peer)];
+    if (fabric::has_left(to)) {
+      pump();
+      // Whether that matters is the kernel's to say: what it waits for may have just arrived.
+      shared_word<std::uint32_t>(status_.gone[peer]).store(1, cuda::memory_order_release);
+      return;
+    }
+    const std::vector<logged_call> calls = read_log(status_);
+    if (calls.empty()) return;
+    const auto& [current, timeout] = calls.back();
+    if (current.number != stalled_call_) {
+      stalled_call_ = current.number;
+      stalled_since_ = now;
+      next_report_ = now + patience::first_report;
+      return;  // The note may be from the call before.
+    }
+    if (now - stalled_since_ > timeout) return state_.report_timeout(peer, current.number, timeout);
+    if (now < next_report_) return;
+    state_.owner()->report_stall(state_.book(), current.number, peer);
+    next_report_ = now + patience::report_interval;
+  }
+
+  void explain(std::uint64_t fault) const {
+    const std::vector<logged_call> calls = read_log(status_);
+    const std::uint64_t number = calls.empty() ? 0 : calls.back().entry.number;
+    const int peer = peer_of(fault);
+    if (flag_of(fault) == status_page::unexpected_message) {
+      state_.report_unexpected(peer, number);
+    } else if (flag_of(fault) == status_page::peer_gone) {
+      state_.report_loss(peer, number, "its device communicator is gone");
+    } else {
+      state_.confess(errc::invalid_argument, describe(static_cast<step_fault>(peer)));
+    }
+  }
+
+  const call_state& state_;
+  std::shared_ptr<const ledger> parent_;
+  fabric& links_;
+  status_page& status_;
+  std::uint64_t stalled_call_ = 0;
+  clock::time_point stalled_since_;
+  clock::time_point next_report_;
+  std::atomic<bool> finishing_{};
+  std::thread thread_;
+};
+
+}  // namespace coll::detail::device
