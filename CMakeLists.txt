@@ -3,6 +3,7 @@ project(coll VERSION 0.1.0 DESCRIPTION "Header-only collectives for GPUs and CPU
 
 option(COLL_BUILD_TOOLS "Build coll-run and coll-bench" ${PROJECT_IS_TOP_LEVEL})
 option(COLL_BUILD_TESTS "Build the tests and the examples" OFF)
+option(COLL_BUILD_GPU_CHECK "With the tests, build the device tests by nvcc for a real GPU" OFF)
 option(COLL_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
 option(COLL_WERROR "Make warnings errors in coll's own programs" OFF)
 
@@ -27,6 +28,14 @@ target_compile_features(coll INTERFACE cxx_std_20)
 target_include_directories(coll INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${coll_include_dir}>)
 target_link_libraries(coll INTERFACE Boost::headers Threads::Threads)
+
+# For .cu files, in a project that enables CUDA. nvcc brings its own headers and runtime.
+add_library(coll-cuda INTERFACE)
+add_library(coll::cuda ALIAS coll-cuda)
+set_target_properties(coll-cuda PROPERTIES EXPORT_NAME cuda)
+target_link_libraries(coll-cuda INTERFACE coll::coll)
+include(cmake/coll-cuda-standard.cmake)
+coll_require_cuda_20(coll-cuda)
 
 include(cmake/programs.cmake)
 if(COLL_BUILD_TOOLS OR COLL_BUILD_TESTS)

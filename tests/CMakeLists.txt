@@ -25,7 +25,7 @@ function(coll_add_test name)
 endfunction()
 
 # One program, so that the files share instantiations; one CTest test for each file's tag.
-set(topics property numbers interface policy failure startup)
+set(topics property numbers interface transform policy failure startup)
 if(plain_build)
   list(APPEND topics footprint)
 endif()
@@ -53,8 +53,12 @@ if(plain_build)
   endforeach()
 endif()
 
-find_program(COLL_NVCC nvcc)
-if(plain_build AND COLL_NVCC)
-  coll_add_test(policies-in-kernel ${COLL_NVCC} -std=c++20 -Werror all-warnings
-    -I${PROJECT_SOURCE_DIR}/include -c ${CMAKE_CURRENT_SOURCE_DIR}/policies_in_kernel.cu -o kernel.o)
+# AddressSanitizer cannot follow the stand-in's fibers.
+find_package(CUDAToolkit 12 QUIET)
+if(NOT CUDAToolkit_FOUND)
+  message(NOTICE "No CUDA Toolkit 12 or later was found, so the device tests are left out.")
+elseif(COLL_BUILD_GPU_CHECK)
+  add_subdirectory(gpu-check)
+elseif(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
+  add_subdirectory(device)
 endif()

@@ -1,3 +1,4 @@
+#include <poll.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -315,5 +316,43 @@ TEST_CASE("a forked child that destroys the communicator does its parent no harm
         int status = 1;
         expect(::waitpid(child, &status, 0) == child && status == 0);
         expect(coll::all_reduce(comm, 1) == 2);
+      }));
+}
+
+TEST_CASE("a rank that has left fails a call that is waiting for someone else", "[failure]") {
+  const test::outcomes ended = test::run_job({}, 3, [](coll::communicator& comm) {
+    reduce(comm);
+    if (comm.rank() == 2) return;
+    if (comm.rank() == 1) test::pause(2s);
+    reduce<float, coll::sum, coll::tree>(comm);
+  });
+  require_on_others(ended, errc::peer_lost, 2);
+  CHECK(ended[0].says("was waiting for rank 1"));
+}
+
+TEST_CASE("a process that ends after close has not died", "[failure]") {
+  // Rank 2 is held up inside close, so rank 3 still waits there when ranks 0 and 1 have exited.
+  const test::outcomes ended =
+      test::run_job({test::ranks_as::processes, "shm"}, 4, [](coll::communicator& comm) {
+        reduce<float, coll::sum, coll::tree>(comm);
+        if (comm.rank() == 1) test::pause(300ms);
+        if (comm.rank() == 2) {
+          std::signal(SIGALRM, [](int) { ::poll(nullptr, 0, 1500); });
+          ::ualarm(150'000, 0);
+        }
+        comm.close();
+        if (comm.rank() < 2) std::raise(SIGKILL);
+      });
+  test::require_success({ended[2], ended[3]});
+}
+
+TEST_CASE("prints to a closed standard stream do not reach a link", "[failure]") {
+  test::require_success(
+      test::run_job({test::ranks_as::processes, "tcp"}, 2, [](coll::communicator& comm) {
+        if (comm.rank() == 0) test::pause(100ms);
+        if (comm.rank() == 1) ::close(STDOUT_FILENO);
+        reduce(comm);
+        if (comm.rank() == 1) expect(::write(STDOUT_FILENO, "noise", 5) < 0);
+        reduce(comm);
       }));
 }

@@ -25,8 +25,13 @@ int append_digit(int a, int b) {
 /// Neither default-constructible nor assignable, and aligned beyond a cache line.
 struct alignas(128) awkward {
   explicit awkward(int initial) : value(initial) {}
+  void operator&() const = delete;
   const int value;
 };
+
+/// The library has a function of this name too, and must not find this one.
+template <class Result>
+auto unwrap(Result result) = delete;
 
 }  // namespace
 
@@ -47,6 +52,11 @@ TEST_CASE("the three forms take every kind of contiguous buffer", "[interface]")
     int plain[2] = {me, 5};
     coll::all_reduce(comm, plain, coll::max{});
     expect(plain[0] == 2 && plain[1] == 5);
+    int doubled[2] = {};
+    coll::all_reduce(comm, plain, doubled);
+    expect(doubled[0] == 6 && doubled[1] == 15);
+    const volatile int shaky = 2;
+    expect(coll::all_reduce(comm, shaky) == 6);
     expect(coll::all_reduce(comm, 0.5) == 1.5);
     expect(coll::all_reduce<int, coll::max>(comm, me) == 2);
     expect(coll::all_reduce(comm.with(coll::tree{}).within(60s), me) == 3);

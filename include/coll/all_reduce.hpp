@@ -23,7 +23,7 @@ struct all_reduce_call {
 
   template <class T>
   static void check(const call_state& state, std::span<const T> in, std::span<T> out) {
-    check_matching(state, in, out);
+    detail::check_matching(state, in, out);
   }
 };
 
@@ -42,7 +42,7 @@ void all_reduce(On&& on, In&& in, Out&& out, Op op = {},
 /// The same in place.
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, detail::buffer InOut>
-  requires(!detail::buffer<Op>)
+  requires detail::may_be_operator<Op>
 void all_reduce(On&& on, InOut&& data, Op op = {},
                 std::source_location where = std::source_location::current()) {
   detail::reduction_call<detail::all_reduce_call, T, Algo, InOut>(detail::access::executor(on),
@@ -53,15 +53,16 @@ void all_reduce(On&& on, InOut&& data, Op op = {},
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, class Value>
   requires(!detail::buffer<const Value> && !detail::buffer<Value>)
-[[nodiscard]] Value all_reduce(On&& on, const Value& value, Op op = {},
-                               std::source_location where = std::source_location::current()) {
+[[nodiscard]] std::remove_cv_t<Value> all_reduce(
+    On&& on, const Value& value, Op op = {},
+    std::source_location where = std::source_location::current()) {
   const auto executor = detail::access::executor(on);
   static_assert(!decltype(executor)::on_device,
                 "coll: the form that returns a value runs only on the host");
-  Value result = value;
-  std::span<Value> one(std::addressof(result), 1);
-  detail::reduction_call<detail::all_reduce_call, T, Algo, std::span<Value>>(executor, one, one, op,
-                                                                             where);
+  std::remove_cv_t<Value> result = value;
+  std::span one(std::addressof(result), 1);
+  detail::reduction_call<detail::all_reduce_call, T, Algo, decltype(one)>(executor, one, one, op,
+                                                                          where);
   return result;
 }
 

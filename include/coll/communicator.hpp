@@ -62,6 +62,7 @@ class communicator {
     bit_or nothing;
     on.run<all_reduce_policy<tree>, std::byte>(scope, on.shape(), nullptr, nullptr, nothing);
     closed_ = true;
+    on.state().owner()->announce_close();
     context_->post.hang_up();
     on.state().book().fail({errc::invalid_argument,
                             {rank()},

@@ -40,8 +40,8 @@ class device_communicator {
     const detail::device::device_scope scope(context().links.device());
     const cudaError_t result = cudaStreamSynchronize(stream);
     if (!detail::device::succeeded(result)) {
-      context().state.confess(errc::cuda,
-                              detail::concat("got an error from CUDA: ", cudaGetErrorString(result)));
+      context().state.confess(
+          errc::cuda, detail::concat("got an error from CUDA: ", cudaGetErrorString(result)));
     }
     check();
   }

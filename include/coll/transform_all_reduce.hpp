@@ -46,7 +46,7 @@ void transform_call(const Executor& on, First& first, Second& second, const T& i
       using other = std::conditional_t<Binary, element_of<Second>, void>;
       transform_source<element_of<First>, other, Transform> source{
           left.data(), right.data(), left.size(), std::move(transform)};
-      on.template run_transform<policy>(scope, shape, source, init, unwrap(op), out.data());
+      on.template run_transform<policy>(scope, shape, source, init, detail::unwrap(op), out.data());
     }
   }
 }

@@ -24,6 +24,11 @@ struct deduced;
 template <class R>
 concept buffer = std::ranges::range<std::remove_reference_t<R>&>;
 
+/// A C array in an operator's place has decayed to a pointer, and is the output.
+template <class Op>
+concept may_be_operator =
+    !buffer<Op> && (!std::is_pointer_v<Op> || std::is_function_v<std::remove_pointer_t<Op>>);
+
 template <class R>
 using element_of = std::ranges::range_value_t<std::remove_reference_t<R>&>;
 

@@ -59,10 +59,17 @@ class call_state {
   [[gnu::cold]] void confess(errc code, std::string_view what) const {
     if (ledger_->failure() != nullptr) return;
     const int rank = facts().rank;
-    const complaint fault{ledger_->id(),    code, rank,
-                          ledger_->calls(), true, concat("coll: rank ", rank, " ", what)};
-    ledger_->fail(fault.as_error());
-    submit(fault);
+    const complaint fault{.communicator = ledger_->id(),
+                          .code = code,
+                          .suspect = rank,
+                          .call = ledger_->calls(),
+                          .confession = true,
+                          .text = concat("coll: rank ", rank, " ", what)};
+    // Once the ledger has failed, another thread's call may throw and destroy the communicator.
+    const std::shared_ptr<job> owner = job_;
+    const std::shared_ptr<ledger> book = ledger_;
+    book->fail(fault.as_error());
+    submit(*owner, *book, fault);
   }
 
   /// The same, in the current call; then throws.
@@ -78,9 +85,10 @@ class call_state {
   }
 
   [[gnu::cold]] void report_unexpected(int peer, std::uint64_t number) const {
-    accuse(errc::mismatch, peer, number,
-           concat("got a message from rank ", peer,
-                  " that belongs to another call, or is not of the length that the policy expects"));
+    accuse(
+        errc::mismatch, peer, number,
+        concat("got a message from rank ", peer,
+               " that belongs to another call, or is not of the length that the policy expects"));
   }
 
   [[gnu::cold]] void report_timeout(int peer, std::uint64_t number, seconds allowed) const {
@@ -100,19 +108,20 @@ class call_state {
     const std::string text = concat("coll: rank ", facts().rank, " ", what, "\n",
                                     describe_call(ledger_->executed(), number));
     const complaint fault{ledger_->id(), code, suspect, number, false, text};
-    submit(fault);
+    submit(*job_, *ledger_, fault);
     ledger_->fail(fault.as_error());
   }
 
-  void submit(const complaint& fault) const {
-    job_->report(fault);
+  static void submit(job& owner, const ledger& book, const complaint& fault) {
+    owner.report(fault);
     const clock::time_point limit = clock::now() + verdict_patience;
-    while (!ledger_->announced() && clock::now() < limit) {
+    while (!book.announced() && clock::now() < limit) {
       sleep_for(std::chrono::microseconds(200));
     }
   }
 
-  [[nodiscard]] std::string describe_call(const std::vector<recorded_call>& history, std::uint64_t number) const {
+  [[nodiscard]] std::string describe_call(const std::vector<recorded_call>& history,
+                                          std::uint64_t number) const {
     std::string text = concat("  in call #", number, " of communicator \"", ledger_->name(), "\"");
     for (const recorded_call& entry : history) {
       if (entry.number != number) continue;
@@ -135,7 +144,8 @@ class call_state {
 /// Holds a communicator for the length of a call.
 class call_scope {
  public:
-  call_scope(call_state& state, const call& made) : state_(state), made_(made), hash_(state.begin(made)) {}
+  call_scope(call_state& state, const call& made)
+      : state_(state), made_(made), hash_(state.begin(made)) {}
   call_scope(const call_scope&) = delete;
   call_scope& operator=(const call_scope&) = delete;
   ~call_scope() { state_.end(); }

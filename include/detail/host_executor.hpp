@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstring>
+#include <memory>
 #include <ranges>
 #include <span>
 #include <type_traits>
@@ -81,7 +82,7 @@ class host_executor {
     shape.bytes = sizeof total;
     run<Policy>(scope, shape, &total, &total, skip_absent);
     const auto result = static_cast<T>(total.value());
-    std::memcpy(static_cast<void*>(out), &result, sizeof result);
+    std::memcpy(static_cast<void*>(out), std::addressof(result), sizeof result);
   }
 
  private:

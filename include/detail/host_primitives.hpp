@@ -108,7 +108,8 @@ class host_primitives {
     std::byte* const result = step.result();
     if constexpr (sizeof(T) <= 32 && std::is_copy_assignable_v<T> && !std::same_as<Op, avg>) {
       if (step.bytes() <= 32) {
-        fold_few(step.sources(), step.bytes() / sizeof(T), reinterpret_cast<T*>(result), op_);
+        detail::fold_few(step.sources(), step.bytes() / sizeof(T), reinterpret_cast<T*>(result),
+                         op_);
         step.spread(result, 0, step.bytes());
         return step.finish(result);
       }
@@ -121,8 +122,9 @@ class host_primitives {
     context_.workspace.grow(workspace_bytes<T, Op>);
     for (std::size_t offset = 0; offset < step.bytes(); offset += block_bytes<T>) {
       const std::size_t length = smaller(block_bytes<T>, step.bytes() - offset);
-      fold_block(step.sources(), offset, length / sizeof(T), reinterpret_cast<T*>(result + offset),
-                 op_, divisor_, context_.workspace.data());
+      detail::fold_block(step.sources(), offset, length / sizeof(T),
+                         reinterpret_cast<T*>(result + offset), op_, divisor_,
+                         context_.workspace.data());
       step.spread(result, offset, length);
     }
   }
@@ -132,9 +134,9 @@ class host_primitives {
     const slice& window = context_.transfer.window();
     const std::byte* const sums = window.output;
     for (std::size_t offset = 0; offset < window.bytes; offset += block_bytes<T>) {
-      fold_block({&sums, 1}, offset, smaller(block_bytes<T>, window.bytes - offset) / sizeof(T),
-                 reinterpret_cast<T*>(window.output + offset), op_, ranks,
-                 context_.workspace.data());
+      detail::fold_block(
+          {&sums, 1}, offset, smaller(block_bytes<T>, window.bytes - offset) / sizeof(T),
+          reinterpret_cast<T*>(window.output + offset), op_, ranks, context_.workspace.data());
     }
   }
 

@@ -74,7 +74,8 @@ class host_transfer {
         std::byte* const target = window_.target(each);
         if (target != data.data()) copy_bytes(target, data.data(), data.size());
       } else {
-        for (int peer = each.first; peer < each.last; ++peer) post_.send(post_.channel_to(peer), data);
+        for (int peer = each.first; peer < each.last; ++peer)
+          post_.send(post_.channel_to(peer), data);
       }
     });
   }
@@ -126,7 +127,8 @@ class host_transfer {
 
   template <class Sources, class Targets>
   [[gnu::always_inline]] void check(const Sources& sources, const Targets& targets) {
-    const step_check found = check_step(sources, targets, window_, rank_, ranks_, longest_message_);
+    const step_check found =
+        detail::check_step(sources, targets, window_, rank_, ranks_, longest_message_);
     if (found.fault != step_fault::none) [[unlikely]] {
       refuse(found.fault);
     }

@@ -80,6 +80,8 @@ class job {
   virtual void report_stall(ledger& book, std::uint64_t call, int peer) = 0;
   /// Asks for a verdict, which arrives in the ledger.
   virtual void report(const complaint& fault) = 0;
+  /// Lets the others know, before it returns, that this process may now end without dying.
+  virtual void announce_close() = 0;
 
   /// Holds on to something until the job ends.
   void keep(std::shared_ptr<void> thing) {

@@ -100,7 +100,9 @@ class ledger {
     std::uint32_t number = 0;  ///< The low bits.
     int peer = -1;
   };
-  void note_stall(std::uint64_t number, int peer) { stall_.store(pack({static_cast<std::uint32_t>(number), peer})); }
+  void note_stall(std::uint64_t number, int peer) {
+    stall_.store(pack({static_cast<std::uint32_t>(number), peer}));
+  }
   stall take_stall() { return bit_cast<stall>(stall_.exchange(pack({}))); }
 
  private:

@@ -21,14 +21,14 @@ concept commutes = is_marked_commutative<Op> || requires { requires Op::commutat
 template <class Op>
 constexpr auto& unwrap(Op& op) {
   if constexpr (is_marked_commutative<Op>) {
-    return unwrap(op.function);
+    return detail::unwrap(op.function);
   } else {
     return op;
   }
 }
 
 template <class Op>
-using unwrapped = std::remove_reference_t<decltype(unwrap(std::declval<Op&>()))>;
+using unwrapped = std::remove_reference_t<decltype(detail::unwrap(std::declval<Op&>()))>;
 
 template <class Op, class... Candidates>
 concept one_of = (std::same_as<Op, Candidates> || ...);

@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstring>
+#include <memory>
 #include <span>
 #include <type_traits>
 
@@ -43,34 +44,35 @@ template <class T, class Element>
   }
   for (std::size_t left = count - done; left > 0; --left) {
     const T result = element(count - left);
-    std::memcpy(static_cast<void*>(out + (count - left)), &result, sizeof(T));
+    std::memcpy(static_cast<void*>(out + (count - left)), std::addressof(result), sizeof(T));
   }
 }
 
 template <class T, class Element>
 [[gnu::noinline, gnu::flatten]] COLL_DETAIL_AVX2 void generate_avx2(T* out, std::size_t count,
                                                                     Element element) {
-  generate_loop(out, count, element);
+  detail::generate_loop(out, count, element);
 }
 
 template <class T, class Element>
 [[gnu::noinline]] void generate_baseline(T* out, std::size_t count, Element element) {
-  generate_loop(out, count, element);
+  detail::generate_loop(out, count, element);
 }
 
 template <class T, class Element>
 void generate(T* out, std::size_t count, Element element) {
   if (has_avx2()) {
-    generate_avx2(out, count, element);
+    detail::generate_avx2(out, count, element);
   } else {
-    generate_baseline(out, count, element);
+    detail::generate_baseline(out, count, element);
   }
 }
 
 template <class T, class Op>
 void combine(const T* left, const T* right, T* out, std::size_t count, Op& op) {
-  generate(out, count,
-           [left, right, &op](std::size_t i) { return static_cast<T>(op(left[i], right[i])); });
+  detail::generate(out, count, [left, right, &op](std::size_t i) {
+    return static_cast<T>(op(left[i], right[i]));
+  });
 }
 
 template <class T>
@@ -78,8 +80,9 @@ void divide(T* values, std::size_t count, int ranks) {
   if constexpr (complex_number<T>) {
     divide(reinterpret_cast<typename T::value_type*>(values), 2 * count, ranks);
   } else {
-    generate(values, count,
-             [values, by = static_cast<T>(ranks)](std::size_t i) { return values[i] / by; });
+    detail::generate(values, count, [values, by = static_cast<T>(ranks)](std::size_t i) {
+      return values[i] / by;
+    });
   }
 }
 
@@ -118,8 +121,8 @@ void convert(const From* from, To* to, std::size_t count) {
   }
 #endif
   if (done == count) return;
-  generate(to + done, count - done,
-           [rest = from + done](std::size_t i) { return static_cast<To>(rest[i]); });
+  detail::generate(to + done, count - done,
+                   [rest = from + done](std::size_t i) { return static_cast<To>(rest[i]); });
 }
 
 /// A fold works through its sources in blocks of this many bytes, which stay in the L1 cache.
@@ -151,14 +154,14 @@ void fold_block(std::span<const std::byte* const> sources, std::size_t offset, s
     convert(source(0), running, count);
     for (std::size_t i = 1; i < sources.size(); ++i) {
       convert(source(i), next, count);
-      combine<float>(running, next, running, count, op);
+      detail::combine<float>(running, next, running, count, op);
     }
     finish(running);
     convert(running, out, count);
   } else {
     const T* left = source(0);
     for (std::size_t i = 1; i < sources.size(); ++i) {
-      combine(left, source(i), i + 1 == sources.size() ? out : running, count, op);
+      detail::combine(left, source(i), i + 1 == sources.size() ? out : running, count, op);
       left = running;
     }
     finish(out);

@@ -15,7 +15,8 @@ namespace coll::detail {
 
 /// A reducing call's shape and signature.
 template <class Collective, class Policy, class T, class Op, class Executor>
-std::pair<call_shape, call> sign(const Executor& on, std::size_t count, std::source_location where) {
+std::pair<call_shape, call> sign(const Executor& on, std::size_t count,
+                                 std::source_location where) {
   call_shape shape = on.shape();
   shape.bytes = count * sizeof(T);
   shape.ordered = !commutes<Op>;
@@ -39,7 +40,7 @@ void start_reduction(const Executor& on, std::span<const T> in, std::span<T> out
   const auto [shape, made] = sign<Collective, policy, T, Op>(on, in.size(), where);
   const call_scope scope(on.state(), made);
   Collective::check(on.state(), in, out);
-  on.template run<policy>(scope, shape, in.data(), out.data(), unwrap(op));
+  on.template run<policy>(scope, shape, in.data(), out.data(), detail::unwrap(op));
 }
 
 /// The same from the user's own arguments, after every check that the compiler can make.

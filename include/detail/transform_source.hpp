@@ -9,8 +9,8 @@
 // What the host's and the device's transform_all_reduce have in common.
 namespace coll::detail {
 
-/// A rank's share of a reduction, which is absent if it has no elements: operators have no identity.
-/// It is held as bytes, so that T needs no default constructor.
+/// A rank's share of a reduction, which is absent if it has no elements: operators have no
+/// identity. It is held as bytes, so that T needs no default constructor.
 template <class T>
 struct maybe {
   struct alignas(T) storage {
@@ -20,7 +20,9 @@ struct maybe {
   storage held;
   bool present;
 
-  COLL_HOST_DEVICE static maybe of(const T& value) { return {detail::bit_cast<storage>(value), true}; }
+  COLL_HOST_DEVICE static maybe of(const T& value) {
+    return {detail::bit_cast<storage>(value), true};
+  }
   [[nodiscard]] COLL_HOST_DEVICE T value() const { return detail::bit_cast<T>(held); }
 };
 
@@ -28,8 +30,7 @@ struct maybe {
 template <class First, class Second, class Transform>
 struct transform_source {
   static constexpr bool is_binary = !std::is_void_v<Second>;
-  static constexpr bool takes_index =
-      !requires(Transform& f, const First& x) { f(x); };
+  static constexpr bool takes_index = !requires(Transform& f, const First& x) { f(x); };
 
   const First* first;
   const Second* second;

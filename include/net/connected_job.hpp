@@ -38,6 +38,7 @@ class lone_job final : public job {
   void enrol(std::shared_ptr<ledger> book) override { book->set_announced(); }
   void report_stall(ledger& /*book*/, std::uint64_t /*call*/, int /*peer*/) override {}
   void report(const complaint& /*fault*/) override {}
+  void announce_close() override {}
 
  private:
   job_facts facts_;
@@ -140,8 +141,11 @@ class connected_job final : public job {
   }
 
   void enrol(std::shared_ptr<ledger> book) override { monitor_->enrol(std::move(book)); }
-  void report_stall(ledger& book, std::uint64_t call, int peer) override { monitor_->report_stall(book, call, peer); }
+  void report_stall(ledger& book, std::uint64_t call, int peer) override {
+    monitor_->report_stall(book, call, peer);
+  }
   void report(const complaint& fault) override { monitor_->report(fault); }
+  void announce_close() override { monitor_->announce_close(); }
 
  private:
   void start(rendezvous& meeting, const settings& given) {

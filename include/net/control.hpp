@@ -21,6 +21,8 @@ enum class topic : std::uint8_t {
   verdict,  ///< a communicator's id, verdict
   // Either way: the sender is leaving, or has just joined a new hub.
   departures,  ///< vector of departure
+  // Either way: how to record the sender, should its connection simply end.
+  will,  ///< departure
 };
 
 struct reported_call {

@@ -91,7 +91,8 @@ class cuda_ipc {
 
   [[nodiscard]] bool enable_access(int other) const {
     int able = 0;
-    if (!detail::device::succeeded(cudaDeviceCanAccessPeer(&able, own_.device, other)) || able == 0) {
+    if (!detail::device::succeeded(cudaDeviceCanAccessPeer(&able, own_.device, other)) ||
+        able == 0) {
       return false;
     }
     const cudaError_t result = cudaDeviceEnablePeerAccess(other, 0);

@@ -72,14 +72,17 @@ class proxy {
       inbox& box = *outgoing(turn_);
       progress& done = forwarded_[static_cast<std::size_t>(turn_)];
       inbox::slot& slot = box.slot_of(done.message + 1);
-      const auto high = shared_word<std::uint64_t>(slot.header.halves[1]).load(cuda::memory_order_acquire);
-      const auto consumed = shared_word<std::uint32_t>(box.consumed).load(cuda::memory_order_acquire);
+      const auto high =
+          shared_word<std::uint64_t>(slot.header.halves[1]).load(cuda::memory_order_acquire);
+      const auto consumed =
+          shared_word<std::uint32_t>(box.consumed).load(cuda::memory_order_acquire);
       const bool has_message = flag_of(high) == done.message + 1;
       if (!has_message && consumed == done.consumed) continue;
 
       leaving_ = {.block = static_cast<std::uint32_t>(turn_), .consumed = done.consumed = consumed};
       if (has_message) {
-        const auto low = shared_word<std::uint64_t>(slot.header.halves[0]).load(cuda::memory_order_relaxed);
+        const auto low =
+            shared_word<std::uint64_t>(slot.header.halves[0]).load(cuda::memory_order_relaxed);
         leaving_.tag = data_of(low, high);
         leaving_.number = ++done.message;
         leaving_.bytes = slot.bytes;
@@ -98,7 +101,8 @@ class proxy {
       const std::span body(outgoing(turn_)->data_of(leaving_.number, sizes_.slot_bytes),
                            leaving_.payload());
       const std::size_t of_head = smaller(sent_, head.size());
-      const std::size_t more = stream_.try_send(head.subspan(of_head), body.subspan(sent_ - of_head));
+      const std::size_t more =
+          stream_.try_send(head.subspan(of_head), body.subspan(sent_ - of_head));
       if (more == 0) break;
       moved = true;
       sent_ += more;
@@ -110,8 +114,9 @@ class proxy {
   bool receive() {
     const std::span head = std::as_writable_bytes(std::span(&arriving_, 1));
     for (bool moved = false;; moved = true) {
-      const std::size_t more = stream_.try_receive(
-          received_ < head.size() ? head.subspan(received_) : body().subspan(received_ - head.size()));
+      const std::size_t more =
+          stream_.try_receive(received_ < head.size() ? head.subspan(received_)
+                                                      : body().subspan(received_ - head.size()));
       if (more == 0) return moved;
       received_ += more;
       if (received_ >= head.size() && received_ == head.size() + body().size()) deliver();
@@ -122,8 +127,9 @@ class proxy {
     if (arriving_.block >= forwarded_.size() || arriving_.payload() > sizes_.slot_bytes) {
       throw runtime_failure("a peer's proxy sent a malformed frame");
     }
-    return {incoming(static_cast<int>(arriving_.block))->data_of(arriving_.number, sizes_.slot_bytes),
-            arriving_.payload()};
+    return {
+        incoming(static_cast<int>(arriving_.block))->data_of(arriving_.number, sizes_.slot_bytes),
+        arriving_.payload()};
   }
 
   /// The releases pair with the kernel's acquires.

@@ -47,7 +47,7 @@ class hub {
     lines_[rank] = line;
     line->receive(
         connection::member_limit, [this, rank](std::string_view frame) { hear(rank, frame); },
-        [this, rank] { record({rank, fate::died, {}}); });
+        [this, rank] { record_end(rank, fate::died); });
     for (const auto& [id, open] : cases_) {
       if (open.decided) line->send(encode(topic::verdict, id, *open.decided));
     }
@@ -61,6 +61,7 @@ class hub {
     int awaited = 0;
     complaint fault;
     std::vector<departure> gone;
+    departure will;
     if (!read(about)) return;
     if (about == topic::stall && read(told, awaited)) {
       compare(rank, told, awaited);
@@ -72,7 +73,24 @@ class hub {
       excuse(rank, id);
     } else if (about == topic::departures && read(gone)) {
       for (departure& each : gone) record(std::move(each));
+    } else if (about == topic::will && read(will)) {
+      accept_will(std::move(will));
     }
+  }
+
+  void accept_will(departure will) {
+    const int rank = will.rank;
+    if (is_rank(rank)) wills_[rank] = std::move(will);
+  }
+
+  /// A rank's connection has ended with no goodbye.
+  void record_end(int rank, fate unless_closed) {
+    auto will = wills_.extract(rank);
+    record(will ? std::move(will.mapped()) : departure{rank, unless_closed, {}});
+  }
+
+  void tell_others(const std::string& frame) const {
+    for (const auto& [rank, line] : lines_) line->send(frame);
   }
 
   void record(departure gone) {
@@ -97,8 +115,7 @@ class hub {
   void resign(const departure& own, std::function<void()> done) {
     std::vector<departure> known = brief();
     known.push_back(own);
-    const std::string frame = encode(topic::departures, known);
-    for (const auto& [rank, line] : lines_) line->send(frame);
+    tell_others(encode(topic::departures, known));
     on_empty_ = std::move(done);
     if (lines_.empty()) on_empty_();
   }
@@ -129,19 +146,19 @@ class hub {
 
   docket& docket_for(std::uint64_t id) { return cases_.try_emplace(id, io_).first->second; }
 
-  /// Whether a rank is known to have left without making this rank's latest call.
-  [[nodiscard]] bool left_before(int rank, const testimony& call) const {
-    const auto gone = departed_.find(rank);
-    return gone != departed_.end() && gone->second.how == fate::left &&
-           std::ranges::none_of(gone->second.last_words, [&](const testimony& last) {
+  static bool left_before(const departure& gone, const testimony& call) {
+    return gone.how == fate::left &&
+           std::ranges::none_of(gone.last_words, [&](const testimony& last) {
              return last.communicator == call.communicator && last.reached() >= call.reached();
            });
   }
 
-  /// A stall is harmless in itself, unless two histories differ or a rank is gone.
+  /// A stall is harmless in itself, unless two histories differ or a rank is gone. An all-reduce
+  /// needs every rank, so it is lost whomever it happens to be waiting for.
   void compare(int rank, const testimony& told, int awaited) {
-    if (left_before(awaited, told)) {
-      return weigh({told.communicator, errc::peer_lost, awaited, told.reached(), false,
+    for (const auto& [other, gone] : departed_) {
+      if (!left_before(gone, told)) continue;
+      return weigh({told.communicator, errc::peer_lost, other, told.reached(), false,
                     concat("coll: rank ", rank, " was waiting for rank ", awaited, " in call #",
                            told.reached(), " of communicator \"", told.name, "\"")});
     }
@@ -216,7 +233,7 @@ class hub {
 
   /// This rank comes last: once it has a verdict, its process may end.
   void broadcast(const std::string& frame) {
-    for (const auto& [rank, line] : lines_) line->send(frame);
+    tell_others(frame);
     to_self_(frame);
   }
 
@@ -226,6 +243,7 @@ class hub {
   std::function<void(std::string)> to_self_;
   std::map<int, connection::pointer> lines_;
   std::map<int, departure> departed_;
+  std::map<int, departure> wills_;
   std::map<std::uint64_t, docket> cases_;
   std::function<void()> on_empty_;  ///< Set once it has resigned.
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <exception>
@@ -13,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "../detail/call_state.hpp"
 #include "../detail/job.hpp"
 #include "../detail/ledger.hpp"
 #include "../detail/quiet_thread.hpp"
@@ -59,7 +61,7 @@ class monitor {
     thread_.join();
   }
 
-  // These three may be called from any thread.
+  // These may be called from any thread.
 
   void enrol(std::shared_ptr<ledger> book) {
     post([this, book = std::move(book)] {
@@ -77,6 +79,18 @@ class monitor {
     post([this, id = fault.communicator, frame = encode(topic::complaint, fault)] {
       if (!verdicts_.contains(id) && unanswered_.try_emplace(id, frame).second) tell_hub(frame);
     });
+  }
+
+  void announce_close() {
+    const auto sent = std::make_shared<std::atomic<bool>>();
+    post([this, sent] {
+      const std::string frame = encode(topic::will, own_departure());
+      hub_.tell_others(frame);
+      if (line_) line_->send(frame);
+      *sent = true;
+    });
+    const clock::time_point limit = clock::now() + farewell_time;
+    while (!*sent && clock::now() < limit) sleep_for(std::chrono::microseconds(50));
   }
 
  private:
@@ -141,7 +155,15 @@ class monitor {
     } else if (about == topic::departures && read(gone)) {
       for (departure& each : gone) hub_.record(std::move(each));
       lose_hub();
+    } else if (about == topic::will) {
+      hub_.hear(hub_rank_, frame);
     }
+  }
+
+  [[nodiscard]] departure own_departure() const {
+    departure own{rank_, fate::left, {}};
+    for (const auto& [id, book] : books_) own.last_words.push_back(testify(*book, true));
+    return own;
   }
 
   void apply_verdict(std::uint64_t id) {
@@ -158,7 +180,7 @@ class monitor {
         connection::member_limit, [this](std::string_view frame) { hear(frame); },
         [this] {
           // A later hub may have been leaving when this rank called, and never have seen it.
-          hub_.record({hub_rank_, hub_rank_ == 0 ? fate::died : fate::vanished, {}});
+          hub_.record_end(hub_rank_, hub_rank_ == 0 ? fate::died : fate::vanished);
           lose_hub();
         });
   }
@@ -210,8 +232,7 @@ class monitor {
   void leave() {
     leaving_ = true;
     timer_.set(farewell_time, [this] { network_.io.stop(); });
-    departure own{rank_, fate::left, {}};
-    for (const auto& [id, book] : books_) own.last_words.push_back(testify(*book, true));
+    const departure own = own_departure();
     if (line_) line_->send(encode(topic::departures, std::vector{own}));
     hub_.resign(own, [this] {
       if (!line_) network_.io.stop();

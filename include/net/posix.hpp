@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/stat.h>
@@ -30,7 +31,12 @@ Result checked(Result result, const char* what) {
 class descriptor {
  public:
   descriptor() = default;
-  explicit descriptor(int number) : number_(number) {}
+  /// If the application has closed a standard stream, its prints must not land in a link.
+  explicit descriptor(int number) : number_(number) {
+    if (number < 0 || number > STDERR_FILENO) return;
+    const int moved = ::fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (moved >= 0) ::close(std::exchange(number_, moved));
+  }
   descriptor(descriptor&& other) noexcept : number_(other.release()) {}
   descriptor& operator=(descriptor other) noexcept {
     std::swap(number_, other.number_);

@@ -56,3 +56,14 @@ for signal in INT:130 TERM:143 KILL:137; do
   eventually all_gone
   [[ $signal == KILL:* ]] || rm "$scratch/told.0" "$scratch/told.1" || fail "$signal not passed on"
 done
+
+# A reader that has stalled does not keep the job from being ended.
+mkfifo "$scratch/stalled"
+exec 3<>"$scratch/stalled"
+"$run" -n 2 --prefix sh -c "$ranks" "$scratch" 'exec yes' >&3 &
+launcher=$!
+eventually started
+sleep 0.2
+kill $launcher
+eventually all_gone
+expect 143 "" wait $launcher

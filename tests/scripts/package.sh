@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# usage: package.sh BIN_DIRECTORY installed|subdirectory [CMAKE_OPTION...]
+# usage: package.sh BIN_DIRECTORY installed|subdirectory|cuda [CMAKE_OPTION...]
 source "$(dirname "$0")/common.sh"
 root=$(cd "$(dirname "$0")/../.." && pwd)
 run=$1/coll-run way=$2
 shift 2
 
-if [[ $way == installed ]]; then
+if [[ $way != subdirectory ]]; then
   expect 0 "" cmake -S "$root" -B "$scratch/coll" "$@"
   expect 0 "" cmake --install "$scratch/coll" --prefix "$scratch/first"
   [[ ! -e $scratch/coll/tests ]] || fail "the tests were configured"
@@ -20,4 +20,11 @@ fi
 
 expect 0 "" cmake -S "$root/tests/package" -B "$scratch/user" "$source_of_coll" "$@"
 expect 0 "" cmake --build "$scratch/user"
-expect 0 "sum of ranks: 1" "$run" -n 2 "$scratch/user/hello"
+if [[ $way == cuda ]]; then
+  # With the real runtime and no GPU to be seen, the program says why and carries on on the host.
+  export CUDA_VISIBLE_DEVICES=
+  expect 0 "ranks 0-1 cannot use CUDA: no " "$run" -n 2 "$scratch/user/gpu_norm"
+  grep -q "norm on the host: 96" "$scratch/output" || fail "no result from the host"
+else
+  expect 0 "sum of ranks: 1" "$run" -n 2 "$scratch/user/hello"
+fi

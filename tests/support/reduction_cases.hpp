@@ -133,8 +133,8 @@ struct model_of {
   }
 
   static void input(std::uint64_t salt, int rank, std::size_t index, std::byte* element) {
-    const T value = at(salt, rank, index);
-    std::memcpy(element, &value, sizeof value);
+    const T drawn = at(salt, rank, index);
+    std::memcpy(element, &drawn, sizeof drawn);
   }
 
   static bool is_right(std::uint64_t salt, int ranks, std::size_t index, const std::byte* element) {

@@ -72,11 +72,20 @@ int launch(const request& job) {
     return ::getppid() == front ? supervisor(job, inherited).run() : 1;
   }
   int status = 0;
+  bool interrupted = false;
   while (::waitpid(child, &status, WNOHANG) == 0) {
     siginfo_t signal{};
     if (::sigwaitinfo(&watched, &signal) < 0 || signal.si_signo == SIGCHLD) continue;
+    interrupted |= signal.si_signo == SIGINT;
     // Keys reach the whole foreground group; a hang-up may reach only the session's leader.
     if (signal.si_code != SI_KERNEL || signal.si_signo == SIGHUP) ::kill(child, signal.si_signo);
+  }
+  if (interrupted) {
+    // A shell ends its own script on Ctrl-C only if the command died of it.
+    sigset_t interrupt{};
+    ::sigaddset(&interrupt, SIGINT);
+    ::sigprocmask(SIG_UNBLOCK, &interrupt, nullptr);
+    std::raise(SIGINT);
   }
   return exit_code(status);
 }

@@ -61,8 +61,6 @@ inline int exit_code(int status) {
   return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
-inline void say(const std::string& text) { std::fprintf(stderr, "coll-run: %s\n", text.c_str()); }
-
 /// Starts the ranks and outlives them and all their descendants.
 class supervisor {
  public:
@@ -76,12 +74,7 @@ class supervisor {
   supervisor(const supervisor&) = delete;
   supervisor& operator=(const supervisor&) = delete;
 
-  ~supervisor() {
-    kill_descendants();
-    for (relay& each : relays_) {
-      while (each.pump()) continue;
-    }
-  }
+  ~supervisor() { kill_descendants(); }
 
   /// Returns coll-run's exit code.
   int run() {
@@ -91,13 +84,21 @@ class supervisor {
     set_variable("COLL_ROOT", coll::detail::address::of(port.get()).text());
     set_variable("COLL_SIZE", std::to_string(job_.ranks));
     set_variable("COLL_TOKEN", coll::detail::random_token());
-    for (int rank = 0; rank < job_.ranks; ++rank) {
+    for (int rank = 0; rank < job_.ranks && !outcome_; ++rank) {
       if (const int failure = start(rank); failure != 0) {
         say(concat("cannot run \"", job_.command[0], "\": ", std::strerror(failure)));
-        return failure == ENOENT ? 127 : 126;
+        conclude(failure == ENOENT ? 127 : 126);
+        signal_ranks(SIGKILL);
       }
     }
     while (!ranks_.empty()) turn();
+    kill_descendants();
+    for (relay& each : relays_) {
+      while (each.pump()) continue;
+    }
+    do {
+      turn();
+    } while (has_output() && !interrupted_);
     return outcome_.value_or(0);
   }
 
@@ -127,10 +128,11 @@ class supervisor {
     }
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
       if (!job_.prefix) break;
-      auto [source, sink] = make_pipe();
+      auto [source, inlet] = make_pipe();
       checked(::fcntl(source.get(), F_SETFL, O_NONBLOCK), "fcntl");
-      relays_.emplace_back(std::move(source), stream, concat("[", rank, "] "));
-      redirects[stream] = std::move(sink);
+      relays_.emplace_back(std::move(source), sinks_[stream == STDERR_FILENO ? 1 : 0],
+                           concat("[", rank, "] "));
+      redirects[stream] = std::move(inlet);
     }
 
     auto [report, reporter] = make_pipe();
@@ -166,12 +168,17 @@ class supervisor {
   }
 
   void turn() {
-    std::vector<pollfd> watched{{signals_.get(), POLLIN, 0}};
+    std::vector<pollfd> watched;
+    watched.reserve(relays_.size() + 3);
     for (const relay& each : relays_) watched.push_back({each.source(), POLLIN, 0});
-    ::poll(watched.data(), watched.size(), escalation_ ? 50 : -1);
+    for (const sink& each : sinks_) watched.push_back({each.pending(), POLLOUT, 0});
+    watched.push_back({signals_.get(), POLLIN, 0});
+    if (!ranks_.empty() || has_output())
+      ::poll(watched.data(), watched.size(), escalation_ ? 50 : -1);
     for (std::size_t i = 0; i < relays_.size(); ++i) {
-      if (watched[i + 1].revents != 0) relays_[i].pump();
+      if (watched[i].revents != 0) relays_[i].pump();
     }
+    for (sink& each : sinks_) each.flush();
     signalfd_siginfo signal{};
     while (::read(signals_.get(), &signal, sizeof signal) > 0) handle(signal);
     if (escalation_ && clock::now() >= *escalation_) {
@@ -185,10 +192,22 @@ class supervisor {
     const int number = static_cast<int>(signal.ssi_signo);
     if (number == SIGCHLD) return reap(static_cast<pid_t>(signal.ssi_pid));
     if (number == SIGPIPE) return;
+    interrupted_ |= number != SIGUSR1 && number != SIGUSR2;
     if (number == orphaned_signal) return signal_ranks(SIGKILL);
-    // A terminal signals the whole foreground group, and so has reached the ranks already.
-    if (signal.ssi_code != SI_KERNEL) signal_ranks(number);
-    if (number != SIGUSR1 && number != SIGUSR2) conclude(128 + number);
+    for (const auto& [pid, rank] : ranks_) {
+      // A terminal's signal has reached the ranks in this process group already.
+      const bool pass_on = signal.ssi_code == SI_KERNEL
+                               ? ::getpgid(pid) != ::getpgrp()
+                               : static_cast<pid_t>(signal.ssi_pid) == ::getppid();
+      if (pass_on) ::kill(pid, number);
+    }
+    if (interrupted_) conclude(128 + number);
+  }
+
+  void say(const std::string& text) { sinks_[1].write(concat("coll-run: ", text, "\n")); }
+
+  [[nodiscard]] bool has_output() const {
+    return sinks_[0].pending() >= 0 || sinks_[1].pending() >= 0;
   }
 
   /// Signals merge, and the one that is kept names the child that ended first.
@@ -247,7 +266,9 @@ class supervisor {
   sigset_t rank_mask_;
   descriptor signals_;
   std::map<pid_t, int> ranks_;
+  std::array<sink, 2> sinks_{sink(STDOUT_FILENO), sink(STDERR_FILENO)};
   std::vector<relay> relays_;
+  bool interrupted_ = false;
   std::optional<int> outcome_;
   std::optional<clock::time_point> escalation_;
   int next_signal_ = SIGTERM;

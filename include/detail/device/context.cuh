@@ -62,6 +62,7 @@ class context {
     while (guard_->kernels_stopped() && state.book().failure() == nullptr) {
       sleep_for(std::chrono::microseconds(200));
     }
+    guard_->inherit_abort();
     state.throw_if_failed();
   }
 

@@ -25,8 +25,10 @@ class exchange {
 
   /// Returns whether the block may run.
   __device__ bool open(const kernel_context& context, const kernel_call& made) {
-    const lane* const stored = context.lanes + blockIdx.x * static_cast<unsigned>(context.sizes.ranks);
-    for (int peer = first(); peer < context.sizes.ranks; peer += step()) lanes_[peer] = stored[peer];
+    const lane* const stored =
+        context.lanes + blockIdx.x * static_cast<unsigned>(context.sizes.ranks);
+    for (int peer = first(); peer < context.sizes.ranks; peer += step())
+      lanes_[peer] = stored[peer];
     bool broken = false;
     if (threadIdx.x == 0) {
       sizes_ = context.sizes;

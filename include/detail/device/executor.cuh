@@ -32,7 +32,9 @@ class executor_on_stream {
   executor_on_stream(context& gpu, cudaStream_t on, seconds timeout)
       : gpu_(&gpu), stream_(on), timeout_(timeout) {}
 
-  [[nodiscard]] executor_on_stream within(seconds timeout) const { return {*gpu_, stream_, timeout}; }
+  [[nodiscard]] executor_on_stream within(seconds timeout) const {
+    return {*gpu_, stream_, timeout};
+  }
 
   template <class Other>
   [[nodiscard]] executor_on_stream<Other> with(Other /*algorithm*/) const {
@@ -68,7 +70,7 @@ class executor_on_stream {
       const std::size_t slices = std::max(divide_up(shape.bytes, made.stride), std::size_t{1});
       const auto blocks = std::min(slices, static_cast<std::size_t>(gpu_->links.sizes().blocks));
       gpu_->order.enqueue(stream_, [&] {
-        launch<policy_kernel<Policy, seen, Op>>(
+        device::launch<policy_kernel<Policy, seen, Op>>(
             static_cast<int>(blocks), gpu_->links.threads(), stream_, gpu_->links.for_kernels(),
             made, reinterpret_cast<const seen*>(in), reinterpret_cast<seen*>(out), op);
       });
@@ -77,8 +79,8 @@ class executor_on_stream {
 
   /// Two kernels: one reduces the GPU's own elements, and one finishes that and runs the policy.
   template <class Policy, class T, class Op, class Source>
-  void run_transform(const call_scope& scope, call_shape shape, const Source& source,
-                     const T& init, Op& op, T* out) const {
+  void run_transform(const call_scope& scope, call_shape shape, const Source& source, const T& init,
+                     Op& op, T* out) const {
     using seen = element<T, Op>;
     using partial = maybe<accumulator<seen, Op>>;
     check_types<T, Op>();
@@ -91,13 +93,14 @@ class executor_on_stream {
       source.each_input([&](const void* data) { require_reachable(data, source.count, "input"); });
       require_reachable(out, sizeof(T), "output");
       auto* const partials = reinterpret_cast<partial*>(gpu_->links.scratch());
-      const auto blocks = static_cast<int>(std::clamp(divide_up(source.count, 16 * transform_threads),
-                                                      std::size_t{1}, std::size_t{most_partials}));
+      const auto blocks =
+          static_cast<int>(std::clamp(divide_up(source.count, 16 * transform_threads),
+                                      std::size_t{1}, std::size_t{most_partials}));
       const kernel_call made = prepare<Policy, partial>(scope, shape);
       gpu_->order.enqueue(stream_, [&] {
-        launch<local_kernel<T, Op, Source>>(blocks, transform_threads, stream_, source, op,
-                                            shape.ordered, partials);
-        launch<global_kernel<Policy, seen, Op>>(
+        device::launch<local_kernel<T, Op, Source>>(blocks, transform_threads, stream_, source, op,
+                                                    shape.ordered, partials);
+        device::launch<global_kernel<Policy, seen, Op>>(
             1, transform_threads, stream_, gpu_->links.for_kernels(), made, partials, blocks,
             detail::bit_cast<seen>(init), op, reinterpret_cast<seen*>(out));
       });
@@ -135,9 +138,10 @@ class executor_on_stream {
                             " to a communicator on device ", gpu_->links.device()));
     }
     if (found.type == cudaMemoryTypeUnregistered || found.devicePointer != data) {
-      state().refuse(errc::invalid_argument,
-                     concat("passed an ", role,
-                            " in host memory to a device call; it must come from a CUDA allocator"));
+      state().refuse(
+          errc::invalid_argument,
+          concat("passed an ", role,
+                 " in host memory to a device call; it must come from a CUDA allocator"));
     }
   }
 
@@ -152,7 +156,8 @@ class executor_on_stream {
                             " bytes; this device communicator takes at most ", sizes.slot_bytes));
     }
     const plan promised = plan_of<Policy>(shape);
-    const std::size_t parts = promised.sends_single_parts ? static_cast<std::size_t>(shape.ranks) : 1;
+    const std::size_t parts =
+        promised.sends_single_parts ? static_cast<std::size_t>(shape.ranks) : 1;
     const auto blocks = static_cast<std::size_t>(sizes.blocks);
     const std::size_t longest = sizes.slot_bytes / grain<T>;
     const std::size_t shortest = std::min(divide_up(16 * most_threads, grain<T>), longest);

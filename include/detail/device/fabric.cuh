@@ -16,8 +16,8 @@
 #include "../../coll/all_reduce.hpp"
 #include "../../net/cuda_ipc.cuh"
 #include "../../net/device_proxy.cuh"
-#include "layout.cuh"
 #include "exchange.cuh"
+#include "layout.cuh"
 #include "runtime.cuh"
 
 namespace coll::detail::device {
@@ -71,7 +71,7 @@ class fabric {
   struct route {
     std::unique_ptr<any_link> link;  ///< Its closing is how a peer's departure shows.
     std::byte* arena = nullptr;      ///< The peer's, if kernels write to it.
-    bool imports_ours = false;       ///< It is another process, and may have this rank's arena open.
+    bool imports_ours = false;  ///< It is another process, and may have this rank's arena open.
     bool said_goodbye = false;
     std::optional<proxy> relay;
   };
@@ -82,7 +82,8 @@ class fabric {
   /// Collective. `links` has a host link for each peer.
   fabric(const meeting& ranks, const job_facts& facts, std::vector<std::unique_ptr<any_link>> links)
       : rank_(facts.rank), device_(current_device()), routes_(links.size()) {
-    for (std::size_t peer = 0; peer < links.size(); ++peer) routes_[peer].link = std::move(links[peer]);
+    for (std::size_t peer = 0; peer < links.size(); ++peer)
+      routes_[peer].link = std::move(links[peer]);
     agree_on_sizes(ranks, facts);
     arena_.emplace(device_, inboxes_offset() + static_cast<std::size_t>(sizes_.blocks) *
                                                    (routes_.size() - 1) * sizes_.inbox_bytes());
@@ -98,7 +99,9 @@ class fabric {
   [[nodiscard]] int device() const { return device_; }
   [[nodiscard]] int threads() const { return threads_; }
   [[nodiscard]] const geometry& sizes() const { return sizes_; }
-  [[nodiscard]] status_page& status() const { return *reinterpret_cast<status_page*>(status_.get()); }
+  [[nodiscard]] status_page& status() const {
+    return *reinterpret_cast<status_page*>(status_.get());
+  }
   [[nodiscard]] std::vector<route>& routes() { return routes_; }
   [[nodiscard]] std::byte* scratch() const { return own_arena() + probes_bytes; }
 
@@ -165,18 +168,21 @@ class fabric {
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, device_), "cudaGetDeviceProperties");
     threads_ = std::min(int{most_threads}, properties.maxThreadsPerMultiProcessor / 4);
-    const std::vector<gpu> gpus = ranks.gather(gpu{properties.uuid, properties.multiProcessorCount});
+    const std::vector<gpu> gpus =
+        ranks.gather(gpu{properties.uuid, properties.multiProcessorCount});
 
     // Blocks wait for one another, so those of all the ranks on a GPU must be resident at once.
     int blocks = facts.hosts > 1 ? 8 : 64;
     for (const gpu& each : gpus) {
-      const auto sharers = std::ranges::count_if(
-          gpus, [&](const gpu& other) { return std::memcmp(&each.id, &other.id, sizeof each.id) == 0; });
+      const auto sharers = std::ranges::count_if(gpus, [&](const gpu& other) {
+        return std::memcmp(&each.id, &other.id, sizeof each.id) == 0;
+      });
       blocks = std::min(blocks, each.processors / std::max(static_cast<int>(sharers), 2));
     }
     const int peers = std::max(facts.size - 1, 1);
     blocks = std::clamp(blocks, 1, std::max(256 / peers, 1));
-    const std::size_t share = 32 * mebibyte / static_cast<std::size_t>(blocks * peers) / inbox::slots;
+    const std::size_t share =
+        32 * mebibyte / static_cast<std::size_t>(blocks * peers) / inbox::slots;
     sizes_ = {facts.size, blocks, std::min(std::bit_floor(share), 256 * kibibyte), 0};
   }
 
@@ -201,8 +207,9 @@ class fabric {
       if (peer == me || facts.host_of[peer] != facts.host_of[me]) continue;
       routes_[peer].arena = arena_->open(addresses[peer]);
       if (routes_[peer].arena == nullptr) continue;
-      launch<probe_kernel>(1, 1, stream_.get(),
-                           reinterpret_cast<std::uint32_t*>(routes_[peer].arena) + me, probe(me));
+      device::launch<probe_kernel>(1, 1, stream_.get(),
+                                   reinterpret_cast<std::uint32_t*>(routes_[peer].arena) + me,
+                                   probe(me));
     }
     check(cudaStreamSynchronize(stream_.get()), "writing to a peer's memory");
     ranks.gather(std::byte{});
@@ -212,11 +219,15 @@ class fabric {
     copy_now(found.data(), own_arena(), size * sizeof(std::uint32_t), cudaMemcpyDeviceToHost);
     found[me] = probe(me);
     const std::vector<std::uint32_t> seen = ranks.gather(std::span<const std::uint32_t>(found));
-    const auto arrived = [&](std::size_t from, std::size_t at) { return seen[at * size + from] == probe(from); };
+    const auto arrived = [&](std::size_t from, std::size_t at) {
+      return seen[at * size + from] == probe(from);
+    };
     bool all_direct = true;
-    for (std::size_t pair = 0; pair < size * size; ++pair) all_direct &= arrived(pair / size, pair % size);
+    for (std::size_t pair = 0; pair < size * size; ++pair)
+      all_direct &= arrived(pair / size, pair % size);
     if (all_direct) {
-      const std::size_t share = exchange::staging_bytes / (size + 1) / slot_alignment * slot_alignment;
+      const std::size_t share =
+          exchange::staging_bytes / (size + 1) / slot_alignment * slot_alignment;
       sizes_.flagged_below = std::min(share, std::size_t{most_flagged_bytes}) + 1;
     }
     for (std::size_t peer = 0; peer < size; ++peer) {
@@ -231,7 +242,9 @@ class fabric {
     }
   }
 
-  static std::uint32_t probe(std::size_t rank) { return 0xC0110000U + static_cast<std::uint32_t>(rank); }
+  static std::uint32_t probe(std::size_t rank) {
+    return 0xC0110000U + static_cast<std::uint32_t>(rank);
+  }
 
   void install_lanes() const {
     std::vector<lane> lanes;
@@ -248,7 +261,8 @@ class fabric {
         }
       }
     }
-    copy_now(for_kernels().lanes, lanes.data(), lanes.size() * sizeof(lane), cudaMemcpyHostToDevice);
+    copy_now(for_kernels().lanes, lanes.data(), lanes.size() * sizeof(lane),
+             cudaMemcpyHostToDevice);
   }
 
   void copy_now(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind) const {

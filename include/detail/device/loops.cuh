@@ -98,7 +98,8 @@ __device__ void fold_packs(const operands& at, unsigned first, unsigned last, Op
     for (unsigned d = 0; d < Depth; ++d) {
       pack<T> result;
       for (int k = 0; k < lanes; ++k) {
-        if constexpr (std::same_as<Op, avg>) running[d][k] = divided(running[d][k], divisor);
+        if constexpr (std::same_as<Op, avg>)
+          running[d][k] = device::divided(running[d][k], divisor);
         result.values[k] = static_cast<T>(running[d][k]);
       }
       aliasing<uint4> bits;
@@ -108,7 +109,7 @@ __device__ void fold_packs(const operands& at, unsigned first, unsigned last, Op
       }
     }
   }
-  if constexpr (Depth > 1) fold_packs<T, 1>(at, i - threadIdx.x, last, op, divisor);
+  if constexpr (Depth > 1) device::fold_packs<T, 1>(at, i - threadIdx.x, last, op, divisor);
 }
 
 /// Replaces a value whose type may have no assignment, or no device constructors.
@@ -129,11 +130,11 @@ __device__ void fold_elements(const operands& at, unsigned first, Op& op, int di
     auto running = static_cast<wide>(reinterpret_cast<const T*>(at.sources[0])[i]);
     for (int s = 1; s < at.source_count; ++s) {
       const auto next = static_cast<wide>(reinterpret_cast<const T*>(at.sources[s])[i]);
-      overwrite(running, device::apply(op, running, next));
+      device::overwrite(running, device::apply(op, running, next));
     }
-    if constexpr (std::same_as<Op, avg>) running = divided(running, divisor);
+    if constexpr (std::same_as<Op, avg>) running = device::divided(running, divisor);
     for (int t = 0; t < at.target_count; ++t) {
-      overwrite(reinterpret_cast<T*>(at.targets[t])[i], static_cast<T>(running));
+      device::overwrite(reinterpret_cast<T*>(at.targets[t])[i], static_cast<T>(running));
     }
   }
 }
@@ -146,11 +147,11 @@ __device__ void fold(const operands& at, Op& op, int divisor) {
     if (at.misalignment() == 0) {
       // At most 16 running values a thread, so that they stay in registers.
       constexpr int depth = pack<T>::lanes <= 4 ? 4 : 16 / pack<T>::lanes;
-      fold_packs<T, depth>(at, 0, at.bytes / 16, op, divisor);
+      device::fold_packs<T, depth>(at, 0, at.bytes / 16, op, divisor);
       done = at.bytes / 16 * pack<T>::lanes;
     }
   }
-  fold_elements<T>(at, done, op, divisor);
+  device::fold_elements<T>(at, done, op, divisor);
 }
 
 }  // namespace coll::detail::device

@@ -26,9 +26,9 @@ __device__ __attribute__((noinline)) bool carry_out(exchange& post, int sources,
   const operands at = post.addresses(sources, targets, bytes);
   if (!post.start(at)) return false;
   if (sources == 1 && divisor == 1) {
-    copy(at);
+    device::copy(at);
   } else {
-    fold<T>(at, op, divisor);
+    device::fold<T>(at, op, divisor);
   }
   post.finish(at);
   return true;
@@ -103,8 +103,8 @@ class block_primitives {
   template <class Sources, class Targets>
   __device__ void perform(const Sources& sources, const Targets& targets, int divisor) {
     if (!sound_) return;
-    const step_check checked = check_step(sources, targets, window_, context_.rank,
-                                          context_.sizes.ranks, context_.sizes.slot_bytes);
+    const step_check checked = detail::check_step(sources, targets, window_, context_.rank,
+                                                  context_.sizes.ranks, context_.sizes.slot_bytes);
     if (checked.fault != step_fault::none) {
       if (threadIdx.x == 0) post_.report(status_page::bad_step, static_cast<int>(checked.fault));
       sound_ = false;
@@ -118,8 +118,8 @@ class block_primitives {
     assign(targets, target_count, [this](int index, int peer, const place& each) {
       post_.set_target(index, peer, peer == exchange::local ? window_.target(each) : nullptr);
     });
-    sound_ = carry_out<T>(post_, source_count, target_count, static_cast<unsigned>(checked.bytes),
-                          op_, divisor);
+    sound_ = device::carry_out<T>(post_, source_count, target_count,
+                                  static_cast<unsigned>(checked.bytes), op_, divisor);
   }
 
   exchange& post_;

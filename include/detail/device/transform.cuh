@@ -61,10 +61,11 @@ __device__ decltype(auto) transformed(Source& source, std::size_t i) {
 template <class T, class Op, class Source, class Wide = accumulator<element<T, Op>, Op>>
 __global__ void __launch_bounds__(transform_threads)
     reduce_locally(Source source, Op op, bool ordered, maybe<Wide>* partials) {
-  const maybe<Wide> result = reduce_in_block<Wide>(source.count, ordered, op, [&](std::size_t i) {
-    const auto value = static_cast<accumulator<T, Op>>(transformed(source, i));
-    return maybe<Wide>::of(detail::bit_cast<Wide>(value));
-  });
+  const maybe<Wide> result =
+      device::reduce_in_block<Wide>(source.count, ordered, op, [&](std::size_t i) {
+        const auto value = static_cast<accumulator<T, Op>>(device::transformed(source, i));
+        return maybe<Wide>::of(detail::bit_cast<Wide>(value));
+      });
   if (threadIdx.x == 0) partials[blockIdx.x] = result;
 }
 
@@ -75,15 +76,15 @@ __global__ void __launch_bounds__(transform_threads)
                     T init, Op op, T* out) {
   __shared__ exchange post;
   skip_absent<Op> lifted{op};
-  const maybe<Wide> own = reduce_in_block<Wide>(static_cast<std::size_t>(count), true, op,
-                                                [partials](std::size_t i) { return partials[i]; });
+  const maybe<Wide> own = device::reduce_in_block<Wide>(
+      static_cast<std::size_t>(count), true, op, [partials](std::size_t i) { return partials[i]; });
   maybe<Wide>* const total = partials + most_partials;
   if (threadIdx.x == 0) {
     *total = context.rank == 0 ? lifted(maybe<Wide>::of(static_cast<Wide>(init)), own) : own;
   }
   block_primitives<maybe<Wide>, skip_absent<Op>> backend(post, context, lifted);
   if (backend.template run<Policy>(made, total, total) && threadIdx.x == 0) {
-    overwrite(*out, static_cast<T>(total->value()));
+    device::overwrite(*out, static_cast<T>(total->value()));
   }
 }
 

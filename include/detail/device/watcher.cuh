@@ -82,6 +82,11 @@ class watcher {
     return shared_word<std::uint32_t>(status_.stop).load(cuda::memory_order_acquire) != 0;
   }
 
+  void inherit_abort() const {
+    const error* const cause = parent_->failure();
+    if (cause != nullptr && cause->code() == errc::aborted) state_.book().fail(*cause);
+  }
+
  private:
   static constexpr std::chrono::microseconds look_interval{2000};
   /// After traffic a proxy stays awake this long, and then naps for longer and longer.
@@ -133,9 +138,7 @@ class watcher {
   }
 
   void look(clock::time_point now) {
-    if (const error* cause = parent_->failure(); cause != nullptr && cause->code() == errc::aborted) {
-      return state_.book().fail(*cause);
-    }
+    inherit_abort();
     if (kernels_stopped()) return explain(shared_word<std::uint64_t>(status_.fault).load());
     // A load and a store, since the bus may have no atomics; a note that is lost is repeated.
     const std::uint64_t stall = shared_word<std::uint64_t>(status_.stall).load();

@@ -1,0 +1,193 @@
+#include <chrono>
+#include <csignal>
+#include <string_view>
+#include <thread>
+#include <utility>
+
+#include "support.cuh"
+
+using namespace std::chrono_literals;
+using coll::errc;
+using test::device_rank;
+using test::expect;
+
+namespace {
+
+struct writes_input {};
+
+void require_on_all_but(int spared, const test::outcomes& ended, errc code, int culprit) {
+  for (std::size_t rank = 0; rank < ended.size(); ++rank) {
+    if (std::cmp_not_equal(rank, spared)) test::require_error(ended[rank], code, {culprit});
+  }
+}
+
+}  // namespace
+
+template <>
+struct coll::all_reduce_policy<writes_input> {
+  static constexpr std::string_view name = "writes_input";
+  static constexpr bool keeps_rank_order = true;
+
+  COLL_POLICY static void run(primitives auto& p) {
+    if (p.rank() == 1) p.fold(from(p.output()), to(p.input()));
+    if (p.rank() == 0) p.recv(1, p.output());
+  }
+};
+
+DEVICE_TEST(mismatches, "a device call that differs is a mismatch that names the odd rank") {
+  using difference = std::pair<const char*, void (*)(device_rank&, std::span<float>)>;
+  const std::vector<difference> differences{
+      {"count=101",
+       [](device_rank& own, std::span<float> all) { coll::all_reduce(own.on(), all.first(101)); }},
+      {"count=300000",
+       [](device_rank& own, std::span<float> all) { coll::all_reduce(own.on(), all); }},
+      {"tree", [](device_rank& own, std::span<float> all) {
+         coll::all_reduce(own.on().with(coll::tree{}), all.first(100));
+       }}};
+  int odd = 0;
+  for (const char* transport : {"shm", "tcp"}) {
+    for (const difference& each : differences) {
+      odd = (odd + 1) % 3;
+      INFO(transport << ", " << each.first << " on rank " << odd);
+      const test::outcomes ended = test::run_on_device({mode, transport}, 3, [&](device_rank& own) {
+        test::check_sum(own, 10);
+        const std::span all = own.take<float>(300'000);
+        if (own.rank() == odd) {
+          each.second(own, all);
+        } else {
+          coll::all_reduce(own.on(), all.first(100));
+        }
+        test::expect_cuda(cudaStreamSynchronize(own.stream()));
+        const test::outcome first = test::attempt([&] { own.gpu.check(); });
+        expect(coll::all_reduce(own.comm, 1) == 3, "the host communicator is not affected");
+        expect(first.threw, "check() did not throw");
+        coll::all_reduce(own.on(), all);
+      });
+      require_on_all_but(-1, ended, errc::mismatch, odd);
+      INFO(ended[0].message);
+      CHECK(ended[0].says("call #2"));
+      CHECK(ended[0].says(each.first));
+      CHECK(ended[0].says("failure_test.cu:"));
+    }
+  }
+}
+
+TEST_CASE("a killed rank ends the kernels that wait for it", "[processes]") {
+  for (const char* transport : {"shm", "tcp"}) {
+    for (const int victim : {0, 2}) {
+      INFO(transport << ", rank " << victim);
+      const test::outcomes ended =
+          test::run_on_device({test::ranks_as::processes, transport}, 3, [&](device_rank& own) {
+            test::check_sum(own, 10);
+            if (own.rank() == victim) {
+              test::pause(100ms);
+              std::raise(SIGKILL);
+            }
+            test::check_sum(own, 10'000);
+          });
+      require_on_all_but(victim, ended, errc::peer_lost, victim);
+    }
+  }
+}
+
+DEVICE_TEST(departure, "a rank that drops its device communicator is lost to later calls") {
+  for (const char* transport : {"shm", "tcp"}) {
+    INFO(transport);
+    const test::outcomes ended = test::run_on_device({mode, transport}, 3, [](device_rank& own) {
+      test::check_sum(own, 10'000);
+      if (own.rank() == 1) {
+        {
+          const coll::device_communicator dropped = std::move(own.gpu);
+        }
+        return own.meet();
+      }
+      test::pause(100ms);
+      const test::outcome lost = test::attempt([&] { test::check_sum(own, 10); });
+      own.meet();
+      expect(lost.threw);
+      own.gpu.check();
+    });
+    test::require_success({ended[1]});
+    require_on_all_but(1, ended, errc::peer_lost, 1);
+  }
+}
+
+DEVICE_TEST(deadline, "a kernel waits for a late rank until the deadline and no longer") {
+  const test::outcomes ended = test::run_on_device({mode, "shm"}, 3, [](device_rank& own) {
+    if (own.rank() == 1) test::pause(400ms);
+    test::check_sum(own, 10);
+    if (own.rank() != 1) {
+      coll::all_reduce(own.on().within(200ms), own.take<float>(10));
+      test::expect_cuda(cudaStreamSynchronize(own.stream()));
+    }
+    own.meet();
+    test::pause(100ms);
+    own.gpu.check();
+  });
+  require_on_all_but(-1, ended, errc::timeout, 1);
+  CHECK(ended[0].says("call #2"));
+}
+
+DEVICE_TEST(aborts, "an abort of either communicator ends the waiting kernels") {
+  for (const bool on_host : {false, true}) {
+    const test::outcomes ended = test::run_on_device({mode, "shm"}, 2, [&](device_rank& own) {
+      const std::span data = own.take<float>(20'000);
+      if (own.rank() == 0) {
+        for (int call = 0; call < 3; ++call) coll::all_reduce(own.on(), data);
+        own.meet();
+        return own.gpu.synchronize(own.stream());
+      }
+      own.meet();
+      test::pause(100ms);
+      if (on_host) {
+        own.comm.abort("disk full");
+      } else {
+        own.gpu.abort("disk full");
+      }
+      own.gpu.check();
+    });
+    require_on_all_but(-1, ended, errc::aborted, 1);
+    CHECK(ended[0].says("disk full"));
+  }
+}
+
+DEVICE_TEST(bad_arguments, "a host pointer or a bad policy is an invalid argument on every rank") {
+  using mistake = std::pair<const char*, void (*)(device_rank&, std::span<float>)>;
+  const std::vector<mistake> mistakes{
+      {"host memory",
+       [](device_rank& own, std::span<float> data) {
+         std::vector<float> on_host(data.size());
+         coll::all_reduce(own.on(), own.rank() == 1 ? std::span(on_host) : data, data);
+       }},
+      {"overlap",
+       [](device_rank& own, std::span<float> data) {
+         coll::all_reduce(own.on(), data.first(9), own.rank() == 1 ? data.last(9) : data.first(9));
+       }},
+      {"writes to the input", [](device_rank& own, std::span<float> data) {
+         coll::all_reduce(own.on().with(writes_input{}), data);
+       }}};
+  for (const mistake& each : mistakes) {
+    const test::outcomes ended = test::run_on_device({mode, "shm"}, 2, [&](device_rank& own) {
+      each.second(own, own.take<float>(10));
+      own.gpu.synchronize(own.stream());
+    });
+    require_on_all_but(-1, ended, errc::invalid_argument, 1);
+    CHECK(ended[0].says(each.first));
+  }
+}
+
+TEST_CASE("with no device the error says so and host calls still work", "[processes]") {
+  test::require_success(
+      test::run_job({test::ranks_as::processes, "shm"}, 2, [](coll::communicator& comm) {
+#ifdef COLL_STAND_IN
+        if (comm.rank() == 1) stand_in::pretended().devices = 0;
+#else
+        if (comm.rank() == 1) ::setenv("CUDA_VISIBLE_DEVICES", "", 1);
+#endif
+        const test::outcome ended =
+            test::attempt([&] { const coll::device_communicator gpu{comm}; });
+        expect(ended.code == errc::cuda && ended.ranks == std::vector{1}, ended.message);
+        expect(ended.says("no CUDA device"), ended.message);
+        expect(coll::all_reduce(comm, 1) == 2);
+      }));
+}

@@ -1,0 +1,22 @@
+# The device tests and benchmark, built by nvcc into a folder that needs only the driver.
+
+set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+enable_language(CUDA)
+
+set(folder ${PROJECT_BINARY_DIR}/coll-gpu-check)
+coll_add_program(coll-gpu-tests
+  ../device/results_test.cu ../device/streams_test.cu ../device/failure_test.cu)
+target_link_libraries(coll-gpu-tests PRIVATE coll-test-support)
+coll_add_program(coll-gpu-bench ${PROJECT_SOURCE_DIR}/bench/gpu_bench.cu)
+
+foreach(program IN ITEMS coll-gpu-tests coll-gpu-bench)
+  target_link_libraries(${program} PRIVATE coll::cuda ${CMAKE_DL_LIBS})
+  target_compile_options(${program} PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:-O2;-Werror=all-warnings;-Xcompiler=-Wall,-Wextra>")
+  target_link_options(${program} PRIVATE -static-libstdc++ -static-libgcc -s)
+  set_target_properties(${program} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${folder} CUDA_RUNTIME_LIBRARY Static SKIP_BUILD_RPATH ON)
+endforeach()
+configure_file(run ${folder}/run COPYONLY)
+add_custom_target(gpu-check DEPENDS coll-gpu-tests coll-gpu-bench)

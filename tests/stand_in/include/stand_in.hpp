@@ -1,0 +1,69 @@
+#pragma once
+
+// A CPU stand-in for the CUDA runtime. Force-include this, compile .cu files as C++, and link the
+// stand-in in place of libcudart. NVIDIA's own headers are used; CUB's BlockReduce is replaced.
+//
+// A block is a thread, a CUDA thread a fiber, a stream a worker, and device memory a poisoned memfd
+// that the host cannot touch while the device is idle. It cannot show a wrong atomic scope, a
+// kernel reading pageable memory, occupancy deadlocks, the driver's own rules, or speed.
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
+#define __shared__ static thread_local
+#include <cuda_runtime.h>
+#undef __shared__
+#define __shared__ static thread_local
+#undef __launch_bounds__
+#define __launch_bounds__(...)
+#undef __grid_constant__
+#define __grid_constant__
+
+#include <functional>
+#include <type_traits>
+
+extern thread_local constinit uint3 threadIdx;
+extern thread_local constinit uint3 blockIdx;
+extern thread_local constinit dim3 blockDim;
+extern thread_local constinit dim3 gridDim;
+
+void __syncthreads();
+int __syncthreads_or(int predicate);
+void __nanosleep(unsigned nanoseconds);
+
+#define COLL_STAND_IN 1
+#define cudaLaunchKernelEx ::stand_in::launch
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+
+namespace stand_in {
+
+/// The machine that is pretended. Change it only while no other thread uses the runtime.
+struct machine {
+  bool has_driver = true;
+  int devices = 2;
+  int processors = 8;
+  int threads_per_processor = 32;
+  bool allows_ipc = true;
+  bool allows_peer_access = true;
+  /// An IPC handle opens, but on other memory: access is advertised and broken.
+  bool ipc_loses_writes = false;
+  /// As with CUDA_LAUNCH_BLOCKING=1.
+  bool launches_block = false;
+};
+
+machine& pretended();
+
+/// How many kernels have started in this process.
+long launches();
+
+cudaError_t enqueue(const cudaLaunchConfig_t& config, const void* kernel,
+                    std::function<void()> body);
+
+template <class... Parameters, class... Arguments>
+cudaError_t launch(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                   const Arguments&... arguments) {
+  static_assert((std::is_trivially_copyable_v<Parameters> && ...));
+  static_assert((sizeof(Parameters) + ... + 0) <= 4096);
+  return enqueue(*config, reinterpret_cast<const void*>(kernel),
+                 [kernel, arguments...] { kernel(arguments...); });
+}
+
+}  // namespace stand_in

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <stand_in.hpp>
+
+// These files are never instrumented. Under ThreadSanitizer they tell it what CUDA guarantees, and
+// no more.
+namespace stand_in {
+
+#ifdef STAND_IN_TSAN
+inline constexpr bool under_tsan = true;
+#else
+inline constexpr bool under_tsan = false;
+#endif
+
+/// Keeps a failure for cudaGetLastError, and returns it.
+cudaError_t refuse(cudaError_t reason);
+
+int current_device();
+
+/// Runs a kernel to its end.
+void run_grid(const cudaLaunchConfig_t& config, const std::function<void()>& body, unsigned seed);
+
+/// Device memory can be touched while one of these exists.
+class device_work {
+ public:
+  device_work();
+  device_work(const device_work&) = delete;
+  device_work& operator=(const device_work&) = delete;
+  ~device_work();
+};
+
+/// Waits until no stream has work left, as cudaFree does.
+void wait_for_streams();
+
+/// Whether the calling thread has begun a capture, during which it may not synchronise or allocate.
+/// If so, that capture is spoilt.
+bool interrupts_capture();
+
+}  // namespace stand_in
