@@ -40,9 +40,11 @@ struct step_check {
 };
 
 template <class Sources, class Targets>
-[[gnu::always_inline]] COLL_HOST_DEVICE inline step_check check_step(
-    const Sources& sources, const Targets& targets, const slice& window, int rank, int ranks,
-    std::size_t longest_message) {
+[[gnu::always_inline]] COLL_HOST_DEVICE inline step_check check_step(const Sources& sources,
+                                                                     const Targets& targets,
+                                                                     const slice& window, int rank,
+                                                                     int ranks,
+                                                                     std::size_t longest_message) {
   step_check found;
   bool measured = false;
   bool communicates = false;
