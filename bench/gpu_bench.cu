@@ -15,6 +15,7 @@
 #include <coll/coll.hpp>
 #include <coll/cuda.cuh>
 #include <cstdio>
+#include <cstdlib>
 #include <functional>
 #include <optional>
 #include <span>
@@ -197,6 +198,8 @@ void run(int ranks, bool with_nccl, const std::vector<std::size_t>& sizes) {
 }  // namespace
 
 int main(int argc, char** argv) try {
+  // With the default of 8 queues, one rank's kernel can be queued behind one that waits for it.
+  ::setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
   const bool with_nccl = argc > 1 && std::string_view(argv[1]) == "--nccl";
   std::vector<std::size_t> numbers;
   for (int i = with_nccl ? 2 : 1; i < argc; ++i) {

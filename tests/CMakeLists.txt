@@ -47,6 +47,9 @@ coll_add_test(example-custom-policy ${bin}/coll-run -n 5 ${bin}/custom_policy)
 if(plain_build)
   coll_add_test(misuse ${scripts}/misuse.sh ${CMAKE_CXX_COMPILER}
     ${CMAKE_CURRENT_SOURCE_DIR}/misuse/misuse.cpp -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include)
+  # Never built: it tells clang-tidy how to read the file.
+  add_library(misuse OBJECT EXCLUDE_FROM_ALL misuse/misuse.cpp)
+  coll_set_up_target(misuse)
   foreach(way IN ITEMS installed subdirectory)
     coll_add_test(package-${way} ${scripts}/package.sh ${bin} ${way}
       -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")

@@ -121,7 +121,7 @@ class host_primitives {
   [[gnu::noinline]] void reduce_blocks(const host_transfer& step, std::byte* result) {
     context_.workspace.grow(workspace_bytes<T, Op>);
     for (std::size_t offset = 0; offset < step.bytes(); offset += block_bytes<T>) {
-      const std::size_t length = smaller(block_bytes<T>, step.bytes() - offset);
+      const auto length = smaller(block_bytes<T>, step.bytes() - offset);
       detail::fold_block(step.sources(), offset, length / sizeof(T),
                          reinterpret_cast<T*>(result + offset), op_, divisor_,
                          context_.workspace.data());

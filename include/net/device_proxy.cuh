@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <new>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "../detail/device/layout.cuh"
@@ -39,12 +39,21 @@ class proxy {
     return receive() || sent;
   }
 
-  /// Given that no kernel is running: whether all that they wrote has gone.
-  [[nodiscard]] bool is_flushed() { return !sending_ && !choose_frame(); }
+  /// Call, between pumps, once no kernel will run again. Returns whether the link may be closed.
+  /// Closing a socket can discard what it has not yet delivered, so the far proxy must first have
+  /// answered a farewell, or have said its own.
+  [[nodiscard]] bool take_leave() {
+    if (sending_ || choose_frame()) return false;
+    if (!released_ && !std::exchange(said_farewell_, true)) begin({.bytes = frame::farewell});
+    return released_;
+  }
 
  private:
   struct frame {
+    // In place of a length.
     static constexpr std::uint32_t credit_only = 0xFFFFFFFFU;
+    static constexpr std::uint32_t farewell = credit_only - 1;
+    static constexpr std::uint32_t farewell_heard = credit_only - 2;
 
     std::uint64_t tag = 0;
     std::uint32_t block = 0;
@@ -52,7 +61,7 @@ class proxy {
     std::uint32_t bytes = credit_only;
     std::uint32_t consumed = 0;
 
-    [[nodiscard]] std::size_t payload() const { return bytes == credit_only ? 0 : bytes; }
+    [[nodiscard]] std::size_t payload() const { return bytes >= farewell_heard ? 0 : bytes; }
   };
 
   struct progress {
@@ -65,8 +74,15 @@ class proxy {
                                     static_cast<std::size_t>(index) * sizes_.inbox_bytes());
   }
 
+  bool begin(frame next) {
+    leaving_ = next;
+    sent_ = 0;
+    return sending_ = true;
+  }
+
   /// Takes the blocks in turn. The acquires pair with the kernel's releases.
   bool choose_frame() {
+    if (std::exchange(owes_answer_, false)) return begin({.bytes = frame::farewell_heard});
     for (int tried = 0; tried < sizes_.blocks; ++tried) {
       turn_ = wrap(turn_ + 1, sizes_.blocks);
       inbox& box = *outgoing(turn_);
@@ -87,9 +103,7 @@ class proxy {
         leaving_.number = ++done.message;
         leaving_.bytes = slot.bytes;
       }
-      sent_ = 0;
-      sending_ = true;
-      return true;
+      return begin(leaving_);
     }
     return false;
   }
@@ -134,6 +148,12 @@ class proxy {
 
   /// The releases pair with the kernel's acquires.
   void deliver() {
+    received_ = 0;
+    if (arriving_.bytes == frame::farewell || arriving_.bytes == frame::farewell_heard) {
+      owes_answer_ = arriving_.bytes == frame::farewell;
+      released_ = true;
+      return;
+    }
     inbox& box = *incoming(static_cast<int>(arriving_.block));
     shared_word<std::uint32_t>(box.consumed).store(arriving_.consumed, cuda::memory_order_release);
     if (arriving_.bytes != frame::credit_only) {
@@ -143,7 +163,6 @@ class proxy {
       shared_word<std::uint64_t>(header.halves[1])
           .store(with_flag(arriving_.tag >> 32, arriving_.number), cuda::memory_order_release);
     }
-    received_ = 0;
   }
 
   fastest_stream stream_;
@@ -156,6 +175,9 @@ class proxy {
   std::size_t sent_ = 0;
   frame arriving_;
   std::size_t received_ = 0;
+  bool said_farewell_ = false;
+  bool owes_answer_ = false;
+  bool released_ = false;  ///< The peer needs nothing more from this end.
 };
 
 }  // namespace coll::detail::device

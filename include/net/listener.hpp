@@ -34,20 +34,16 @@ class listener {
   }
   listener(const listener&) = delete;
   listener& operator=(const listener&) = delete;
-  ~listener() { close(); }
+
+  ~listener() {
+    socket_->close();
+    for (const stranger& each : strangers_) each.drop();
+  }
 
   [[nodiscard]] const address& where() const { return where_; }
 
   /// Why it could not accept the last caller, if it could not.
   [[nodiscard]] std::error_code trouble() const { return trouble_; }
-
-  void close() {
-    socket_->close();
-    retry_.cancel();
-    sweep_.cancel();
-    for (const stranger& each : strangers_) each.drop();
-    strangers_.clear();
-  }
 
  private:
   static constexpr std::chrono::seconds sweep_interval{5};

@@ -74,7 +74,7 @@ class wire_reader {
   void get(T& value) {
     if constexpr (std::is_scalar_v<T>) {
       const std::string_view taken = take(sizeof value);
-      if (!taken.empty()) std::memcpy(&value, taken.data(), sizeof value);
+      if (!taken.empty()) std::memcpy(&value, taken.data(), taken.size());
     } else {
       T::fields(value, *this);
     }

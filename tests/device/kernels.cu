@@ -2,6 +2,7 @@
 // compile, each with the words beside it.
 
 #include <coll/cuda.cuh>
+#include <complex>
 #include <span>
 
 struct user_max {
@@ -18,11 +19,16 @@ struct host_number {
   host_number operator+(host_number other) const { return {value + other.value}; }
 };
 
+namespace {
+
 template <class T, class Op, class Algo>
 void reduce(coll::device_communicator& gpu) {
   coll::all_reduce<T, Op, Algo>(gpu.on(nullptr), std::span<T>());
 }
 
+}  // namespace
+
+// NOLINTNEXTLINE(misc-use-internal-linkage): or it would be dropped as unused.
 void instantiate(coll::device_communicator& gpu) {
 #if MISUSE == 1  // calling a __host__ function
   reduce<float, host_only, coll::tree>(gpu);
@@ -38,6 +44,7 @@ void instantiate(coll::device_communicator& gpu) {
   reduce<__half, coll::sum, coll::automatic>(gpu);
   reduce<__nv_bfloat16, coll::sum, coll::automatic>(gpu);
   reduce<__nv_fp8_e4m3, coll::sum, coll::direct>(gpu);
+  reduce<std::complex<float>, coll::prod, coll::direct>(gpu);
   reduce<int, user_max, coll::direct>(gpu);
 #endif
 }

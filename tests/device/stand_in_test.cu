@@ -67,6 +67,16 @@ TEST_CASE("the proxy is running before a blocking launch", "[processes]") {
       }));
 }
 
+TEST_CASE("threads that share a GPU are refused the default stream", "[threads]") {
+  for (const test::outcome& each : test::run_on_device({}, 3, [](device_rank& own) {
+         coll::all_reduce(own.gpu.on(own.rank() == 2 ? nullptr : own.stream()), own.take<float>(4));
+         own.gpu.synchronize(own.stream());
+       })) {
+    test::require_error(each, coll::errc::invalid_argument, {2});
+    CHECK(each.says("default stream"));
+  }
+}
+
 TEST_CASE("memory of another GPU is an invalid argument", "[threads]") {
   const test::outcomes ended = test::run_on_device({}, 1, [](device_rank& own) {
     expect_cuda(cudaSetDevice(1));

@@ -119,6 +119,7 @@ DEVICE_TEST(graphs, "a graph replays its calls among ordinary ones") {
       };
       const graph replay(own.stream(), two_calls);
       own.meet();
+      coll::all_reduce(own.on(), small);  // Captured, but not yet replayed.
       for (int round = 0; round < 6; ++round) {
         // One rank may replay what another calls anew.
         if (own.rank() == 1 && round % 2 == 1) {
@@ -128,7 +129,7 @@ DEVICE_TEST(graphs, "a graph replays its calls among ordinary ones") {
         }
         coll::all_reduce(own.on(), small);
       }
-      expect(own.download(small) == std::vector(3, 4096.0F));
+      expect(own.download(small) == std::vector(3, 8192.0F));
       expect(own.download(large) == std::vector(9000, 64.0F));
       own.meet();
     }));
@@ -202,18 +203,52 @@ DEVICE_TEST(wrap_around, "a line from 2^32 messages ago does not pass for new") 
 }
 
 DEVICE_TEST(several, "device communicators come and go beside host calls") {
-  test::require_success(test::run_on_device({mode, "shm"}, 2, [](device_rank& own) {
+  test::require_success(test::run_on_device({mode, "shm"}, 3, [](device_rank& own) {
     const std::span data = own.upload(std::vector(100, 1.0F));
     for (int turn = 0; turn < 3; ++turn) {
       {
+        own.gpu.synchronize(own.stream());
         coll::device_communicator second{own.comm};
         coll::all_reduce(second.on(own.stream()), data);
-        expect(coll::all_reduce(own.comm, 1) == 2);
+        expect(coll::all_reduce(own.comm, 1) == 3);
         coll::all_reduce(own.on(), data);
         second.synchronize(own.stream());
+        if (own.rank() == 0) test::pause(100ms);  // Rank 2's next call is waiting by then.
       }
-      own.meet();
+      coll::all_reduce(own.on(), data);
     }
-    expect(own.download(data) == std::vector(100, 64.0F));
+    expect(own.download(data) == std::vector(100, 19683.0F));
   }));
 }
+
+DEVICE_TEST(last_words, "what a rank sent by proxy arrives after its communicator is gone") {
+  test::require_success(test::run_on_device({mode, "tcp"}, 4, [](device_rank& own) {
+    const std::span data = own.upload(std::vector(500'000, 1.0F));
+    own.meet();
+    {
+      coll::device_communicator brief{own.comm};
+      coll::all_reduce(brief.on(own.stream()).with(coll::tree{}), data);
+      brief.synchronize(own.stream());
+    }
+    expect(own.download(data) == std::vector(500'000, 4.0F));
+  }));
+}
+
+#ifndef COLL_STAND_IN  // It has no memory nodes.
+DEVICE_TEST(graph_memory, "a captured call may use memory that its graph allocates") {
+  test::require_success(test::run_on_device({mode, "shm"}, 1, [](device_rank& own) {
+    const std::span data = own.upload(std::vector(100, 3.0F));
+    const std::span result = own.take<float>(100);
+    const graph replay(own.stream(), [&] {
+      void* memory = nullptr;
+      expect_cuda(cudaMallocAsync(&memory, data.size_bytes(), own.stream()));
+      const std::span temporary(static_cast<float*>(memory), data.size());
+      coll::all_reduce(own.on(), data, temporary);
+      coll::all_reduce(own.on(), temporary, result);
+      expect_cuda(cudaFreeAsync(memory, own.stream()));
+    });
+    replay.launch(own.stream());
+    expect(own.download(result) == std::vector(100, 3.0F));
+  }));
+}
+#endif

@@ -16,11 +16,15 @@
 
 // These tests run on the CPU stand-in and, built by nvcc, on a GPU. A process that has used CUDA
 // cannot fork ranks, so each test is two cases, and no run may mix their tags.
-#define DEVICE_TEST(function, name)                                                      \
-  static void function(test::ranks_as mode);                                             \
-  TEST_CASE(name " - threads", "[threads]") { function(test::ranks_as::threads); }       \
-  TEST_CASE(name " - processes", "[processes]") { function(test::ranks_as::processes); } \
-  static void function([[maybe_unused]] test::ranks_as mode)
+#define DEVICE_TEST(tag, name)                                                                  \
+  namespace {                                                                                   \
+  struct tag##_test {                                                                           \
+    static void run(test::ranks_as mode);                                                       \
+  };                                                                                            \
+  }                                                                                             \
+  TEST_CASE(name " - threads", "[threads]") { tag##_test::run(test::ranks_as::threads); }       \
+  TEST_CASE(name " - processes", "[processes]") { tag##_test::run(test::ranks_as::processes); } \
+  void tag##_test::run(test::ranks_as mode)
 
 namespace test {
 

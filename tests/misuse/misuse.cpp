@@ -9,6 +9,7 @@
 
 struct unknown {};
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): nothing calls it.
 void misuse(coll::communicator& comm, std::vector<float>& floats, std::vector<int>& ints) {
   [[maybe_unused]] const auto first = [](auto a, auto) { return a; };
 #if MISUSE == 1  // cannot keep the rank order

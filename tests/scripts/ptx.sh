@@ -33,6 +33,7 @@ done
 
 ! grep -E '\.(relaxed|acquire|release|acq_rel|sc)\.(cta|gpu|cluster)' "$ptx" || fail "a narrow scope"
 ! grep -E 'ld\.global\.nc|ldu\.' "$ptx" || fail "a non-coherent load"
+! grep -E 'fma\.|mul\.f(32|64)' "$ptx" || fail "a product that may be fused"
 ! grep -E 'add\.(rn\.)?b?f16' "$ptx" || fail "a narrow float is not added in float32"
 
 for architecture in sm_80 sm_90; do

@@ -78,3 +78,12 @@ cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned /*flags*/) {
   const bool again = (std::exchange(enabled, enabled | 1U << peer) & 1U << peer) != 0;
   return again ? refuse(cudaErrorPeerAccessAlreadyEnabled) : cudaSuccess;
 }
+
+cudaError_t cudaDeviceGetLimit(size_t* value, cudaLimit limit) {
+  *value = 1024;
+  return limit == cudaLimitStackSize ? cudaSuccess : refuse(cudaErrorUnsupportedLimit);
+}
+
+cudaError_t cudaDeviceSetLimit(cudaLimit /*limit*/, size_t /*value*/) {
+  return refuse(cudaErrorUnsupportedLimit);
+}

@@ -69,7 +69,9 @@ cudaError_t map(void** out, std::size_t bytes, origin from, int file = -1) {
   char* const mapping = static_cast<char*>(::mmap(nullptr, mapped + 2 * page, PROT_NONE,
                                                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) +
                         page;
-  ::mmap(mapping, mapped, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0);
+  if (::mmap(mapping, mapped, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0) != mapping) {
+    return refuse(cudaErrorMemoryAllocation);
+  }
   if (is_new) std::memset(mapping, 0x5A, mapped);
   char* const start = mapping + mapped - rounded(bytes, 256);
   const std::lock_guard lock(mutex);

@@ -135,6 +135,7 @@ struct CUstream_st {
   }
 
   cudaError_t submit_work(const std::function<void()>& work) {
+    // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): std::function owns the closure.
     return submit([work](CUstream_st& on) {
       on.push([work] {
         const device_work window;

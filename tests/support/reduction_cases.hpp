@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -150,7 +151,8 @@ struct model_of {
     if constexpr (std::same_as<T, long double> || coll::detail::complex_number<T>) {
       return found == expected;
     } else {
-      return std::memcmp(element, &expected, sizeof expected) == 0;
+      return std::ranges::equal(std::span(element, sizeof(T)),
+                                std::as_bytes(std::span(&expected, 1)));
     }
   }
 

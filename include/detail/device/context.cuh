@@ -42,8 +42,9 @@ class context {
   context(const call_state& parent, const meeting& ranks)
       : state(parent.owner(), mix(parent.book().id(), parent.book().calls()),
               parent.book().name() + " (device)"),
-        links(ranks, state.facts(), open_links(parent, state.book().id())) {
-    guard_.emplace(state, parent.shared_book(), links);
+        memory_(
+            std::make_shared<fabric>(ranks, state.facts(), open_links(parent, state.book().id()))) {
+    guard_ = std::make_unique<watcher>(state, parent.shared_book(), links);
     state.book().set_executed([status = &links.status()] { return history(*status); });
   }
   context(const context&) = delete;
@@ -55,6 +56,8 @@ class context {
     guard_.reset();
     state.book().set_executed([last = history(links.status())] { return last; });
     links.disconnect(*state.owner());
+    // Freeing waits for every kernel on the device, and a peer's may be waiting for this thread.
+    if (links.is_shared()) state.owner()->keep(memory_);
   }
 
   /// Throws if any call that has run so far has failed.
@@ -67,7 +70,12 @@ class context {
   }
 
   call_state state;
-  fabric links;
+
+ private:
+  std::shared_ptr<fabric> memory_;
+
+ public:
+  fabric& links = *memory_;
   call_order order;
 
  private:
@@ -109,7 +117,7 @@ class context {
     return calls;
   }
 
-  std::optional<watcher> guard_;
+  std::unique_ptr<watcher> guard_;
 };
 
 }  // namespace coll::detail::device

@@ -14,6 +14,11 @@
 // How kernels hold elements, and apply operators to them.
 namespace coll::detail::device {
 
+/// nvcc never fuses these with an addition. It might fuse a plain product in one loop and not in
+/// another, and ranks would then differ.
+__device__ inline float rounded_product(float a, float b) { return __fmul_rn(a, b); }
+__device__ inline double rounded_product(double a, double b) { return __dmul_rn(a, b); }
+
 /// std::complex has no device code.
 template <class Real>
 struct alignas(Real) complex_parts {
@@ -24,7 +29,8 @@ struct alignas(Real) complex_parts {
     return {a.real + b.real, a.imag + b.imag};
   }
   __device__ friend complex_parts operator*(complex_parts a, complex_parts b) {
-    return {a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real};
+    return {rounded_product(a.real, b.real) - rounded_product(a.imag, b.imag),
+            rounded_product(a.real, b.imag) + rounded_product(a.imag, b.real)};
   }
   __device__ friend complex_parts operator/(complex_parts a, int by) {
     return {a.real / static_cast<Real>(by), a.imag / static_cast<Real>(by)};

@@ -26,7 +26,7 @@ class exchange {
   /// Returns whether the block may run.
   __device__ bool open(const kernel_context& context, const kernel_call& made) {
     const lane* const stored =
-        context.lanes + blockIdx.x * static_cast<unsigned>(context.sizes.ranks);
+        context.lanes + blockIdx.x * static_cast<std::size_t>(context.sizes.ranks);
     for (int peer = first(); peer < context.sizes.ranks; peer += step())
       lanes_[peer] = stored[peer];
     bool broken = false;
@@ -42,7 +42,7 @@ class exchange {
   }
 
   __device__ void close(const kernel_context& context, bool sound) {
-    lane* const stored = context.lanes + blockIdx.x * static_cast<unsigned>(sizes_.ranks);
+    lane* const stored = context.lanes + blockIdx.x * static_cast<std::size_t>(sizes_.ranks);
     for (int peer = first(); peer < sizes_.ranks; peer += step()) stored[peer] = lanes_[peer];
     if (threadIdx.x == 0 && !sound) context.states[blockIdx.x].broken = true;
   }

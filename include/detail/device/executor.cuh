@@ -121,11 +121,24 @@ class executor_on_stream {
   template <class Work>
   void enqueue(const Work& work) const {
     const device_scope scope(gpu_->links.device());
+    if (gpu_->links.is_shared() && is_legacy_stream()) {
+      state().refuse(errc::invalid_argument,
+                     "used the default stream, where it would queue behind a rank that waits for "
+                     "it; threads that share a GPU each need a non-blocking stream of their own");
+    }
     try {
       work();
     } catch (const runtime_failure& failure) {
       state().refuse(errc::cuda, concat("got an error from CUDA: ", failure.what()));
     }
+  }
+
+  [[nodiscard]] bool is_legacy_stream() const {
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+    return stream_ == cudaStreamLegacy;
+#else
+    return stream_ == cudaStreamLegacy || stream_ == nullptr;
+#endif
   }
 
   void require_reachable(const void* data, std::size_t bytes, std::string_view role) const {

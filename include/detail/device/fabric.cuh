@@ -85,18 +85,22 @@ class fabric {
     for (std::size_t peer = 0; peer < links.size(); ++peer)
       routes_[peer].link = std::move(links[peer]);
     agree_on_sizes(ranks, facts);
-    arena_.emplace(device_, inboxes_offset() + static_cast<std::size_t>(sizes_.blocks) *
-                                                   (routes_.size() - 1) * sizes_.inbox_bytes());
+    arena_ = std::make_unique<net::cuda_ipc>(
+        device_, inboxes_offset() + static_cast<std::size_t>(sizes_.blocks) * (routes_.size() - 1) *
+                                        sizes_.inbox_bytes());
     status_ = allocate_pinned(sizeof(status_page));
     std::memset(status_.get(), 0, sizeof(status_page));
     listed_kernel::load_all();
     reset_arena();
     find_routes(ranks, facts);
     install_lanes();
+    stream_.reset();            // It would hold one of the device's few hardware queues.
     ranks.gather(std::byte{});  // No kernel waits for a rank that is still allocating or loading.
   }
 
   [[nodiscard]] int device() const { return device_; }
+  /// Whether another rank is a thread of this process on this GPU.
+  [[nodiscard]] bool is_shared() const { return shared_; }
   [[nodiscard]] int threads() const { return threads_; }
   [[nodiscard]] const geometry& sizes() const { return sizes_; }
   [[nodiscard]] status_page& status() const {
@@ -204,7 +208,9 @@ class fabric {
     const std::size_t size = routes_.size();
     const auto addresses = ranks.gather(arena_->own_address());
     for (std::size_t peer = 0; peer < size; ++peer) {
-      if (peer == me || facts.host_of[peer] != facts.host_of[me]) continue;
+      if (peer == me) continue;
+      shared_ |= arena_->is_own_process(addresses[peer]) && addresses[peer].device == device_;
+      if (facts.host_of[peer] != facts.host_of[me]) continue;
       routes_[peer].arena = arena_->open(addresses[peer]);
       if (routes_[peer].arena == nullptr) continue;
       device::launch<probe_kernel>(1, 1, stream_.get(),
@@ -272,10 +278,11 @@ class fabric {
 
   int rank_;
   int device_;
+  bool shared_ = false;
   int threads_ = 0;
   geometry sizes_{};
   stream stream_ = make_stream();
-  std::optional<net::cuda_ipc> arena_;
+  std::unique_ptr<net::cuda_ipc> arena_;
   pinned_memory status_;
   std::vector<route> routes_;
 };

@@ -111,13 +111,13 @@ struct status_page {
   static constexpr std::uint32_t peer_gone = 3;
   static constexpr std::uint32_t bad_step = 4;  ///< With a step_fault for the peer.
 
+  // From kernels.
+  std::uint64_t stall;  ///< Repeated for as long as the wait lasts.
+  std::uint64_t fault;
+  log_entry log[log_depth];
   // From the host.
   std::uint32_t stop;              ///< Every wait falls through. A kernel with a fault sets it too.
   std::uint32_t gone[most_ranks];  ///< All that this peer will ever send is in the inboxes.
-  // From kernels.
-  alignas(slot_alignment) std::uint64_t stall;  ///< Repeated for as long as the wait lasts.
-  std::uint64_t fault;
-  log_entry log[log_depth];
 };
 
 /// The sizes that all ranks have agreed on.

@@ -2,6 +2,7 @@
 
 #include <cuda_runtime.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <memory>
@@ -120,10 +121,17 @@ class listed_kernel {
   static const listed_kernel* newest() { return head().load(); }
 
   /// For the current device. A kernel that cannot run there is reported if it is ever launched.
+  /// Growing the threads' stacks can wait just as loading can, so that is done here too.
   static void load_all() {
+    std::size_t deepest = 0;
     for (const listed_kernel* each = newest(); each != nullptr; each = each->next_) {
       cudaFuncAttributes attributes{};
       succeeded(cudaFuncGetAttributes(&attributes, each->function_));
+      deepest = std::max(deepest, attributes.localSizeBytes);
+    }
+    std::size_t stack = 0;
+    if (succeeded(cudaDeviceGetLimit(&stack, cudaLimitStackSize)) && stack < deepest) {
+      succeeded(cudaDeviceSetLimit(cudaLimitStackSize, deepest));
     }
   }
 

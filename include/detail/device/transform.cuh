@@ -40,9 +40,15 @@ __device__ maybe<T> reduce_in_block(std::size_t count, bool ordered, const Op& o
   const std::size_t last = ordered ? smaller(count, (thread + 1) * run) : count;
   skip_absent<Op> lifted{op};
   maybe<T> running{};
-  for (std::size_t i = ordered ? thread * run : thread; i < last; i += ordered ? 1 : threads) {
-    running = lifted(running, item(i));
+  const std::size_t step = ordered ? 1 : threads;
+  constexpr std::size_t depth = sizeof(T) <= 16 ? 8 : 1;  // Loads in flight.
+  std::size_t i = ordered ? thread * run : thread;
+  for (; i + (depth - 1) * step < last; i += depth * step) {
+    maybe<T> items[depth];
+    for (std::size_t d = 0; d < depth; ++d) items[d] = item(i + d * step);
+    for (const maybe<T>& each : items) running = lifted(running, each);
   }
+  for (; i < last; i += step) running = lifted(running, item(i));
   return block_reduce(storage).Reduce(running, lifted);
 }
 

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cstdint>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "../call_state.hpp"
@@ -93,6 +94,9 @@ class watcher {
   static constexpr std::chrono::microseconds busy_time{2000};
   static constexpr std::chrono::microseconds longest_proxy_nap{1000};
 
+  /// Runs out only if a peer is frozen or cut off.
+  static constexpr std::chrono::seconds farewell_patience{10};
+
   void serve() {
     try {
       watch();
@@ -107,11 +111,15 @@ class watcher {
         links_.routes(), [](const fabric::route& each) { return each.relay.has_value(); });
     clock::time_point last_traffic = clock::now();
     clock::time_point next_look = last_traffic;
+    bool leaving = false;
     while (state_.book().failure() == nullptr) {
       const bool moved = pump();
       const clock::time_point now = clock::now();
       if (moved) last_traffic = now;
-      if (finishing_ && (is_flushed() || now - last_traffic > state_.facts().timeout)) return;
+      if (finishing_) {
+        if (!std::exchange(leaving, true)) last_traffic = now;
+        if (take_leave() || now - last_traffic > farewell_patience) return;
+      }
       if (now >= next_look) {
         look(now);
         next_look = now + look_interval;
@@ -131,10 +139,12 @@ class watcher {
     return moved;
   }
 
-  bool is_flushed() {
-    return std::ranges::all_of(links_.routes(), [](fabric::route& each) {
-      return !each.relay || each.relay->is_flushed() || each.link->closed();
-    });
+  bool take_leave() {
+    bool released = true;
+    for (fabric::route& each : links_.routes()) {
+      released &= !each.relay || each.relay->take_leave() || each.link->closed();
+    }
+    return released;
   }
 
   void look(clock::time_point now) {

@@ -18,6 +18,7 @@
 #define __grid_constant__
 
 #include <functional>
+#include <tuple>
 #include <type_traits>
 
 extern thread_local constinit uint3 threadIdx;
@@ -28,8 +29,10 @@ extern thread_local constinit dim3 gridDim;
 void __syncthreads();
 int __syncthreads_or(int predicate);
 void __nanosleep(unsigned nanoseconds);
+inline float __fmul_rn(float a, float b) { return a * b; }
+inline double __dmul_rn(double a, double b) { return a * b; }
 
-#define COLL_STAND_IN 1
+#define COLL_STAND_IN
 #define cudaLaunchKernelEx ::stand_in::launch
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
@@ -61,7 +64,7 @@ template <class... Parameters, class... Arguments>
 cudaError_t launch(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
                    const Arguments&... arguments) {
   static_assert((std::is_trivially_copyable_v<Parameters> && ...));
-  static_assert((sizeof(Parameters) + ... + 0) <= 4096);
+  static_assert(sizeof(std::tuple<Parameters...>) <= 4096);
   return enqueue(*config, reinterpret_cast<const void*>(kernel),
                  [kernel, arguments...] { kernel(arguments...); });
 }
