@@ -10,7 +10,8 @@ coll_set_up_target(cuda-stand-in)
 target_include_directories(cuda-stand-in PUBLIC ${stand_in_dir}/include)
 target_include_directories(cuda-stand-in SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${COLL_CCCL_INCLUDE_DIR})
-target_compile_options(cuda-stand-in PRIVATE -O2 -fno-sanitize=all INTERFACE -include stand_in.hpp)
+target_compile_options(cuda-stand-in INTERFACE -include stand_in.hpp)
+set_source_files_properties(${stand_in_dir}/blocks.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 
 function(coll_add_stand_in_program name)
   set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX)

@@ -193,6 +193,7 @@ DEVICE_TEST(wrap_around, "a line from 2^32 messages ago does not pass for new") 
     own.meet();
 
     for (int call = 0; call < 4; ++call) test::check_sum(own, 1);
+    own.meet();
     const std::span lines(used.incoming->slot_of(4).lines);
     for (const device::flagged_line& line : own.download(std::span<device::flagged_line>(lines))) {
       expect(device::flag_of(line.halves[0]) != 4 && device::flag_of(line.halves[1]) != 4);

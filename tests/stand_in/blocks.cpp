@@ -1,4 +1,5 @@
 // Runs a grid: a thread for each block, and in it a fiber for each CUDA thread, in random order.
+// This file is never instrumented: it tells ThreadSanitizer of the switches and barriers itself.
 
 #include <sys/mman.h>
 #include <ucontext.h>

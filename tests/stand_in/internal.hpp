@@ -3,8 +3,7 @@
 #include <functional>
 #include <stand_in.hpp>
 
-// These files are never instrumented. Under ThreadSanitizer they tell it what CUDA guarantees, and
-// no more.
+// Under ThreadSanitizer the stand-in must order what CUDA orders, and no more, or it hides races.
 namespace stand_in {
 
 #ifdef STAND_IN_TSAN

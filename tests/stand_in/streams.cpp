@@ -55,6 +55,8 @@ struct capture {
 };
 
 thread_local std::shared_ptr<capture> own_capture;
+// Counting is relaxed, so that it orders nothing between streams.
+constexpr std::memory_order relaxed = std::memory_order_relaxed;
 std::atomic<long> kernels_started;
 std::atomic<int> kernels_running;
 std::atomic<int> unfinished_work;
@@ -97,7 +99,7 @@ struct CUstream_st {
   }
 
   void push(std::function<void()> work) {
-    if (work) ++unfinished_work;
+    if (work) unfinished_work.fetch_add(1, relaxed);
     const std::lock_guard lock(mutex);
     queue.push_back(std::move(work));
     changed.notify_all();
@@ -118,7 +120,7 @@ struct CUstream_st {
       lock.unlock();
       if (!work) return;
       work();
-      --unfinished_work;
+      unfinished_work.fetch_sub(1, std::memory_order_release);
     }
   }
 
@@ -191,9 +193,9 @@ cudaError_t stand_in::enqueue(const cudaLaunchConfig_t& config, const void* kern
   if (on.device != current_device()) return refuse(cudaErrorInvalidResourceHandle);
   load(kernel);
   const cudaError_t result = on.submit_work([config, body = std::move(body)] {
-    ++kernels_running;
-    run_grid(config, body, static_cast<unsigned>(++kernels_started));
-    --kernels_running;
+    kernels_running.fetch_add(1, relaxed);
+    run_grid(config, body, static_cast<unsigned>(kernels_started.fetch_add(1, relaxed)));
+    kernels_running.fetch_sub(1, relaxed);
   });
   if (pretended().launches_block && !on.capturing) on.mark()->wait();
   return result;
