@@ -214,7 +214,7 @@ DEVICE_TEST(several, "device communicators come and go beside host calls") {
         expect(coll::all_reduce(own.comm, 1) == 3);
         coll::all_reduce(own.on(), data);
         second.synchronize(own.stream());
-        if (own.rank() == 0) test::pause(100ms);  // Rank 2's next call is waiting by then.
+        if (own.rank() == 0) test::pause(100ms);  // The others' next call is waiting by then.
       }
       coll::all_reduce(own.on(), data);
     }

@@ -56,8 +56,9 @@ class context {
     guard_.reset();
     state.book().set_executed([last = history(links.status())] { return last; });
     links.disconnect(*state.owner());
-    // Freeing waits for every kernel on the device, and a peer's may be waiting for this thread.
-    if (links.is_shared()) state.owner()->keep(memory_);
+    // Freeing can wait for every kernel of the process, and a peer's may be waiting for this
+    // thread.
+    if (links.shares_process()) state.owner()->keep(memory_);
   }
 
   /// Throws if any call that has run so far has failed.

@@ -121,7 +121,7 @@ class executor_on_stream {
   template <class Work>
   void enqueue(const Work& work) const {
     const device_scope scope(gpu_->links.device());
-    if (gpu_->links.is_shared() && is_legacy_stream()) {
+    if (gpu_->links.shares_streams() && is_legacy_stream()) {
       state().refuse(errc::invalid_argument,
                      "used the default stream, where it would queue behind a rank that waits for "
                      "it; threads that share a GPU each need a non-blocking stream of their own");

@@ -99,8 +99,9 @@ class fabric {
   }
 
   [[nodiscard]] int device() const { return device_; }
-  /// Whether another rank is a thread of this process on this GPU.
-  [[nodiscard]] bool is_shared() const { return shared_; }
+  /// Whether another rank is a thread of this process; and whether one is on this GPU as well.
+  [[nodiscard]] bool shares_process() const { return shares_process_; }
+  [[nodiscard]] bool shares_streams() const { return shares_streams_; }
   [[nodiscard]] int threads() const { return threads_; }
   [[nodiscard]] const geometry& sizes() const { return sizes_; }
   [[nodiscard]] status_page& status() const {
@@ -209,7 +210,9 @@ class fabric {
     const auto addresses = ranks.gather(arena_->own_address());
     for (std::size_t peer = 0; peer < size; ++peer) {
       if (peer == me) continue;
-      shared_ |= arena_->is_own_process(addresses[peer]) && addresses[peer].device == device_;
+      const bool is_thread = arena_->is_own_process(addresses[peer]);
+      shares_process_ |= is_thread;
+      shares_streams_ |= is_thread && addresses[peer].device == device_;
       if (facts.host_of[peer] != facts.host_of[me]) continue;
       routes_[peer].arena = arena_->open(addresses[peer]);
       if (routes_[peer].arena == nullptr) continue;
@@ -278,7 +281,8 @@ class fabric {
 
   int rank_;
   int device_;
-  bool shared_ = false;
+  bool shares_process_ = false;
+  bool shares_streams_ = false;
   int threads_ = 0;
   geometry sizes_{};
   stream stream_ = make_stream();
