@@ -50,6 +50,7 @@ class hub {
         [this, rank] { record_end(rank, fate::died); });
     for (const auto& [id, open] : cases_) {
       if (open.decided) line->send(encode(topic::verdict, id, *open.decided));
+      if (open.inquiring) line->send(encode(topic::summons, id));
     }
   }
 
