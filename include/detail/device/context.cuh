@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cuda_runtime.h>
-#include <unistd.h>
 
 #include <memory>
 #include <source_location>
@@ -42,7 +41,7 @@ class context {
   context(const call_state& parent, const meeting& ranks)
       : state(parent.owner(), mix(parent.book().id(), parent.book().calls()),
               parent.book().name() + " (device)"),
-        memory_(
+        shared_links(
             std::make_shared<fabric>(ranks, state.facts(), open_links(parent, state.book().id()))) {
     guard_ = std::make_unique<watcher>(state, parent.shared_book(), links);
     state.book().set_executed([status = &links.status()] { return history(*status); });
@@ -56,9 +55,8 @@ class context {
     guard_.reset();
     state.book().set_executed([last = history(links.status())] { return last; });
     links.disconnect(*state.owner());
-    // Freeing can wait for every kernel of the process, and a peer's may be waiting for this
-    // thread.
-    if (links.shares_process()) state.owner()->keep(memory_);
+    // Freeing can wait for a peer's kernel, which may be waiting for this thread.
+    if (links.shares_process()) state.owner()->keep(shared_links);
   }
 
   /// Throws if any call that has run so far has failed.
@@ -71,12 +69,8 @@ class context {
   }
 
   call_state state;
-
- private:
-  std::shared_ptr<fabric> memory_;
-
- public:
-  fabric& links = *memory_;
+  const std::shared_ptr<fabric> shared_links;
+  fabric& links = *shared_links;
   call_order order;
 
  private:
