@@ -209,6 +209,7 @@ TEST_CASE("a rank that runs out of descriptors is named, with its limit", "[star
         const rlimit none{3, limit.rlim_max};
         expect(coll::all_reduce(comm.with(coll::tree{}), 1) == 3);  // Links 1 and 2 only to 0.
         if (comm.rank() == 2) ::setrlimit(RLIMIT_NOFILE, &none);
+        expect(coll::all_reduce(comm.with(coll::tree{}), 1) == 3);  // Nobody calls it before that.
         static_cast<void>(coll::all_reduce(comm.with(coll::ring{}), 1));
       });
   test::require_error(ended[0], errc::resource, {2});
