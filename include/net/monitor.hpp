@@ -37,9 +37,10 @@ class monitor {
       : network_(net),
         rank_(rank),
         members_(std::move(members)),
-        hub_(
-            net.io, rank, members_,
-            [this](std::string frame) { post([this, frame = std::move(frame)] { hear(frame); }); }),
+        hub_(net.io, rank, members_,
+             [this](std::string frame) {
+               post([this, frame = std::move(frame)] { hear(frame, true); });
+             }),
         listener_(net.io, std::move(socket),
                   [this](const auto& caller, auto frame) { greet(caller, frame); }),
         timer_(net.io),
@@ -136,7 +137,7 @@ class monitor {
     }
   }
 
-  void hear(std::string_view frame) {
+  void hear(std::string_view frame, bool from_own_hub) {
     wire_reader read(frame);
     topic about{};
     std::uint64_t id = 0;
@@ -145,8 +146,15 @@ class monitor {
     if (!read(about)) return;
     if (about == topic::summons && read(id)) {
       const auto book = books_.find(id);
-      tell_hub(encode(topic::testimony,
-                      book == books_.end() ? testimony{id, {}, {}} : testify(*book->second, true)));
+      const std::string reply =
+          encode(topic::testimony,
+                 book == books_.end() ? testimony{id, {}, {}} : testify(*book->second, true));
+      // Others may make this rank the hub before it has seen the old one go.
+      if (from_own_hub) {
+        hub_.hear(rank_, reply);
+      } else {
+        tell_hub(reply);
+      }
     } else if (about == topic::verdict && read(id, found)) {
       verdicts_.try_emplace(id, found);
       unanswered_.erase(id);
@@ -177,7 +185,7 @@ class monitor {
   void follow(const connection::pointer& line) {
     line_ = line;
     line_->receive(
-        connection::member_limit, [this](std::string_view frame) { hear(frame); },
+        connection::member_limit, [this](std::string_view frame) { hear(frame, false); },
         [this] {
           // A later hub may have been leaving when this rank called, and never have seen it.
           hub_.record_end(hub_rank_, hub_rank_ == 0 ? fate::died : fate::vanished);
