@@ -86,8 +86,7 @@ class fabric {
       routes_[peer].link = std::move(links[peer]);
     agree_on_sizes(ranks, facts);
     arena_ = std::make_unique<net::cuda_ipc>(
-        device_, inboxes_offset() + static_cast<std::size_t>(sizes_.blocks) * (routes_.size() - 1) *
-                                        sizes_.inbox_bytes());
+        device_, inboxes_offset() + inbox_count() * sizes_.inbox_bytes());
     status_ = allocate_pinned(sizeof(status_page));
     std::memset(status_.get(), 0, sizeof(status_page));
     listed_kernel::load_all();
@@ -153,6 +152,9 @@ class fabric {
   [[nodiscard]] std::size_t lane_count() const {
     return static_cast<std::size_t>(sizes_.blocks) * routes_.size();
   }
+  [[nodiscard]] std::size_t inbox_count() const {
+    return static_cast<std::size_t>(sizes_.blocks) * (routes_.size() - 1);
+  }
   [[nodiscard]] std::size_t inboxes_offset() const {
     return round_up(probes_bytes + scratch_bytes + lane_count() * sizeof(lane) +
                         static_cast<std::size_t>(sizes_.blocks) * sizeof(block_state),
@@ -192,9 +194,8 @@ class fabric {
   }
 
   void reset_arena() const {
-    const std::size_t inboxes = static_cast<std::size_t>(sizes_.blocks) * (routes_.size() - 1);
     check(cudaMemsetAsync(own_arena(), 0, inboxes_offset(), stream_.get()), "cudaMemsetAsync");
-    for (std::size_t index = 0; index < inboxes; ++index) {
+    for (std::size_t index = 0; index < inbox_count(); ++index) {
       check(cudaMemsetAsync(own_arena() + inboxes_offset() + index * sizes_.inbox_bytes(), 0xFF,
                             sizeof(inbox), stream_.get()),
             "cudaMemsetAsync");
