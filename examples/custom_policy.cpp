@@ -1,49 +1,31 @@
-// An algorithm and an operator of the user's own.
+// Proves the algorithm in torus.hpp, and then runs it. Given a path, it draws the schedule there.
 //
-//   coll-run -n 5 custom_policy
+//   coll-run -n 6 custom_policy torus.svg
 
 #include <cstdio>
-#include <string_view>
+#include <exception>
+#include <fstream>
+#include <stdexcept>
+#include <vector>
 
 #include <coll/coll.hpp>
 
-struct star {};
+#include "torus.hpp"
 
-/// Rank 0 folds everything and hands it back. 2 steps; rank 0 sends the buffer n-1 times.
-template <>
-struct coll::all_reduce_policy<star> {
-  static constexpr std::string_view name = "star";
-  static constexpr bool keeps_rank_order = true;
-
-  COLL_POLICY static void run(primitives auto& p) {
-    if (p.rank() == 0) {
-      const peers others{1, p.size()};
-      p.fold(from(p.input(), others), to(p.output(), others));
-    } else {
-      p.send(0, p.input());
-      p.recv(0, p.output());
-    }
-  }
-};
-
-struct located {
-  float value;
-  int rank;
-};
-
-/// Ties go to the left operand, which is the lower rank.
-struct argmax {
-  static constexpr std::string_view name = "argmax";
-  located operator()(located a, located b) const { return b.value > a.value ? b : a; }
-};
-
-int main() try {
+int main(int argc, char** argv) try {
   coll::communicator comm = coll::connect();
-  const located mine{static_cast<float>(comm.rank() % 2), comm.rank()};
-  const located best = coll::all_reduce<located, argmax, star>(comm, mine);
+  if (comm.rank() == 0) {
+    const coll::verification proof =
+        coll::verify<coll::all_reduce_policy<torus>>({.ranks = comm.size(), .draw = true});
+    std::puts(proof.text.c_str());
+    if (argc > 1 && !(std::ofstream(argv[1]) << proof.svg << std::flush))
+      throw std::runtime_error("cannot write the drawing");
+    if (!proof) comm.abort(proof.text);
+  }
 
-  if (comm.rank() == 0) std::printf("rank %d is the first to hold the maximum\n", best.rank);
-  return best.rank == (comm.size() > 1 ? 1 : 0) ? 0 : 1;
+  std::vector<int> data(100'000, comm.rank());
+  coll::all_reduce(comm.with(torus{}), data);
+  return data == std::vector<int>(data.size(), comm.size() * (comm.size() - 1) / 2) ? 0 : 1;
 } catch (const std::exception& failure) {
   std::fprintf(stderr, "%s\n", failure.what());
   return 1;

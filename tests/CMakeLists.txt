@@ -7,7 +7,8 @@ endif()
 string(FIND "${CMAKE_CXX_FLAGS}" -fsanitize sanitizer_flag)
 string(COMPARE EQUAL ${sanitizer_flag} -1 plain_build)
 
-add_library(coll-test-support OBJECT support/job.cpp support/assertions.cpp)
+add_library(coll-test-support OBJECT support/job.cpp support/assertions.cpp
+  support/planned_call.cpp)
 coll_set_up_target(coll-test-support)
 target_compile_definitions(coll-test-support PUBLIC COLL_CATCH_VERSION=${Catch2_VERSION_MAJOR})
 if(Catch2_VERSION_MAJOR GREATER_EQUAL 3)
@@ -24,29 +25,40 @@ function(coll_add_test name)
     "COLL_RANK=unset:;COLL_SIZE=unset:;COLL_ROOT=unset:;COLL_TRANSPORT=unset:;COLL_TIMEOUT=unset:")
 endfunction()
 
-# One program, so that the files share instantiations; one CTest test for each file's tag.
-set(topics property numbers interface transform policy failure startup)
+# Compiles a program's files in batches, each of which instantiates the library once.
+option(COLL_BATCH_TESTS "Compile the tests' files in batches" ON)
+function(coll_share_instantiations target batch)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${COLL_BATCH_TESTS} UNITY_BUILD_BATCH_SIZE ${batch})
+endfunction()
+
+# One program, with one CTest test for each file's tag.
+set(topics property sequence numbers interface forms transform requests transfers split policy verify
+  refusal failure startup)
 if(plain_build)
   list(APPEND topics footprint)
 endif()
 list(TRANSFORM topics APPEND _test.cpp OUTPUT_VARIABLE sources)
 coll_add_program(coll-tests ${sources})
 target_link_libraries(coll-tests PRIVATE coll-test-support)
+coll_share_instantiations(coll-tests 6)
 foreach(topic IN LISTS topics)
   coll_add_test(${topic} coll-tests "[${topic}]")
 endforeach()
+if(plain_build)
+  coll_add_test(verify-1000 coll-tests "[thousand]")
+endif()
 # These stage faults a fraction of a second apart.
-set_tests_properties(failure startup PROPERTIES RUN_SERIAL ON)
+set_tests_properties(refusal failure startup PROPERTIES RUN_SERIAL ON)
 
 set(scripts ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
 set(bin ${PROJECT_BINARY_DIR}/bin)
 coll_add_test(coll-run ${scripts}/coll-run.sh ${bin})
 coll_add_test(coll-bench ${scripts}/coll-bench.sh ${bin})
-coll_add_test(example-custom-policy ${bin}/coll-run -n 5 ${bin}/custom_policy)
+coll_add_test(examples ${scripts}/examples.sh ${bin})
 
 if(plain_build)
   coll_add_test(misuse ${scripts}/misuse.sh ${CMAKE_CXX_COMPILER}
-    ${CMAKE_CURRENT_SOURCE_DIR}/misuse/misuse.cpp -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include)
+    ${CMAKE_CURRENT_SOURCE_DIR}/misuse/misuse.cpp -std=c++20 -I${PROJECT_SOURCE_DIR}/include)
   # Never built: it tells clang-tidy how to read the file.
   add_library(misuse OBJECT EXCLUDE_FROM_ALL misuse/misuse.cpp)
   coll_set_up_target(misuse)

@@ -18,8 +18,11 @@ namespace bench {
 
 const char* const usage = R"(usage: coll-run -n RANKS coll-bench [options]
 
-Times all_reduce over a range of sizes, and checks its results.
+Times collectives over a range of sizes, and checks their results.
 
+  -C, --collective LIST    all_reduce reduce reduce_scatter reduce_scatter_v inclusive_scan
+                           exclusive_scan broadcast all_gather all_gather_v gather gather_v scatter
+                           scatter_v all_to_all all_to_all_v barrier send_recv (all_reduce)
   -b, --minbytes SIZE      the first size, such as 8, 64K or 1.5MiB (8)
   -e, --maxbytes SIZE      the last size (32M)
   -f, --stepfactor N       multiply the size by this (2)
@@ -29,7 +32,7 @@ Times all_reduce over a range of sizes, and checks its results.
   -c, --check N            checked calls at each size; 0 for none (1)
   -d, --datatype LIST      int8 uint8 int32 uint32 int64 uint64 half bfloat16 float double (float)
   -o, --op LIST            sum prod min max avg (sum)
-  -A, --algorithm LIST     automatic ring tree direct (automatic)
+  -A, --algorithm LIST     automatic ring tree direct butterfly hierarchical (automatic)
   -T, --transport NAME     auto, shm or tcp (COLL_TRANSPORT, or auto)
   -J, --json FILE          also write the results as JSON; "-" prints that in place of the table
   -h, --help               print this
@@ -73,7 +76,10 @@ std::size_t parse_size(std::string_view flag, std::string_view value) {
 std::vector<std::string> parse_names(std::string_view flag, std::string_view value,
                                      std::span<const std::string_view> known) {
   static const std::map<std::string, std::string> aliases{
-      {"float16", "half"}, {"float32", "float"}, {"float64", "double"}, {"auto", "automatic"}};
+      {"allreduce", "all_reduce"},   {"allgather", "all_gather"}, {"alltoall", "all_to_all"},
+      {"alltoallv", "all_to_all_v"}, {"sendrecv", "send_recv"},   {"bcast", "broadcast"},
+      {"float16", "half"},           {"float32", "float"},        {"float64", "double"},
+      {"auto", "automatic"}};
   if (lower_case(trim(value)) == "all") return {known.begin(), known.end()};
   std::vector<std::string> names;
   for (std::size_t start = 0; start <= value.size();) {
@@ -110,7 +116,8 @@ std::vector<std::size_t> flags::sizes() const {
 }
 
 flags parse_flags(int argc, char** argv) {
-  static constexpr std::array<option, 14> known{{{"minbytes", required_argument, nullptr, 'b'},
+  static constexpr std::array<option, 15> known{{{"collective", required_argument, nullptr, 'C'},
+                                                 {"minbytes", required_argument, nullptr, 'b'},
                                                  {"maxbytes", required_argument, nullptr, 'e'},
                                                  {"stepfactor", required_argument, nullptr, 'f'},
                                                  {"stepbytes", required_argument, nullptr, 'i'},
@@ -127,11 +134,12 @@ flags parse_flags(int argc, char** argv) {
   flags given;
   bool has_min = false;
   bool has_max = false;
-  const char* const letters = ":b:e:f:i:n:w:c:d:o:A:T:J:h";
+  const char* const letters = ":C:b:e:f:i:n:w:c:d:o:A:T:J:h";
   for (int flag = 0; (flag = ::getopt_long(argc, argv, letters, known.data(), nullptr)) != -1;) {
     has_min |= flag == 'b';
     has_max |= flag == 'e';
     switch (flag) {
+      case 'C': given.collectives = parse_names("-C", optarg, collective_names); break;
       case 'b': given.min_bytes = parse_size("-b", optarg); break;
       case 'e': given.max_bytes = parse_size("-e", optarg); break;
       case 'f': given.factor = parse_count("-f", optarg, 2); break;

@@ -14,6 +14,7 @@ struct flags {
   std::size_t iterations = 20;
   std::size_t warm_up = 5;
   std::size_t checks = 1;
+  std::vector<std::string> collectives{"all_reduce"};
   std::vector<std::string> types{"float"};
   std::vector<std::string> operators{"sum"};
   std::vector<std::string> algorithms{"automatic"};

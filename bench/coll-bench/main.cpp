@@ -1,7 +1,9 @@
-// coll-bench: times and checks all_reduce in the job that it is started in.
+// coll-bench: times and checks collectives in the job that it is started in.
 
 #include <algorithm>
+#include <array>
 #include <chrono>
+#include <cstddef>
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
@@ -15,6 +17,7 @@
 
 #include "cases.hpp"
 #include "flags.hpp"
+#include "layout.hpp"
 #include "pattern.hpp"
 #include "report.hpp"
 
@@ -23,27 +26,53 @@ namespace {
 
 std::vector<bench_case> select_cases(const flags& given) {
   std::vector<bench_case> cases;
-  for (const std::string& algorithm : given.algorithms) {
-    for (const std::string& type : given.types) {
-      for (const std::string& op : given.operators) {
-        if (const auto found = find_case(type, op, algorithm)) cases.push_back(*found);
+  for (const std::string& collective : given.collectives) {
+    for (const std::string& algorithm : given.algorithms) {
+      for (const std::string& type : given.types) {
+        for (const std::string& op : given.operators) {
+          const std::optional<bench_case> found = find_case(collective, type, op, algorithm);
+          if (found) cases.push_back(*found);
+          if (found && !found->reduces()) break;
+        }
       }
     }
   }
-  if (cases.empty()) throw std::invalid_argument("-o avg needs a floating-point type in -d");
+  if (cases.empty()) {
+    throw std::invalid_argument(
+        "no such case: not every collective has every algorithm, and -o avg needs a floating-point "
+        "type and cannot scan");
+  }
   return cases;
 }
 
+/// The ranks' signatures do not show which algorithm was picked.
+void agree_on_algorithms(coll::communicator& comm, const flags& given) {
+  std::uint64_t own = 0;
+  for (const std::string& name : given.algorithms) own = coll::detail::mix(own, name);
+  std::uint64_t first = own;
+  coll::broadcast(comm, first, 0);
+  if (own != first) comm.abort("its -A is not rank 0's");
+  coll::barrier(comm);
+}
+
+/// The two buffers may be the same. A broadcast is always in place, and send_recv never.
 measurement measure(coll::communicator& comm, const flags& given, const bench_case& what,
-                    std::span<std::byte> in, std::span<std::byte> out) {
+                    const layout& where, std::span<std::byte> first, std::span<std::byte> second) {
+  const std::size_t size = what.element_size;
+  const int rank = comm.rank(), ranks = comm.size();
+  std::vector<std::size_t> counts = where.counts;
+  for (std::size_t& count : counts) count *= what.reduces() ? 1 : size;
+  alignas(std::max_align_t) std::array<std::byte, 16> identity{};
+  what.store(pattern::identity(what.op), identity.data());
+  const operands at{first.subspan(where.in_start * size, where.in * size),
+                    second.subspan(where.out_start * size, where.out * size), counts,
+                    identity.data()};
   const auto repeat = [&](std::size_t times) {
-    for (std::size_t i = 0; i < times; ++i) {
-      what.call(comm, in.data(), out.data(), in.size() / what.element_size);
-    }
+    for (std::size_t i = 0; i < times; ++i) what.call(comm, at);
   };
-  pattern(what, comm.rank(), comm.size(), 0).fill(in);
+  pattern(what, rank, rank + 1, ranks, 0, false).fill(at.in);
   repeat(given.warm_up);
-  static_cast<void>(coll::all_reduce(comm, 0.0, coll::max{}));  // All start together.
+  coll::barrier(comm);
   const auto start = std::chrono::steady_clock::now();
   repeat(given.iterations);
   const std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
@@ -53,11 +82,13 @@ measurement measure(coll::communicator& comm, const flags& given, const bench_ca
       coll::all_reduce(comm, time.count(), coll::max{}) / static_cast<double>(given.iterations);
   std::size_t wrong = 0;
   for (std::size_t check = 1; check <= given.checks; ++check) {
-    const pattern data(what, comm.rank(), comm.size(), check);
-    std::ranges::fill(out, std::byte{0xFF});
-    data.fill(in);
+    std::ranges::fill(at.out, std::byte{0xFF});
+    pattern(what, rank, rank + 1, ranks, check, false).fill(at.in);
     repeat(1);
-    wrong += data.count_wrong(out);
+    for (const layout::stretch& each : where.expected) {
+      wrong += pattern(what, each.first_rank, each.last_rank, ranks, check, true)
+                   .count_wrong(at.out.subspan(each.start * size, each.count * size), each.origin);
+    }
   }
   if (given.checks > 0) result.wrong = coll::all_reduce(comm, wrong);
   return result;
@@ -75,16 +106,20 @@ bool sweep(coll::communicator& comm, const flags& given, const std::vector<bench
   const std::vector<std::size_t> sizes = given.sizes();
   std::vector<std::byte> input(sizes.back());
   std::vector<std::byte> output(sizes.back());
+  agree_on_algorithms(comm, given);
   std::optional<report> table;
   if (comm.rank() == 0) table.emplace(given, comm.size(), transport_in_use(comm));
   bool right = true;
   for (const bench_case& what : cases) {
-    for (const std::size_t size : sizes) {
-      const std::size_t count = size / what.element_size;
-      const std::span in(input.data(), count * what.element_size);
-      const std::span out(output.data(), in.size());
-      const row result{what, count, measure(comm, given, what, in, out),
-                       measure(comm, given, what, out, out)};
+    use_algorithm(what.algorithm);
+    for (const std::size_t size :
+         what.collective == "barrier" ? std::vector<std::size_t>{0} : sizes) {
+      const layout where(what.collective, size / what.element_size, comm.rank(), comm.size());
+      const row result{what, where.elements, where.bus_factor,
+                       measure(comm, given, what, where,
+                               what.collective == "broadcast" ? output : input, output),
+                       measure(comm, given, what, where,
+                               what.collective == "send_recv" ? input : output, output)};
       right &= result.out_of_place.wrong.value_or(0) + result.in_place.wrong.value_or(0) == 0;
       if (table) table->add(result);
     }

@@ -15,37 +15,45 @@ namespace bench {
 /// them. At each index at most five ranks hold anything but the operator's identity.
 class pattern {
  public:
-  pattern(const bench_case& what, int rank, int ranks, std::size_t seed)
-      : element_size_(what.element_size),
-        input_(period * element_size_),
-        expected_(period * element_size_) {
-    for (std::size_t i = 0; i < period; ++i) {
-      double result = value(what.op, i + seed, 0, ranks);
-      for (int other = 1; other < ranks; ++other) {
-        result = apply(what.op, result, value(what.op, i + seed, other, ranks));
+  /// The fold of some ranks' inputs; of one rank's, that input.
+  pattern(const bench_case& what, int first_rank, int last_rank, int ranks, std::size_t seed,
+          bool is_result)
+      : element_size_(what.element_size), values_(2 * period * element_size_) {
+    for (std::size_t i = 0; i < 2 * period; ++i) {
+      double result = identity(what.op);
+      for (int rank = first_rank; rank < last_rank; ++rank) {
+        result = apply(what.op, result, value(what.op, i % period + seed, rank, ranks));
       }
-      what.store(value(what.op, i + seed, rank, ranks), &input_[i * element_size_]);
-      what.store(what.op == "avg" ? result / ranks : result, &expected_[i * element_size_]);
+      what.store(what.op == "avg" && is_result ? result / ranks : result,
+                 &values_[i * element_size_]);
     }
   }
 
   void fill(std::span<std::byte> buffer) const {
-    for (std::size_t done = 0; done < buffer.size(); done += input_.size()) {
-      std::memcpy(&buffer[done], input_.data(), std::min(input_.size(), buffer.size() - done));
+    const std::size_t lap = period * element_size_;
+    for (std::size_t done = 0; done < buffer.size(); done += lap) {
+      std::memcpy(&buffer[done], values_.data(), std::min(lap, buffer.size() - done));
     }
   }
 
-  [[nodiscard]] std::size_t count_wrong(std::span<const std::byte> buffer) const {
+  /// `buffer` should hold the elements from `origin` on.
+  [[nodiscard]] std::size_t count_wrong(std::span<const std::byte> buffer,
+                                        std::size_t origin) const {
+    const std::size_t lap = period * element_size_;
+    const std::byte* const expected = &values_[origin % period * element_size_];
     std::size_t wrong = 0;
-    for (std::size_t done = 0; done < buffer.size(); done += expected_.size()) {
-      const std::size_t length = std::min(expected_.size(), buffer.size() - done);
-      if (std::memcmp(&buffer[done], expected_.data(), length) == 0) continue;
+    for (std::size_t done = 0; done < buffer.size(); done += lap) {
+      const std::size_t length = std::min(lap, buffer.size() - done);
+      if (std::memcmp(&buffer[done], expected, length) == 0) continue;
       for (std::size_t at = 0; at < length; at += element_size_) {
-        if (std::memcmp(&buffer[done + at], &expected_[at], element_size_) != 0) ++wrong;
+        if (std::memcmp(&buffer[done + at], expected + at, element_size_) != 0) ++wrong;
       }
     }
     return wrong;
   }
+
+  /// For the values that occur here.
+  static double identity(std::string_view op) { return op == "prod" ? 1 : op == "min" ? 100 : 0; }
 
  private:
   static constexpr std::size_t period = 1021;  // A prime, so that a misplaced chunk shows.
@@ -54,9 +62,8 @@ class pattern {
     const std::size_t turn =
         (index + static_cast<std::size_t>(rank)) % static_cast<std::size_t>(ranks);
     const std::size_t noise = (index * 2654435761U + static_cast<std::size_t>(rank) * 40503U) >> 7;
-    if (op == "prod") return turn < 5 ? static_cast<double>(1 + noise % 2) : 1;
-    if (turn < 5) return static_cast<double>(1 + noise % 24);
-    return op == "min" ? 100 : 0;
+    if (turn >= 5 && op != "none") return identity(op);
+    return static_cast<double>(1 + noise % (op == "prod" ? 2 : 24));
   }
 
   static double apply(std::string_view op, double a, double b) {
@@ -67,8 +74,7 @@ class pattern {
   }
 
   std::size_t element_size_;
-  std::vector<std::byte> input_;
-  std::vector<std::byte> expected_;
+  std::vector<std::byte> values_;  ///< Two periods, so that any one is contiguous.
 };
 
 }  // namespace bench

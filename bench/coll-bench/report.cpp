@@ -18,6 +18,11 @@ double algorithm_bandwidth(const row& result, const measurement& one) {
   return one.microseconds > 0 ? static_cast<double>(bytes_of(result)) / one.microseconds / 1e3 : 0;
 }
 
+/// Comparable across rank counts and collectives.
+double bus_bandwidth(const row& result, const measurement& one) {
+  return algorithm_bandwidth(result, one) * result.bus_factor;
+}
+
 void write_file(const std::string& path, const std::string& text, std::ios::openmode mode) {
   std::ofstream file(path, mode);
   if (!(file << text << std::flush)) {
@@ -32,28 +37,27 @@ report::report(const flags& given, int ranks, std::string transport)
   if (!prints_table()) return;
   // Appending nothing proves the path, and keeps earlier results should this run fail.
   if (!flags_.json.empty()) write_file(flags_.json, "", std::ios::app);
-  std::printf(
-      "# coll-bench all_reduce: %d rank%s, transport %s, %zu iterations after %zu warm-up\n",
-      ranks_, ranks_ == 1 ? "" : "s", transport_.c_str(), flags_.iterations, flags_.warm_up);
-  std::printf("#%47s%24s%32s\n", "", "out-of-place", "in-place");
-  std::printf("#%10s %10s %8s %5s %9s", "size", "count", "type", "redop", "algorithm");
+  std::printf("# coll-bench: %d rank%s, transport %s, %zu iterations after %zu warm-up\n", ranks_,
+              ranks_ == 1 ? "" : "s", transport_.c_str(), flags_.iterations, flags_.warm_up);
+}
+
+void report::print_heading(std::string_view collective) {
+  std::printf("#\n# %-49s%24s%32s\n", std::string(collective).c_str(), "out-of-place", "in-place");
+  std::printf("#%10s %10s %8s %5s %12s", "size", "count", "type", "redop", "algorithm");
   for (int side = 0; side < 2; ++side) {
     std::printf(" %9s %7s %7s %6s", "time", "algbw", "busbw", "#wrong");
   }
-  std::printf("\n#%10s %10s %24s", "(B)", "(elements)", "");
+  std::printf("\n#%10s %10s %27s", "(B)", "(elements)", "");
   std::printf(" %9s %7s %7s %6s", "(us)", "(GB/s)", "(GB/s)", "");
   std::printf(" %9s %7s %7s\n", "(us)", "(GB/s)", "(GB/s)");
 }
 
-/// What each rank must send at the least, over the time: comparable across rank counts.
-double report::bus_bandwidth(const row& result, const measurement& one) const {
-  return algorithm_bandwidth(result, one) * 2 * (ranks_ - 1) / ranks_;
-}
-
 void report::add(const row& result) {
+  const bool is_first = rows_.empty() || rows_.back().what.collective != result.what.collective;
   rows_.push_back(result);
   if (!prints_table()) return;
-  std::printf("%11zu %10zu %8s %5s %9s", bytes_of(result), result.count,
+  if (is_first) print_heading(result.what.collective);
+  std::printf("%11zu %10zu %8s %5s %12s", bytes_of(result), result.count,
               std::string(result.what.type).c_str(), std::string(result.what.op).c_str(),
               std::string(result.what.algorithm).c_str());
   for (const measurement& one : {result.out_of_place, result.in_place}) {
@@ -94,7 +98,8 @@ std::string report::to_json(std::size_t wrong, double mean_bus_bandwidth) const 
                   {"busbw_gb_s", bus_bandwidth(result, one)},
                   {"wrong", one.wrong ? json(*one.wrong) : json()}};
     };
-    results.push_back({{"bytes", bytes_of(result)},
+    results.push_back({{"collective", result.what.collective},
+                       {"bytes", bytes_of(result)},
                        {"count", result.count},
                        {"type", result.what.type},
                        {"op", result.what.op},
@@ -102,8 +107,7 @@ std::string report::to_json(std::size_t wrong, double mean_bus_bandwidth) const 
                        {"out_of_place", describe(result.out_of_place)},
                        {"in_place", describe(result.in_place)}});
   }
-  const json all{{"collective", "all_reduce"},
-                 {"ranks", ranks_},
+  const json all{{"ranks", ranks_},
                  {"transport", transport_},
                  {"iterations", flags_.iterations},
                  {"warm_up", flags_.warm_up},

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "cases.hpp"
@@ -17,7 +18,8 @@ struct measurement {
 
 struct row {
   bench_case what;
-  std::size_t count;
+  std::size_t count;  ///< Of the larger buffer.
+  double bus_factor;
   measurement out_of_place;
   measurement in_place;
 };
@@ -34,7 +36,7 @@ class report {
  private:
   [[nodiscard]] bool prints_table() const { return flags_.json != "-"; }
 
-  [[nodiscard]] double bus_bandwidth(const row& result, const measurement& one) const;
+  static void print_heading(std::string_view collective);
   [[nodiscard]] std::string to_json(std::size_t wrong, double mean_bus_bandwidth) const;
 
   const flags& flags_;

@@ -1,10 +1,21 @@
 #pragma once
 
 // All that a file which is handed a communicator needs. It includes no Asio, JSON or CUDA.
+#include "all_gather.hpp"
 #include "all_reduce.hpp"
+#include "all_to_all.hpp"
+#include "barrier.hpp"
+#include "broadcast.hpp"
 #include "communicator.hpp"
 #include "error.hpp"
 #include "float16.hpp"
+#include "gather.hpp"
 #include "operators.hpp"
 #include "policy.hpp"
+#include "reduce.hpp"
+#include "reduce_scatter.hpp"
+#include "request.hpp"
+#include "scan.hpp"
+#include "scatter.hpp"
+#include "send_recv.hpp"
 #include "transform_all_reduce.hpp"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <limits>
@@ -7,10 +8,13 @@
 #include <source_location>
 #include <string_view>
 #include <utility>
+#include <vector>
 
+#include "../detail/collective_call.hpp"
 #include "../detail/host_executor.hpp"
 #include "error.hpp"
-#include "policies/all_reduce.hpp"
+#include "policies/all_gather.hpp"
+#include "policies/barrier.hpp"
 
 namespace coll {
 
@@ -21,15 +25,27 @@ namespace detail {
 
 struct access;
 
+struct close_call : barrier_call {
+  static constexpr call_rules rules = barrier_call::rules.named("close");
+};
+
+struct split_call : all_gather_call {
+  static constexpr call_rules rules = all_gather_call::rules.named("split");
+};
+
+struct split_by_host_call : all_gather_call {
+  static constexpr call_rules rules = all_gather_call::rules.named("split_by_host");
+};
+
 [[noreturn, gnu::cold]] inline void refuse_moved_from() {
   throw error(errc::invalid_argument, {}, "coll: this communicator has been moved from");
 }
 
 }  // namespace detail
 
-/// One rank's handle on a group of ranks; `connect` and `run` make them. It serves one call at a
-/// time. Destroying it waits for no peer: what it has sent stays deliverable, and only a call that
-/// needs more from it throws `peer_lost`.
+/// One rank's handle on a group of ranks; `connect` and `run` make them. It serves one
+/// collective at a time. Destroying it waits for no peer: what it has sent stays deliverable, and
+/// only a call that needs more from it throws `peer_lost`.
 class communicator {
  public:
   [[nodiscard]] int rank() const { return context().facts.rank; }
@@ -46,27 +62,42 @@ class communicator {
     return executor().with(algorithm);
   }
 
+  /// As a call's first argument: the call returns a `request`, and runs in the background.
+  [[nodiscard]] auto async() { return executor().async(); }
+
+  /// Collective: a communicator of the ranks that give this `color`, in order of their `key` and
+  /// then of their rank here. It may outlive this one, and be used from another thread.
+  [[nodiscard]] communicator split(int color, int key = 0,
+                                   std::source_location where = std::source_location::current()) {
+    return split_as<detail::split_call>(color, key, where);
+  }
+
+  /// The same for the ranks that share memory with this one.
+  [[nodiscard]] communicator split_by_host(
+      std::source_location where = std::source_location::current()) {
+    const int host = context().state.hosts(false).view().host_of()[rank()];
+    return split_as<detail::split_by_host_call>(host, 0, where);
+  }
+
   /// From any thread: every rank's current and later calls throw `aborted`, with the reason.
   void abort(std::string_view why) {
     context().state.confess(errc::aborted, detail::concat("aborted: ", why));
   }
 
-  /// Collective: throws unless every rank has made the same calls, then closes the links. Later
-  /// calls throw `invalid_argument`; a second `close` does nothing.
+  /// Collective: waits for this rank's requests, throws unless every rank has made the same calls,
+  /// and closes the links. Later calls throw `invalid_argument`; a second `close` does nothing.
   void close(std::source_location where = std::source_location::current()) {
     if (closed_) return;
-    static constexpr detail::call_kind kind = detail::hashed({.collective = "close"});
     const detail::host_executor<> on = executor();
-    const detail::call_scope scope(
-        on.state(), {.kind = &kind, .line = where.line(), .file = where.file_name()});
-    bit_or nothing;
-    on.run<all_reduce_policy<tree>, std::byte>(scope, on.shape(), nullptr, nullptr, nothing);
+    detail::no_operator none;
+    context_->parcels.drain();
+    detail::start<detail::close_call, butterfly, std::byte>(on, {}, none, where);
     closed_ = true;
-    on.state().owner()->announce_close();
-    context_->post.hang_up();
+    if (on.state().book().id() == 0) on.state().owner()->announce_close();
     on.state().book().fail({errc::invalid_argument,
                             {rank()},
                             detail::concat("coll: rank ", rank(), " used a closed communicator")});
+    context_->hang_up();
   }
 
  private:
@@ -86,6 +117,29 @@ class communicator {
     return {context(), context().facts.timeout};
   }
 
+  template <class Call>
+  communicator split_as(int color, int key, std::source_location where) {
+    struct choice {
+      int color;
+      int key;
+      int member;
+    };
+    const detail::ledger& book = context().state.book();
+    const choice own[] = {{color, key, book.members()[static_cast<std::size_t>(rank())]}};
+    std::vector<choice> all(static_cast<std::size_t>(size()));
+    detail::moving_call<Call, choice, butterfly, decltype((own)), decltype((all))>(executor(), own,
+                                                                                   all, {}, where);
+    std::erase_if(all, [color](const choice& each) { return each.color != color; });
+    std::ranges::stable_sort(all, {}, &choice::key);
+    detail::identity part{
+        detail::mix(detail::mix(book.id(), book.calls()), static_cast<std::uint32_t>(color)),
+        detail::concat(book.name(), "/", book.calls(), ":", color),
+        {}};
+    for (const choice& each : all) part.members.push_back(each.member);
+    return communicator(
+        std::make_unique<detail::host_context>(context().state.owner(), std::move(part)));
+  }
+
   std::unique_ptr<detail::host_context> context_;
   bool closed_ = false;
 };
@@ -96,6 +150,16 @@ template <class Transport>
 class basic_communicator : public communicator {
  public:
   using transport_type = Transport;
+
+  [[nodiscard]] basic_communicator split(
+      int color, int key = 0, std::source_location where = std::source_location::current()) {
+    return basic_communicator(communicator::split(color, key, where));
+  }
+
+  [[nodiscard]] basic_communicator split_by_host(
+      std::source_location where = std::source_location::current()) {
+    return basic_communicator(communicator::split_by_host(where));
+  }
 
  private:
   friend struct detail::access;
@@ -109,8 +173,10 @@ namespace detail {
 struct access {
   template <class Transport>
   static basic_communicator<Transport> make_world(std::shared_ptr<job> owner) {
+    identity world{0, "world", {}};
+    for (int rank = 0; rank < owner->facts().size; ++rank) world.members.push_back(rank);
     return basic_communicator<Transport>(
-        communicator(std::make_unique<host_context>(std::move(owner), 0, "world")));
+        communicator(std::make_unique<host_context>(std::move(owner), std::move(world))));
   }
 
   static auto& context(const auto& comm) { return comm.context(); }
@@ -125,6 +191,10 @@ struct access {
 
 template <class On>
 concept execution_place = requires(On& on) { access::executor(on); };
+
+/// What a call with this first argument returns: nothing, or a request.
+template <class On>
+using result_on = typename decltype(access::executor(std::declval<On&>()))::result;
 
 }  // namespace detail
 }  // namespace coll

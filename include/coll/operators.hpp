@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 #include <type_traits>
 #include <utility>
@@ -128,6 +129,59 @@ struct logical_or : detail::built_in_operator {
     const bool right = static_cast<bool>(b);
     return static_cast<T>(static_cast<bool>(left | right));
   }
+};
+
+/// A value and where it came from, for `argmin` and `argmax`.
+template <class T, class Index = std::int64_t>
+struct indexed {
+  T value;
+  Index index;
+
+  friend constexpr bool operator==(const indexed&, const indexed&) = default;
+};
+
+template <class T, class Index>
+indexed(T, Index) -> indexed<T, Index>;
+
+namespace detail {
+
+/// A NaN beats any number, as in `min` and `max`.
+template <bool Greatest>
+struct arg_extreme {
+  static constexpr bool commutative = true;
+
+  template <class T, class Index>
+  COLL_HOST_DEVICE constexpr indexed<T, Index> operator()(const indexed<T, Index>& a,
+                                                          const indexed<T, Index>& b) const {
+    using compared = std::conditional_t<narrow_float<T>, float, T>;
+    const auto left = static_cast<compared>(a.value);
+    const auto right = static_cast<compared>(b.value);
+    if constexpr (std::is_floating_point_v<compared>) {
+      // NOLINTNEXTLINE(misc-redundant-expression): std::isnan is neither constexpr nor for devices.
+      if ((left != left) != (right != right)) return left != left ? a : b;
+    }
+    if (left < right) return Greatest ? b : a;
+    if (right < left) return Greatest ? a : b;
+    return b.index < a.index ? b : a;
+  }
+};
+
+template <class T, class Index>
+inline constexpr std::string_view built_in_family<indexed<T, Index>> =
+    std::is_integral_v<T>         ? (std::is_signed_v<T> ? "indexed int" : "indexed uint")
+    : std::is_floating_point_v<T> ? "indexed float"
+                                  : "indexed struct";
+
+}  // namespace detail
+
+/// Of two `indexed` values, the lesser; of equal ones, that with the lower index.
+struct argmin : detail::arg_extreme<false> {
+  static constexpr std::string_view name = "argmin";
+};
+
+/// Of two `indexed` values, the greater; of equal ones, that with the lower index.
+struct argmax : detail::arg_extreme<true> {
+  static constexpr std::string_view name = "argmax";
 };
 
 namespace detail {

@@ -3,10 +3,9 @@
 #include <concepts>
 #include <cstddef>
 #include <string_view>
-#include <type_traits>
 
-#include "../detail/bits.hpp"
 #include "annotations.hpp"
+#include "region.hpp"
 
 // The vocabulary that algorithms are written in. docs/policies.md is the guide to it.
 namespace coll {
@@ -15,125 +14,34 @@ namespace coll {
 struct ring {};
 struct tree {};
 struct direct {};
+struct butterfly {};
 struct automatic {};
+
+/// `Local` within each host, and `Across` between one rank of each.
+template <class Local, class Across>
+struct hierarchical {};
 
 /// What a policy may know of its call. It is the same on every rank.
 struct call_shape {
   int ranks = 1;
-  int hosts = 1;           ///< Groups of ranks that reach one another's memory.
-  std::size_t bytes = 0;   ///< Of one rank's whole buffer, not of the slice.
+  int hosts = 1;  ///< Groups of ranks that reach one another's memory.
+  /// Of the whole call, not of the slice: the buffer, or where each rank has a block, the longest
+  /// block. It is 0 where only a block's sender and receiver know its length.
+  std::size_t bytes = 0;
   bool ordered = false;    ///< The operator must be applied in rank order.
   bool widens = false;     ///< Each fold adds narrow floats in float32, and rounds its result.
   bool on_device = false;  ///< The call runs in a kernel.
+  int root = 0;
 };
 
 /// What a policy may promise, through an optional `plan_for(shape)`, to be run better.
 struct plan {
-  /// No message holds more than one part, so a slice can be `ranks` times as large.
+  /// No message holds more than one part and no scratch is used, so a slice can be `ranks` times
+  /// as large.
   bool sends_single_parts = false;
   /// Every fold takes all ranks' inputs at once, so `avg` can divide before it rounds.
   bool folds_once = false;
 };
-
-/// The ranks from `first` up to but not including `last`, in order. May be empty.
-struct peers {
-  int first = 0;
-  int last = 0;
-};
-
-class region;
-
-namespace detail {
-
-enum class space { input, output, peers };
-
-/// An operand of a verb: consecutive parts of a buffer, or consecutive ranks.
-struct place {
-  space where;
-  int first;
-  int last;
-};
-
-/// One side of a fold. The kinds of its operands are in its type, so that a backend's code for a
-/// step is specialised for them, and yet shared by all element types.
-template <class Side, class... Operands>
-struct places {
-  static constexpr std::size_t count = sizeof...(Operands);
-  static_assert(count >= 1 && count <= 8, "coll: from() and to() take one to eight operands");
-  static constexpr bool has_region = (std::same_as<Operands, region> || ...);
-  static constexpr bool is_single = count == 1 && !(std::same_as<Operands, peers> || ...);
-
-  /// Calls `visitor(is_region, place)` for each operand in turn; `is_region` is a constant.
-  COLL_DETAIL_EITHER_SIDE
-  template <class Visitor>
-  COLL_HOST_DEVICE void each(Visitor&& visitor) const {
-    const place* next = items;
-    (visitor(std::bool_constant<std::same_as<Operands, region>>{}, *next++), ...);
-  }
-
-  place items[count];
-};
-
-struct source_side;
-struct target_side;
-
-}  // namespace detail
-
-/// A stretch of the current slice of a buffer. It divides into one part for each rank; parts may
-/// differ in length, and may be empty.
-class region {
- public:
-  COLL_HOST_DEVICE constexpr region(detail::place place, int ranks) noexcept
-      : place_(place), ranks_(ranks) {}
-
-  /// Part `index`, taken modulo the number of ranks.
-  [[nodiscard]] COLL_HOST_DEVICE constexpr region part(int index) const noexcept {
-    const int first = detail::wrap(index, ranks_);
-    return parts(first, first + 1);
-  }
-
-  /// The parts from `first` up to but not including `last`.
-  [[nodiscard]] COLL_HOST_DEVICE constexpr region parts(int first, int last) const noexcept {
-    return {{place_.where, boundary(first), boundary(last)}, ranks_};
-  }
-
-  COLL_HOST_DEVICE constexpr explicit operator detail::place() const noexcept { return place_; }
-
- private:
-  [[nodiscard]] COLL_HOST_DEVICE constexpr int boundary(int index) const noexcept {
-    const int length = place_.last - place_.first;
-    if (length == ranks_) return place_.first + index;
-    return place_.first + static_cast<int>(static_cast<long long>(length) * index / ranks_);
-  }
-
-  detail::place place_;
-  int ranks_;
-};
-
-namespace detail {
-
-template <class T>
-concept operand = std::same_as<T, region> || std::same_as<T, peers> || std::same_as<T, int>;
-
-COLL_HOST_DEVICE constexpr place place_of(region local) { return static_cast<place>(local); }
-COLL_HOST_DEVICE constexpr place place_of(peers some) {
-  return {space::peers, some.first, some.last};
-}
-COLL_HOST_DEVICE constexpr place place_of(int rank) { return {space::peers, rank, rank + 1}; }
-
-}  // namespace detail
-
-/// The sources of a fold, left to right: regions, and ranks whose next message is taken.
-template <detail::operand... Operands>
-COLL_HOST_DEVICE constexpr auto from(Operands... operands) {
-  return detail::places<detail::source_side, Operands...>{{detail::place_of(operands)...}};
-}
-
-/// The targets of a fold: regions to store the result in, and ranks to send it to.
-template <detail::operand... Operands>
-COLL_HOST_DEVICE constexpr auto to(Operands... operands) {
-  return detail::places<detail::target_side, Operands...>{{detail::place_of(operands)...}};
-}
 
 /// What a policy's `run` is handed. A link holds two messages, so a rank may send twice to a peer
 /// before that peer receives; sends to several peers therefore travel together.
@@ -141,17 +49,89 @@ template <class P>
 concept primitives = requires(P& p, int rank, region local) {
   { p.rank() } -> std::same_as<int>;
   { p.size() } -> std::same_as<int>;
+  { p.root() } -> std::same_as<int>;
   { p.wrap(rank) } -> std::same_as<int>;
   { p.shape() } -> std::convertible_to<call_shape>;
   { p.input() } -> std::same_as<region>;
   { p.output() } -> std::same_as<region>;
+  { p.scratch() } -> std::same_as<region>;
+  { p.init() } -> std::same_as<region>;
   p.send(rank, local);
   p.recv(rank, local);
+  p.copy(local, local);
   p.fold(from(rank, local), to(local, rank));
+  { p.subgroup(rank, rank, rank) } -> std::same_as<P>;
+  { p.host() } -> std::same_as<P>;
+  { p.leaders() } -> std::same_as<P>;
+  { p.host_of(rank) } -> std::same_as<int>;
+  { p.rank_in_host(rank) } -> std::same_as<int>;
+  { p.by_host(local) } -> std::same_as<region>;
 };
 
-/// Specialize with `name`, `keeps_rank_order` and `run(primitives auto&)` to add an algorithm.
+// Specialize one of these with `name` and `run(primitives auto&)` to add an algorithm to its
+// collective. Those that reduce also need `keeps_rank_order`.
+// clang-format off
+template <class Algo> struct all_reduce_policy {};
+template <class Algo> struct reduce_policy {};
+template <class Algo> struct reduce_scatter_policy {};
+template <class Algo> struct inclusive_scan_policy {};
+template <class Algo> struct exclusive_scan_policy {};
+template <class Algo> struct broadcast_policy {};
+template <class Algo> struct all_gather_policy {};
+template <class Algo> struct gather_policy {};
+template <class Algo> struct scatter_policy {};
+template <class Algo> struct all_to_all_policy {};
+// In these three, only a block's sender and receiver know its length.
+template <class Algo> struct gather_v_policy {};
+template <class Algo> struct scatter_v_policy {};
+template <class Algo> struct all_to_all_v_policy {};
+// These three have their sibling's algorithms, unless they are specialized.
+template <class Algo> struct all_gather_v_policy : all_gather_policy<Algo> {};
+template <class Algo> struct reduce_scatter_v_policy : reduce_scatter_policy<Algo> {};
+template <class Algo> struct barrier_policy : all_reduce_policy<Algo> {};
+// clang-format on
+
+namespace detail {
+
+template <class Policy>
+concept defined = requires {
+  { Policy::name } -> std::convertible_to<std::string_view>;
+};
+
+template <class Policy>
+inline constexpr bool starts_from_init = false;
 template <class Algo>
-struct all_reduce_policy {};
+inline constexpr bool starts_from_init<exclusive_scan_policy<Algo>> = true;
+
+template <class Policy>
+constexpr plan plan_of(const call_shape& shape) {
+  if constexpr (requires { Policy::plan_for(shape); }) {
+    return Policy::plan_for(shape);
+  } else {
+    return {};
+  }
+}
+
+/// Policies are never run on one rank.
+COLL_DETAIL_EITHER_SIDE
+template <class Policy>
+COLL_HOST_DEVICE void apply_policy(primitives auto& p) {
+  if (p.size() > 1) return Policy::run(p);
+  p.copy(starts_from_init<Policy> ? p.init() : p.input(), p.output());
+}
+
+}  // namespace detail
+
+/// Runs another policy as a part of this one: among the ranks of `group`, with these regions as its
+/// input and output. It does nothing on a rank that is not in the group.
+COLL_DETAIL_EITHER_SIDE
+template <class Policy>
+COLL_HOST_DEVICE void delegate(const primitives auto& group, region input, region output,
+                               int root = 0) {
+  static_assert(detail::defined<Policy>, "coll: this algorithm has no policy for this collective");
+  if (group.rank() < 0) return;
+  auto inner = group.rebound(input, output, root);
+  detail::apply_policy<Policy>(inner);
+}
 
 }  // namespace coll

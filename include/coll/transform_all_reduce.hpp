@@ -15,39 +15,57 @@ namespace coll {
 namespace detail {
 
 struct transform_all_reduce_call : all_reduce_call {
-  static constexpr std::string_view name = "transform_all_reduce";
+  static constexpr call_rules rules = all_reduce_call::rules.named("transform_all_reduce");
 };
+
+template <class Algo, class Executor, class Source, class T, class Op>
+typename Executor::result start_transform(const Executor& on, Source& source,
+                                          std::size_t second_count, const T& init, Op& op,
+                                          std::span<T> out, std::source_location where) {
+  if constexpr (Executor::defers) {
+    return on.defer([=, source = std::move(source), op = std::move(op)](const auto& later) mutable {
+      detail::start_transform<Algo>(later, source, second_count, init, op, out, where);
+    });
+  } else {
+    const auto [shape, made] =
+        detail::sign<transform_all_reduce_call, Algo, T, Op>(on, {.input = {.size = 1}}, where);
+    const call_scope scope(on.enter(), made, true);
+    if (source.count != second_count || out.size() != 1) {
+      on.state().refuse(errc::invalid_argument,
+                        out.size() != 1
+                            ? concat("passed an output of ", out.size(), " elements, and not 1")
+                            : concat("passed inputs of ", source.count, " and ", second_count,
+                                     " elements; they must be the same size"));
+    }
+    if (source.count != 0 && (source.first == nullptr || source.second == nullptr)) {
+      frame_builder::refuse_null(on.state());
+    }
+    on.template run_transform<all_reduce_policy<Algo>>(scope, shape, source, init,
+                                                       detail::unwrap(op), out.data());
+  }
+}
 
 /// `second` is `first` for the forms that have one input.
 template <class GivenT, class GivenAlgo, bool Binary, class Executor, class First, class Second,
           class T, class Op, class Transform>
-void transform_call(const Executor& on, First& first, Second& second, const T& init, Op& op,
-                    Transform& transform, std::span<T> out, std::source_location where) {
+typename Executor::result transform_call(const Executor& on, First& first, Second& second,
+                                         const T& init, Op& op, Transform& transform,
+                                         std::span<T> out, std::source_location where) {
   using algo = typename pick_algorithm<GivenAlgo, typename Executor::algorithm>::type;
-  using policy = all_reduce_policy<algo>;
+  using result = typename Executor::result;
   static_assert(!std::same_as<unwrapped<Op>, avg>,
                 "coll: transform_all_reduce cannot take avg; sum, and divide by the count");
-  if constexpr (check_reachable<Executor, First, Second>() && check_element<GivenT, T>()) {
-    if constexpr (check_operator<T, Op>() && check_policy<policy, Op>()) {
-      const auto left = on.elements(first);
-      const auto right = on.elements(second);
-      const auto [shape, made] = sign<transform_all_reduce_call, policy, T, Op>(on, 1, where);
-      const call_scope scope(on.state(), made);
-      if (left.size() != right.size() || out.size() != 1) {
-        on.state().refuse(errc::invalid_argument,
-                          out.size() != 1
-                              ? concat("passed an output of ", out.size(), " elements, and not 1")
-                              : concat("passed inputs of ", left.size(), " and ", right.size(),
-                                       " elements; they must be the same size"));
-      }
-      if (!left.empty() && (left.data() == nullptr || right.data() == nullptr)) {
-        refuse_buffers(on.state(), 0, 0, true);
-      }
-      using other = std::conditional_t<Binary, element_of<Second>, void>;
-      transform_source<element_of<First>, other, Transform> source{
-          left.data(), right.data(), left.size(), std::move(transform)};
-      on.template run_transform<policy>(scope, shape, source, init, detail::unwrap(op), out.data());
-    }
+  if constexpr (!check_reachable<Executor, First, Second>() || !check_element<GivenT, T>()) {
+    return result();
+  } else if constexpr (!check_operator<T, Op>() || !check_policy<all_reduce_policy<algo>, Op>()) {
+    return result();
+  } else {
+    const auto left = on.elements(first);
+    const auto right = on.elements(second);
+    using other = std::conditional_t<Binary, element_of<Second>, void>;
+    transform_source<element_of<First>, other, Transform> source{left.data(), right.data(),
+                                                                 left.size(), std::move(transform)};
+    return detail::start_transform<algo>(on, source, right.size(), init, op, out, where);
   }
 }
 
@@ -55,12 +73,11 @@ template <class GivenT, class GivenAlgo, bool Binary, class Executor, class Firs
           class T, class Op, class Transform>
 T transform_to_value(const Executor& on, First& first, Second& second, const T& init, Op& op,
                      Transform& transform, std::source_location where) {
-  static_assert(!Executor::on_device,
-                "coll: the form that returns a value runs only on the host; on the device, pass an "
-                "output of one element as the last argument");
   T result = init;
-  transform_call<GivenT, GivenAlgo, Binary>(on, first, second, init, op, transform,
-                                            std::span(std::addressof(result), 1), where);
+  if constexpr (check_returns<Executor>()) {
+    transform_call<GivenT, GivenAlgo, Binary>(on, first, second, init, op, transform,
+                                              std::span(std::addressof(result), 1), where);
+  }
   return result;
 }
 
@@ -99,28 +116,34 @@ template <class T = detail::deduced, class Op = sum, class Algo = detail::deduce
                                                    init, op, transform, where);
 }
 
-/// Writes the value to `out`, a buffer of one element. This form runs on the device too.
+/// Writes the value to `out`, a buffer of one element. This form runs asynchronously and on the
+/// device too.
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, detail::buffer In, class Value, class Transform,
           detail::buffer Out>
   requires(!detail::buffer<Value>)
-void transform_all_reduce(On&& on, In&& in, const Value& init, Op op, Transform transform,
-                          Out&& out, std::source_location where = std::source_location::current()) {
+detail::result_on<On> transform_all_reduce(
+    On&& on, In&& in, const Value& init, Op op, Transform transform, Out&& out,
+    std::source_location where = std::source_location::current()) {
   const auto executor = detail::access::executor(on);
-  detail::transform_call<T, Algo, false>(executor, in, in, init, op, transform,
-                                         detail::single_output<Value, Out>(executor, out), where);
+  static_cast<void>(detail::check_lasting<decltype(executor), In>());
+  return detail::transform_call<T, Algo, false>(executor, in, in, init, op, transform,
+                                                detail::single_output<Value, Out>(executor, out),
+                                                where);
 }
 
 /// The same over `transform(first[i], second[i])`.
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, detail::buffer First, detail::buffer Second, class Value,
           class Transform, detail::buffer Out>
-void transform_all_reduce(On&& on, First&& first, Second&& second, const Value& init, Op op,
-                          Transform transform, Out&& out,
-                          std::source_location where = std::source_location::current()) {
+detail::result_on<On> transform_all_reduce(
+    On&& on, First&& first, Second&& second, const Value& init, Op op, Transform transform,
+    Out&& out, std::source_location where = std::source_location::current()) {
   const auto executor = detail::access::executor(on);
-  detail::transform_call<T, Algo, true>(executor, first, second, init, op, transform,
-                                        detail::single_output<Value, Out>(executor, out), where);
+  static_cast<void>(detail::check_lasting<decltype(executor), First, Second>());
+  return detail::transform_call<T, Algo, true>(executor, first, second, init, op, transform,
+                                               detail::single_output<Value, Out>(executor, out),
+                                               where);
 }
 
 }  // namespace coll

@@ -2,19 +2,20 @@
 
 #include <concepts>
 #include <cstddef>
-#include <cstdint>
+#include <initializer_list>
 #include <ranges>
 #include <span>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 #include "../coll/policy.hpp"
-#include "call_state.hpp"
+#include "buffers.hpp"
+#include "catalogue.hpp"
 #include "operator_traits.hpp"
-#include "text.hpp"
 
-// The checks that calls share. Each compile-time check returns whether it held, so that the call
-// can stop there and the user sees one sentence.
+// The checks of a call's arguments that the compiler can make. Each returns whether it held, so
+// that the call can stop there and the user sees one sentence.
 namespace coll::detail {
 
 /// The default of a template argument that the call works out.
@@ -32,6 +33,44 @@ concept may_be_operator =
 template <class R>
 using element_of = std::ranges::range_value_t<std::remove_reference_t<R>&>;
 
+/// Anything else is one object.
+template <class V>
+concept single_value = !buffer<V> && !buffer<const std::remove_reference_t<V>>;
+
+/// Counts or displacements: any range of std::size_t, or a braced list.
+class sizes {
+ public:
+  sizes() = default;
+  sizes(std::initializer_list<std::size_t> listed) : copied_(listed), view_(copied_) {}
+
+  template <buffer R>
+  sizes(R&& range) {  // NOLINT(bugprone-forwarding-reference-overload): `sizes` is not a range.
+    constexpr bool fits = std::same_as<element_of<R>, std::size_t>;
+    static_assert(fits, "coll: counts and displacements must be ranges of std::size_t");
+    if constexpr (fits && std::ranges::contiguous_range<R&> && std::ranges::sized_range<R&>) {
+      view_ = {std::ranges::data(range), std::ranges::size(range)};
+    } else if constexpr (fits) {
+      for (const std::size_t each : range) copied_.push_back(each);
+      view_ = copied_;
+    }
+  }
+  sizes(const sizes&) = delete;
+  sizes& operator=(const sizes&) = delete;
+  ~sizes() = default;
+
+  [[nodiscard]] std::span<const std::size_t> view() const { return view_; }
+
+  /// A buffer whose blocks are of these lengths, end to end or at these displacements.
+  [[nodiscard]] arguments::side blocks() const { return {.counts = view_}; }
+  [[nodiscard]] arguments::side blocks_at(const sizes& displacements) const {
+    return {.counts = view_, .displacements = displacements.view_, .displaced = true};
+  }
+
+ private:
+  std::vector<std::size_t> copied_;
+  std::span<const std::size_t> view_;
+};
+
 template <class Given, class T>
 consteval bool check_element() {
   constexpr bool as_given = std::same_as<Given, deduced> || std::same_as<Given, T>;
@@ -48,14 +87,15 @@ consteval bool check_element() {
 
 /// An lvalue, or a view such as std::span or cuda::std::span.
 template <class R>
-concept outlives_call = std::ranges::borrowed_range<R> || requires {
-  typename R::element_type;
-  R::extent;
-};
+concept outlives_call =
+    std::is_lvalue_reference_v<R> || std::ranges::borrowed_range<R> || requires {
+      typename R::element_type;
+      R::extent;
+    };
 
 template <class Executor, class... Buffers>
 consteval bool check_reachable() {
-  constexpr bool reachable = (Executor::template reaches<Buffers> && ...);
+  constexpr bool reachable = (Executor::template reaches<std::remove_reference_t<Buffers>> && ...);
   static_assert(reachable || Executor::on_device,
                 "coll: a buffer must be a contiguous range in host memory, such as a vector (not "
                 "of bool), an array or a span");
@@ -64,40 +104,74 @@ consteval bool check_reachable() {
   return reachable;
 }
 
-template <class In, class Out>
-consteval bool check_buffers() {
-  constexpr bool same = std::same_as<element_of<In>, element_of<Out>>;
-  constexpr bool kept = outlives_call<Out>;
-  static_assert(same, "coll: the input and the output must have the same element type");
-  static_assert(kept, "coll: the output is a temporary, so the result would be lost");
-  return same && kept;
+template <class Executor, class R>
+concept writable = !std::is_const_v<typename decltype(Executor::elements(
+    std::declval<std::remove_reference_t<R>&>()))::element_type>;
+
+template <class Executor, class... Inputs>
+consteval bool check_lasting() {
+  constexpr bool lasts = !Executor::defers || (outlives_call<Inputs> && ...);
+  static_assert(lasts,
+                "coll: an asynchronous call cannot take a temporary, which would be gone before "
+                "the call has finished");
+  return lasts;
 }
 
-template <class T, class Op>
+template <class Executor, class Out, bool MayBeUnused = false>
+consteval bool check_output() {
+  constexpr bool kept = outlives_call<Out> || (MayBeUnused && !Executor::defers);
+  static_assert(writable<Executor, Out>, "coll: the output must not be const");
+  static_assert(kept || !writable<Executor, Out>,
+                "coll: the output is a temporary, so the result would be lost");
+  return writable<Executor, Out> && kept;
+}
+
+template <class Executor, class In, class Out, bool MayBeUnused = false>
+consteval bool check_buffers() {
+  constexpr bool same = std::same_as<element_of<In>, element_of<Out>>;
+  static_assert(same, "coll: the input and the output must have the same element type");
+  if constexpr (!same || !check_output<Executor, Out, MayBeUnused>()) {
+    return false;
+  } else {
+    return check_lasting<Executor, In>();
+  }
+}
+
+template <class Executor>
+consteval bool check_returns() {
+  constexpr bool blocks = !Executor::on_device && !Executor::defers;
+  static_assert(blocks,
+                "coll: a form that returns its result runs only as a blocking call on the host; "
+                "pass an output buffer instead");
+  return blocks;
+}
+
+template <class T, class Op, bool Scan = false>
 consteval bool check_operator() {
-  constexpr bool callable = reduces<unwrapped<Op>, T>;
-  constexpr bool divisible = !std::same_as<unwrapped<Op>, avg> || std::floating_point<T> ||
-                             narrow_float<T> || complex_number<T>;
-  static_assert(callable, "coll: the operator cannot be called as T(T, T) for this element type");
-  static_assert(divisible,
-                "coll: avg needs a floating-point or complex type; for integers, sum and divide");
-  return callable && divisible;
+  if constexpr (std::same_as<Op, no_operator> || !std::is_trivially_copyable_v<T>) {
+    return true;
+  } else {
+    constexpr bool averages = std::same_as<unwrapped<Op>, avg>;
+    constexpr bool callable = reduces<unwrapped<Op>, T>;
+    constexpr bool divisible = std::floating_point<T> || narrow_float<T> || complex_number<T>;
+    static_assert(callable, "coll: the operator cannot be called as T(T, T) for this element type");
+    static_assert(!averages || divisible || Scan,
+                  "coll: avg needs a floating-point or complex type; for integers, sum and divide");
+    static_assert(!averages || !Scan, "coll: a scan cannot take avg; sum, and divide by the count");
+    return callable && (!averages || (divisible && !Scan));
+  }
 }
 
 template <class Policy, class Op>
 consteval bool check_policy() {
-  constexpr bool defined = requires {
-    { Policy::name } -> std::convertible_to<std::string_view>;
-    { Policy::keeps_rank_order } -> std::convertible_to<bool>;
-  };
   constexpr bool in_order = commutes<Op> || requires { requires Policy::keeps_rank_order; };
-  static_assert(defined,
-                "coll: this algorithm has no policy for this collective; specialize it with "
-                "`name`, `keeps_rank_order` and `run`");
-  static_assert(!defined || in_order,
+  static_assert(defined<Policy>,
+                "coll: this algorithm has no policy for this collective; use automatic or direct, "
+                "or specialize the collective's policy with `name` and `run`");
+  static_assert(!defined<Policy> || in_order,
                 "coll: this algorithm cannot keep the rank order that the operator needs; use "
-                "tree, direct or automatic, or wrap the operator in coll::commutative");
-  return defined && in_order;
+                "direct or automatic, or wrap the operator in coll::commutative");
+  return defined<Policy> && in_order;
 }
 
 /// Of the algorithm given as a template argument and the one given to `with`, whichever there is.
@@ -109,31 +183,5 @@ struct pick_algorithm {
   using named = std::conditional_t<std::same_as<Given, deduced>, Attached, Given>;
   using type = std::conditional_t<std::same_as<named, deduced>, automatic, named>;
 };
-
-[[noreturn, gnu::cold, gnu::noinline]] inline void refuse_buffers(const call_state& state,
-                                                                  std::size_t in, std::size_t out,
-                                                                  bool null) {
-  if (in != out) {
-    state.refuse(errc::invalid_argument,
-                 concat("passed an input of ", in, " elements and an output of ", out,
-                        "; they must be the same size"));
-  }
-  if (null) state.refuse(errc::invalid_argument, "passed a null buffer that is not empty");
-  state.refuse(errc::invalid_argument,
-               "passed an input and an output that partly overlap; they must be the same buffer, "
-               "or apart");
-}
-
-/// Refuses buffers that are not of one size, and either the same or apart.
-template <class T>
-void check_matching(const call_state& state, std::span<const T> in, std::span<T> out) {
-  const auto from = reinterpret_cast<std::uintptr_t>(in.data());
-  const auto to = reinterpret_cast<std::uintptr_t>(out.data());
-  const bool null = !in.empty() && (from == 0 || to == 0);
-  const bool overlap = from != to && (from < to ? to - from : from - to) < in.size_bytes();
-  if (in.size() != out.size() || null || overlap) [[unlikely]] {
-    refuse_buffers(state, in.size(), out.size(), null);
-  }
-}
 
 }  // namespace coll::detail

@@ -38,6 +38,13 @@ COLL_HOST_DEVICE constexpr int wrap(int value, int size) noexcept {
   return (value % size + size) % size;
 }
 
+/// The largest that is no more than `value`, which is positive.
+COLL_HOST_DEVICE constexpr int floor_power_of_two(int value) noexcept {
+  int power = 1;
+  while (power <= value / 2) power *= 2;
+  return power;
+}
+
 inline constexpr std::size_t cache_line = 64;
 inline constexpr std::size_t kibibyte = 1024;
 inline constexpr std::size_t mebibyte = 1024 * kibibyte;

@@ -8,11 +8,14 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "../coll/error.hpp"
 #include "job.hpp"
 #include "ledger.hpp"
+#include "slice.hpp"
 #include "text.hpp"
+#include "topology.hpp"
 
 namespace coll::detail {
 
@@ -24,27 +27,69 @@ inline void sleep_for(std::chrono::microseconds time) {
   ::nanosleep(&length, nullptr);
 }
 
+/// What tells a communicator from the others of its job.
+struct identity {
+  std::uint64_t id;
+  std::string name;
+  std::vector<int> members;  ///< The job's number for each rank.
+};
+
+inline job_facts facts_among(const job_facts& whole, const std::vector<int>& members) {
+  job_facts some{.size = static_cast<int>(members.size()),
+                 .host_of = {},
+                 .crowded = whole.crowded,
+                 .timeout = whole.timeout};
+  for (const int member : members) {
+    if (member == whole.rank) some.rank = static_cast<int>(some.host_of.size());
+    some.host_of.push_back(whole.host_of[static_cast<std::size_t>(member)]);
+  }
+  return some;
+}
+
+/// Where a rank is when it sees a fault: in a collective, or in a point-to-point call.
+struct whereabouts {
+  std::uint64_t number = 0;
+  const call* transfer = nullptr;
+};
+
 /// A communicator's sequence of calls, and the one way by which any of them fails.
 class call_state {
  public:
-  call_state(std::shared_ptr<job> owner, std::uint64_t id, std::string name)
-      : job_(std::move(owner)), ledger_(std::make_shared<ledger>(id, std::move(name))) {
+  call_state(std::shared_ptr<job> owner, identity own)
+      : job_(std::move(owner)),
+        ledger_(std::make_shared<ledger>(own.id, std::move(own.name), std::move(own.members))),
+        facts_(facts_among(job_->facts(), ledger_->members())),
+        hosts_(facts_.host_of, false),
+        runs_(facts_.host_of, true) {
+    facts_.hosts = hosts_.view().hosts;
     job_->enrol(ledger_);
   }
+  call_state(const call_state&) = delete;
+  call_state& operator=(const call_state&) = delete;
+  ~call_state() { job_->withdraw(ledger_); }
 
   [[nodiscard]] const std::shared_ptr<job>& owner() const { return job_; }
-  [[nodiscard]] const job_facts& facts() const { return job_->facts(); }
+  [[nodiscard]] const job_facts& facts() const { return facts_; }
+  /// The hosts as a call sees them, which depends on whether its operator needs the rank order.
+  [[nodiscard]] const host_map& hosts(bool ordered) const { return ordered ? runs_ : hosts_; }
+  /// Room for the current call's tables of blocks.
+  [[nodiscard]] std::vector<extent>& extents() { return extents_; }
   [[nodiscard]] ledger& book() const { return *ledger_; }
   [[nodiscard]] std::shared_ptr<const ledger> shared_book() const { return ledger_; }
 
   /// Claims the communicator for a call, and returns the hash that its messages carry.
   std::uint64_t begin(const call& made) {
+    claim(made);
+    return ledger_->record(made);
+  }
+
+  /// The same for a call that takes no number.
+  void claim(const call& made) {
     throw_if_failed();
     // Pairs with the release in end(): successive calls may come from different threads.
     if (busy_.exchange(true, std::memory_order_acquire)) [[unlikely]] {
       refuse_second_thread(made);
     }
-    return ledger_->record(made);
   }
 
   void end() { busy_.store(false, std::memory_order_release); }
@@ -78,21 +123,34 @@ class call_state {
     throw_failure();
   }
 
-  // Each of these reports what this rank saw of a peer in call `number`, and waits for the verdict.
-
-  [[gnu::cold]] void report_loss(int peer, std::uint64_t number, std::string_view how) const {
-    accuse(errc::peer_lost, peer, number, concat("lost rank ", peer, ": ", how));
+  [[noreturn, gnu::cold]] void refuse(errc code, std::string_view what,
+                                      const call& transfer) const {
+    confess(code, concat(what, "\n", describe_place({.transfer = &transfer})));
+    throw_failure();
   }
 
-  [[gnu::cold]] void report_unexpected(int peer, std::uint64_t number) const {
+  // Each of these reports what this rank saw of a peer, and waits for the verdict.
+
+  [[gnu::cold]] void report_loss(int peer, whereabouts at, std::string_view how) const {
+    accuse(errc::peer_lost, peer, at, concat("lost rank ", peer, ": ", how));
+  }
+
+  [[gnu::cold]] void report_unexpected(int peer, whereabouts at) const {
     accuse(
-        errc::mismatch, peer, number,
+        errc::mismatch, peer, at,
         concat("got a message from rank ", peer,
                " that belongs to another call, or is not of the length that the policy expects"));
   }
 
-  [[gnu::cold]] void report_timeout(int peer, std::uint64_t number, seconds allowed) const {
-    accuse(errc::timeout, peer, number,
+  /// For what only a sender and its receiver know: "expected <own>, but rank N sent <theirs>".
+  [[gnu::cold]] void report_unpaired(int peer, whereabouts at, std::string_view own,
+                                     std::string_view theirs) const {
+    accuse(errc::mismatch, peer, at,
+           concat("expected ", own, ", but rank ", peer, " sent ", theirs), facts_.rank);
+  }
+
+  [[gnu::cold]] void report_timeout(int peer, whereabouts at, seconds allowed) const {
+    accuse(errc::timeout, peer, at,
            concat("was still waiting for rank ", peer, " at its deadline of ", allowed,
                   " (COLL_TIMEOUT)"));
   }
@@ -103,21 +161,28 @@ class call_state {
   /// Twice what an inquiry may take. It runs out only if the rank that judges is frozen or cut off.
   static constexpr std::chrono::milliseconds verdict_patience{1000};
 
-  void accuse(errc code, int suspect, std::uint64_t number, std::string_view what) const {
+  void accuse(errc code, int suspect, whereabouts at, std::string_view what,
+              int partner = -1) const {
     if (ledger_->failure() != nullptr) return;
-    const std::string text = concat("coll: rank ", facts().rank, " ", what, "\n",
-                                    describe_call(ledger_->executed(), number));
-    const complaint fault{ledger_->id(), code, suspect, number, false, text};
+    const std::string text =
+        concat("coll: rank ", facts().rank, " ", what, "\n", describe_place(at));
+    const complaint fault{ledger_->id(), code, suspect, at.number, false, text, partner};
     submit(*job_, *ledger_, fault);
     ledger_->fail(fault.as_error());
   }
 
   static void submit(job& owner, const ledger& book, const complaint& fault) {
-    owner.report(fault);
+    owner.report(book, fault);
     const clock::time_point limit = clock::now() + verdict_patience;
     while (!book.announced() && clock::now() < limit) {
       sleep_for(std::chrono::microseconds(200));
     }
+  }
+
+  [[nodiscard]] std::string describe_place(whereabouts at) const {
+    if (at.transfer == nullptr) return describe_call(ledger_->executed(), at.number);
+    return concat("  on communicator \"", ledger_->name(), "\": ", describe(*at.transfer), "  at ",
+                  locate(*at.transfer));
   }
 
   [[nodiscard]] std::string describe_call(const std::vector<recorded_call>& history,
@@ -138,14 +203,18 @@ class call_state {
 
   std::shared_ptr<job> job_;
   std::shared_ptr<ledger> ledger_;
+  job_facts facts_;
+  host_map hosts_;
+  host_map runs_;
   std::atomic<bool> busy_{};
+  std::vector<extent> extents_;
 };
 
 /// Holds a communicator for the length of a call.
 class call_scope {
  public:
-  call_scope(call_state& state, const call& made)
-      : state_(state), made_(made), hash_(state.begin(made)) {}
+  call_scope(call_state& state, const call& made, bool synchronises)
+      : state_(state), made_(made), hash_(state.begin(made)), synchronises_(synchronises) {}
   call_scope(const call_scope&) = delete;
   call_scope& operator=(const call_scope&) = delete;
   ~call_scope() { state_.end(); }
@@ -153,11 +222,14 @@ class call_scope {
   [[nodiscard]] const call& made() const { return made_; }
   /// Of this call and all before it.
   [[nodiscard]] std::uint64_t hash() const { return hash_; }
+  /// Whether no rank can finish this call before all have started it.
+  [[nodiscard]] bool synchronises() const { return synchronises_; }
 
  private:
   call_state& state_;
-  call made_;
+  const call& made_;
   std::uint64_t hash_;
+  bool synchronises_;
 };
 
 }  // namespace coll::detail

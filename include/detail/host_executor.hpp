@@ -1,41 +1,54 @@
 #pragma once
 
 #include <chrono>
+#include <concepts>
 #include <cstddef>
 #include <cstring>
 #include <memory>
 #include <ranges>
 #include <span>
 #include <type_traits>
+#include <utility>
 
 #include "../coll/policy.hpp"
+#include "../coll/request.hpp"
 #include "arguments.hpp"
 #include "call_state.hpp"
-#include "host_primitives.hpp"
+#include "host_context.hpp"
+#include "host_reducer.hpp"
 #include "transform_source.hpp"
 
 namespace coll::detail {
 
-/// Says that a call runs now, on the calling thread, in host memory.
-template <class Algo = deduced>
+/// Says that a call runs in host memory: now and on the calling thread, or else in the background.
+template <class Algo = deduced, bool Defers = false>
 class host_executor {
  public:
   using algorithm = Algo;
+  using result = std::conditional_t<Defers, request, void>;
   static constexpr bool on_device = false;
+  static constexpr bool defers = Defers;
 
-  host_executor(host_context& context, seconds timeout) : context_(&context), timeout_(timeout) {}
+  host_executor(host_context& context, seconds timeout, bool queued = false)
+      : context_(&context), timeout_(timeout), queued_(queued) {}
 
   [[nodiscard]] host_executor within(seconds timeout) const { return {*context_, timeout}; }
+  [[nodiscard]] host_executor<Algo, true> async() const { return {*context_, timeout_}; }
 
   template <class Other>
-  [[nodiscard]] host_executor<Other> with(Other /*algorithm*/) const {
+  [[nodiscard]] host_executor<Other, Defers> with(Other /*algorithm*/) const {
     return {*context_, timeout_};
   }
 
   [[nodiscard]] host_executor executor() const { return *this; }
   [[nodiscard]] call_state& state() const { return context_->state; }
-  [[nodiscard]] call_shape shape() const {
-    return {.ranks = context_->facts.size, .hosts = context_->facts.hosts};
+
+  /// A blocking collective takes its turn after the asynchronous ones.
+  [[nodiscard]] call_state& enter() const {
+    if (!queued_ && !context_->queue.is_idle()) [[unlikely]] {
+      context_->queue.drain();
+    }
+    return state();
   }
 
   template <class R>
@@ -46,21 +59,34 @@ class host_executor {
     return std::span(std::ranges::data(range), std::ranges::size(range));
   }
 
-  template <class Policy, class T, class Op>
-  void run(const call_scope& scope, const call_shape& shape, const T* in, T* out, Op& op) const {
-    if (shape.ranks == 1) {
-      if (in == out) return;
-      return copy_bytes(reinterpret_cast<std::byte*>(out), reinterpret_cast<const std::byte*>(in),
-                        shape.bytes);
-    }
+  /// Has `work` called in its turn, with an executor that blocks.
+  template <class Work>
+  request defer(Work work) const {
+    state().throw_if_failed();
     try {
-      context_->post.begin(scope.hash(), timeout_, sizeof(T) > message_capacity);
-      host_primitives<T, Op>(*context_, op).template run<Policy>(shape, in, out);
-      context_->post.finish();
-    } catch (...) {
-      context_->abandon_call();
-      throw;
+      return request(context_->queue.push(
+          [work = std::move(work), later = host_executor<>(*context_, timeout_, true)]() mutable {
+            work(later);
+          }));
+    } catch (const std::exception& failure) {
+      state().refuse(errc::resource, concat("could not queue a call: ", failure.what()));
     }
+  }
+
+  template <class Policy, class T, class Op>
+  [[gnu::always_inline]] void run(const call_scope& scope, const call_shape& shape,
+                                  const frame& buffers, Op& op) const {
+    constexpr bool averages = std::same_as<Op, avg>;
+    plan promised = plan_of<Policy>(shape);
+    promised.sends_single_parts &= buffers.init == nullptr;  // `init` is kept in scratch.
+    context_->template run<Policy>(
+        {scope, shape, buffers,
+         slicing::of(buffers, shape.ranks, promised.sends_single_parts,
+                     chunk_bytes(shape, promised), sizeof(T), cache_line),
+         detail::reducer_of<T>(op, averages && promised.folds_once ? shape.ranks : 1), sizeof(T),
+         averages && !promised.folds_once && buffers.output.holds != holding::none &&
+             shape.ranks > 1,
+         timeout_});
   }
 
   template <class Policy, class T, class Op, class Source>
@@ -80,9 +106,18 @@ class host_executor {
       throw;
     }
     shape.bytes = sizeof total;
-    run<Policy>(scope, shape, &total, &total, skip_absent);
-    const auto result = static_cast<T>(total.value());
-    std::memcpy(static_cast<void*>(out), std::addressof(result), sizeof result);
+    run<Policy, maybe<wide>>(scope, shape, frame::in_place(&total, sizeof total), skip_absent);
+    const auto folded = static_cast<T>(total.value());
+    std::memcpy(static_cast<void*>(out), std::addressof(folded), sizeof folded);
+  }
+
+  /// A send, a receive or both. Either may be absent.
+  result exchange(const parcel& outgoing, const parcel& incoming) const {
+    if constexpr (Defers) {
+      return request(context_->parcels.start(outgoing, incoming, timeout_));
+    } else {
+      context_->parcels.carry(outgoing, incoming, timeout_);
+    }
   }
 
  private:
@@ -103,6 +138,7 @@ class host_executor {
 
   host_context* context_;
   seconds timeout_;
+  bool queued_;  ///< The call is on the queue's own thread.
 };
 
 }  // namespace coll::detail

@@ -34,29 +34,39 @@ class any_link {
   virtual std::span<std::byte> memory() = 0;
 };
 
-/// One rank's view of a fault. The monitor weighs it against the other ranks' histories.
+/// One rank's view of a fault, in its communicator's numbers. The monitor weighs it against the
+/// other ranks' histories.
 struct complaint {
   std::uint64_t communicator = 0;
   errc code = errc::aborted;
   int suspect = 0;
-  std::uint64_t call = 0;
+  std::uint64_t call = 0;  ///< 0 for a point-to-point call.
   /// The rank knows the fault to be its own, and there is nothing to weigh.
   bool confession = false;
   /// The whole message, should nothing better be found.
   std::string text;
+  /// Where two ranks disagree and neither is the majority, the other one.
+  int partner = -1;
 
-  [[nodiscard]] error as_error() const { return {code, {suspect}, text}; }
+  [[nodiscard]] error as_error() const {
+    if (partner < 0 || partner == suspect) return {code, {suspect}, text};
+    return {code, {smaller(suspect, partner), larger(suspect, partner)}, text};
+  }
 
   static void fields(auto& self, auto& wire) {
-    wire(self.communicator, self.code, self.suspect, self.call, self.confession, self.text);
+    wire(self.communicator, self.code, self.suspect, self.call, self.confession, self.text,
+         self.partner);
   }
 };
 
-/// What the ranks settled at start-up.
+/// A communicator's collectives go by the channel with its id, and its other messages by this one.
+constexpr std::uint64_t side_channel(std::uint64_t id) { return mix(id, "point to point"); }
+
+/// What the ranks settled at start-up, in the numbers of the job or of one of its communicators.
 struct job_facts {
   int rank = 0;
   int size = 1;
-  std::vector<int> host_of{0};  ///< For each rank, the lowest rank that it shares memory with.
+  std::vector<int> host_of{0};  ///< For each rank, a label that it shares with those on its host.
   int hosts = 1;
   bool crowded = false;  ///< This machine has more ranks than cores for them.
   seconds timeout{};
@@ -71,15 +81,18 @@ class job {
   virtual ~job() = default;
 
   [[nodiscard]] virtual const job_facts& facts() const = 0;
-  /// Null until the link is open. Throws std::system_error if it never will be.
+  /// To a rank of the job. Null until the link is open. Throws std::system_error if it never will
+  /// be.
   virtual std::unique_ptr<any_link> try_open(int peer, std::uint64_t channel) = 0;
   /// Lets the monitor read a communicator's history, and fail it.
   virtual void enrol(std::shared_ptr<ledger> book) = 0;
+  /// The communicator is gone: its links close, and the monitor keeps only its last calls.
+  virtual void withdraw(std::shared_ptr<ledger> book) = 0;
   /// Says that a call is waiting for `peer`, which has the ranks' histories compared. It does not
   /// allocate.
   virtual void report_stall(ledger& book, std::uint64_t call, int peer) = 0;
   /// Asks for a verdict, which arrives in the ledger.
-  virtual void report(const complaint& fault) = 0;
+  virtual void report(const ledger& book, const complaint& fault) = 0;
   /// Lets the others know, before it returns, that this process may now end without dying.
   virtual void announce_close() = 0;
 

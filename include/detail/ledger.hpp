@@ -27,13 +27,16 @@ class ledger {
  public:
   static constexpr std::uint64_t depth = 32;
 
-  ledger(std::uint64_t id, std::string name) : id_(id), name_(std::move(name)) {}
+  /// `members` has the job's number for each of the communicator's ranks.
+  ledger(std::uint64_t id, std::string name, std::vector<int> members)
+      : id_(id), name_(std::move(name)), members_(std::move(members)) {}
   ledger(const ledger&) = delete;
   ledger& operator=(const ledger&) = delete;
   ~ledger() { delete failure_.load(); }
 
   [[nodiscard]] std::uint64_t id() const { return id_; }
   [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] const std::vector<int>& members() const { return members_; }
   [[nodiscard]] std::uint64_t calls() const { return calls_.load(std::memory_order_acquire); }
 
   /// Returns the running hash, which every message of the call carries.
@@ -46,6 +49,8 @@ class ledger {
     slot.hash.store(hash_, std::memory_order_release);
     slot.kind.store(made.kind, std::memory_order_release);
     slot.count.store(made.count, std::memory_order_release);
+    slot.digest.store(made.digest, std::memory_order_release);
+    slot.root.store(made.root, std::memory_order_release);
     slot.file.store(made.file, std::memory_order_release);
     slot.line.store(made.line, std::memory_order_release);
     calls_.store(number, std::memory_order_release);
@@ -62,6 +67,8 @@ class ledger {
                                slot.hash.load(std::memory_order_acquire),
                                {.kind = slot.kind.load(std::memory_order_acquire),
                                 .count = slot.count.load(std::memory_order_acquire),
+                                .digest = slot.digest.load(std::memory_order_acquire),
+                                .root = slot.root.load(std::memory_order_acquire),
                                 .line = slot.line.load(std::memory_order_acquire),
                                 .file = slot.file.load(std::memory_order_acquire)}};
       if (calls() + 1 < number + depth) found.push_back(copy);
@@ -112,7 +119,9 @@ class ledger {
     std::atomic<std::uint64_t> hash{};
     std::atomic<const call_kind*> kind{};
     std::atomic<std::size_t> count{};
+    std::atomic<std::uint64_t> digest{};
     std::atomic<const char*> file{};
+    std::atomic<int> root{};
     std::atomic<std::uint32_t> line{};
   };
 
@@ -124,6 +133,7 @@ class ledger {
   std::atomic<std::uint64_t> stall_{pack({})};
   std::uint64_t id_;
   std::string name_;
+  std::vector<int> members_;
   mutable std::mutex mutex_;
   std::function<std::vector<recorded_call>()> executed_;
 };

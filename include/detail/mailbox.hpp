@@ -84,6 +84,8 @@ class mailbox {
             smaller<std::size_t>(next.bytes, message_capacity)};
   }
 
+  [[nodiscard]] std::uint64_t next_signature() const { return incoming().signature; }
+
   /// Lends the next message until release(). Returns null if it is not the one expected.
   std::byte* take(std::uint64_t signature, std::size_t bytes) {
     cell& next = incoming();

@@ -81,6 +81,8 @@ class message_stream {
     return progress::done;
   }
 
+  [[nodiscard]] std::uint64_t last_signature() const { return arriving_.signature; }
+
  private:
   void defer(std::span<const std::byte> bytes) {
     if (bytes.empty()) return;

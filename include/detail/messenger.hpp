@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -47,11 +48,18 @@ class messenger {
     backlogged_.reserve(channels_.size());
   }
 
-  /// `oversized` says that one element outgrows a mailbox, so the call goes by stream alone.
+  /// `oversized` says that a message may outgrow a mailbox, so the call goes by stream alone.
   void begin(std::uint64_t signature, seconds timeout, bool oversized) {
     signature_ = signature;
+    block_bytes_.reset();
     deadline_ = {timeout, std::nullopt};
     oversized_ = oversized;
+  }
+
+  /// The next messages are pieces of a block whose length only the two ends know, so they carry it.
+  void vouch_for(std::size_t block_bytes) {
+    signature_ += block_bytes - block_bytes_.value_or(0);
+    block_bytes_ = block_bytes;
   }
 
   /// No byte stays behind when a call returns: the caller may not be back for a long time.
@@ -81,7 +89,7 @@ class messenger {
     await(from, net::direction::receive, [&from] { return from.box.has_message(); });
     std::byte* const data = from.box.take(signature_, bytes);
     if (data == nullptr) [[unlikely]] {
-      reject(from);
+      reject(from, from.box.next_signature());
     }
     return data;
   }
@@ -153,7 +161,7 @@ class messenger {
       if (with.link->closed()) {
         flush();
         if (ready()) return;
-        state_.report_loss(with.peer, state_.book().calls(), "the link has closed");
+        state_.report_loss(with.peer, {state_.book().calls()}, "the link has closed");
         state_.throw_failure();
       }
       // Only one link can wake a sleeper, so a backlog on another has to be polled.
@@ -182,7 +190,8 @@ class messenger {
     std::byte* const data = landing != nullptr ? landing : from.stream.inbox(bytes);
     const auto arrived = [&] {
       const message_stream::progress result = from.stream.receive(signature_, {data, bytes});
-      if (result == message_stream::progress::unexpected) reject(from);
+      if (result == message_stream::progress::unexpected)
+        reject(from, from.stream.last_signature());
       return result == message_stream::progress::done;
     };
     if (!arrived()) stall(from, net::direction::receive, arrived);
@@ -196,8 +205,15 @@ class messenger {
     return *slot;
   }
 
-  [[noreturn, gnu::cold]] void reject(const channel& from) const {
-    state_.report_unexpected(from.peer, state_.book().calls());
+  [[noreturn, gnu::cold]] void reject(const channel& from, std::uint64_t signature) const {
+    const whereabouts at{state_.book().calls()};
+    const std::uint64_t theirs = signature - signature_ + block_bytes_.value_or(0);
+    // The signature of another call is almost surely too far off to pass for a length.
+    if (block_bytes_ && signature != signature_ && theirs < std::uint64_t{1} << 48) {
+      state_.report_unpaired(from.peer, at, concat(*block_bytes_, " bytes"), concat(theirs));
+    } else {
+      state_.report_unexpected(from.peer, at);
+    }
     state_.throw_failure();
   }
 
@@ -206,6 +222,7 @@ class messenger {
   int spins_;  ///< Polls before the first look at the clock.
   bool oversized_ = false;
   std::uint64_t signature_ = 0;
+  std::optional<std::size_t> block_bytes_;
   deadline deadline_;
   std::vector<std::unique_ptr<channel>> channels_;
   std::vector<channel*> backlogged_;

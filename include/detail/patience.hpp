@@ -23,25 +23,21 @@ struct deadline {
   std::optional<clock::time_point> start;
 };
 
-/// Paces one wait for one peer: spin, then yield, then sleep.
-class patience {
+/// Paces a wait: spin, then yield, then sleep.
+class backoff {
  public:
   /// A waiting rank has the histories compared after `first_report`, and then at each interval.
   static constexpr std::chrono::milliseconds first_report{100};
   static constexpr std::chrono::milliseconds report_interval{200};
 
-  patience(const call_state& state, deadline& limit, int peer)
-      : state_(state), limit_(limit), peer_(peer), crowded_(state.facts().crowded) {
-    if (!limit_.start) limit_.start = start_;
-  }
+  explicit backoff(bool crowded) : crowded_(crowded) {}
 
-  /// Lets a moment pass, and throws if the call has failed. Once it is time to sleep, it returns
-  /// for how long instead: the caller knows what to sleep on.
-  std::optional<std::chrono::microseconds> pass() {
-    state_.throw_if_failed();
-    const clock::time_point now = clock::now();
+  [[nodiscard]] clock::time_point start() const { return start_; }
+
+  /// Lets a moment pass. Once it is time to sleep, it returns for how long instead: the caller
+  /// knows what to sleep on.
+  [[nodiscard]] std::optional<std::chrono::microseconds> pass(clock::time_point now) const {
     const clock::duration waited = now - start_;
-    if (now - limit_.start.value_or(start_) > limit_.allowed) time_out();
     if (waited < spin_time && !crowded_) {
       pause_processor();
       return std::nullopt;
@@ -50,11 +46,14 @@ class patience {
       ::sched_yield();
       return std::nullopt;
     }
-    if (waited >= next_report_) {
-      state_.owner()->report_stall(state_.book(), state_.book().calls(), peer_);
-      next_report_ = waited + report_interval;
-    }
     return std::min(std::chrono::duration_cast<std::chrono::microseconds>(waited / 2), longest_nap);
+  }
+
+  /// Whether it is time to report the stall again.
+  bool is_due(clock::time_point now) {
+    if (now - start_ < next_report_) return false;
+    next_report_ = now - start_ + report_interval;
+    return true;
   }
 
  private:
@@ -64,35 +63,62 @@ class patience {
   /// Bounds how late a sleeper notices a verdict, a closed link or its deadline.
   static constexpr std::chrono::microseconds longest_nap{20'000};
 
-  [[noreturn]] void time_out() const {
-    state_.report_timeout(peer_, state_.book().calls(), limit_.allowed);
-    state_.throw_failure();
-  }
-
-  const call_state& state_;
-  deadline& limit_;
-  int peer_;
   bool crowded_;
   clock::time_point start_ = clock::now();
   clock::duration next_report_ = first_report;
 };
 
+/// One wait of a collective for one peer.
+class patience {
+ public:
+  patience(const call_state& state, deadline& limit, int peer)
+      : state_(state), limit_(limit), peer_(peer), pace_(state.facts().crowded) {
+    if (!limit_.start) limit_.start = pace_.start();
+  }
+
+  /// As backoff::pass(), but it throws if the call has failed.
+  std::optional<std::chrono::microseconds> pass() {
+    state_.throw_if_failed();
+    const clock::time_point now = clock::now();
+    if (now - limit_.start.value_or(now) > limit_.allowed) {
+      state_.report_timeout(peer_, {state_.book().calls()}, limit_.allowed);
+      state_.throw_failure();
+    }
+    if (pace_.is_due(now))
+      state_.owner()->report_stall(state_.book(), state_.book().calls(), peer_);
+    return pace_.pass(now);
+  }
+
+ private:
+  const call_state& state_;
+  deadline& limit_;
+  int peer_;
+  backoff pace_;
+};
+
+/// Null until the link is open. If it never will be, this fails the communicator and throws.
+inline std::unique_ptr<any_link> try_open_link(const call_state& state, int peer,
+                                               std::uint64_t channel, whereabouts at) {
+  try {
+    return state.owner()->try_open(state.book().members()[static_cast<std::size_t>(peer)], channel);
+  } catch (const std::system_error& failure) {
+    if (!is_shortage(failure.code())) {
+      state.report_loss(peer, at, failure.what());
+      state.throw_failure();
+    }
+    const std::string what = concat("could not open a link to rank ", peer, ": ", explain(failure));
+    if (at.transfer != nullptr) state.refuse(errc::resource, what, *at.transfer);
+    state.refuse(errc::resource, what);
+  }
+}
+
 /// Waits for a link to open, doing `meanwhile` at each turn.
 template <class Meanwhile>
 std::unique_ptr<any_link> open_link(const call_state& state, deadline& limit, int peer,
                                     std::uint64_t channel, const Meanwhile& meanwhile) {
-  try {
-    for (patience pace(state, limit, peer);; meanwhile()) {
-      if (std::unique_ptr<any_link> link = state.owner()->try_open(peer, channel)) return link;
-      if (const auto nap = pace.pass()) sleep_for(*nap / 8);
-    }
-  } catch (const std::system_error& failure) {
-    if (is_shortage(failure.code())) {
-      state.refuse(errc::resource,
-                   concat("could not open a link to rank ", peer, ": ", explain(failure)));
-    }
-    state.report_loss(peer, state.book().calls(), failure.what());
-    state.throw_failure();
+  for (patience pace(state, limit, peer);; meanwhile()) {
+    if (auto link = try_open_link(state, peer, channel, {state.book().calls()})) return link;
+    if (const auto nap = pace.pass()) sleep_for(*nap / 8);
   }
 }
 

@@ -2,12 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <string>
 #include <string_view>
 
 #include "../coll/annotations.hpp"
-#include "operator_traits.hpp"
-#include "types.hpp"
+#include "text.hpp"
 
 namespace coll::detail {
 
@@ -23,6 +23,14 @@ constexpr std::uint64_t mix(std::uint64_t hash, std::string_view text) {
   return mix(hash, text.size());
 }
 
+/// What a signature has of a call's sizes.
+enum class counting : std::uint8_t {
+  none,    ///< There are none, or only pairs of ranks know them.
+  single,  ///< A count.
+  listed,  ///< The sum of the counts, and a digest of them.
+  tagged,  ///< A point-to-point call's count, with its peer as the root and its tag as the digest.
+};
+
 /// The part of a call's signature that is known at compile time. The hash depends on names and
 /// sizes alone, so different compilers agree on it.
 struct call_kind {
@@ -33,7 +41,13 @@ struct call_kind {
   std::string_view algorithm{};
   bool built_in_op = true;
   bool commutative = true;  // Shown, but not hashed: it matters only through the schedule.
+  bool rooted = false;
+  counting counted = counting::none;
   std::uint64_t hash = 0;
+
+  [[nodiscard]] constexpr bool is_pairwise() const {
+    return counted == counting::none && element_size != 0;
+  }
 };
 
 constexpr call_kind hashed(call_kind kind) {
@@ -42,30 +56,26 @@ constexpr call_kind hashed(call_kind kind) {
   return kind;
 }
 
-template <class Collective, class T, class Op, class Policy>
-inline constexpr call_kind kind_of = hashed({.collective = Collective::name,
-                                             .family = type_family<T>(),
-                                             .element_size = sizeof(T),
-                                             .op = operator_name<unwrapped<Op>>(),
-                                             .algorithm = Policy::name,
-                                             .built_in_op = built_in<unwrapped<Op>>,
-                                             .commutative = commutes<Op>});
-
 /// A call as its rank made it.
 struct call {
   const call_kind* kind = nullptr;
   std::size_t count = 0;
-  /// What `automatic` chose. Operators that match can still lead it apart, if only one commutes.
-  std::uint32_t schedule = 0;
+  std::uint64_t digest = 0;
+  int root = 0;
+  std::uint32_t schedule = 0;  ///< See schedule_of().
   std::uint32_t line = 0;
   const char* file = "";
 
-  [[nodiscard]] std::uint64_t hash() const { return mix(kind->hash + schedule, count); }
+  [[nodiscard]] std::uint64_t hash() const {
+    const std::uint64_t small = std::uint64_t{schedule} << 32 | static_cast<std::uint32_t>(root);
+    return mix(kind->hash + digest + small, count);
+  }
 };
 
 inline std::string type_name(const call_kind& kind) {
   const std::string family(kind.family);
   if (family == "struct") return std::to_string(kind.element_size) + "-byte struct";
+  if (family.starts_with("indexed")) return concat(kind.element_size, "-byte ", family);
   const bool sized =
       family == "int" || family == "uint" || family == "float" || family == "complex";
   return sized ? family + std::to_string(8 * kind.element_size) : family;
@@ -74,12 +84,24 @@ inline std::string type_name(const call_kind& kind) {
 /// For example "all_reduce<float32, sum, ring>(count=513)".
 inline std::string describe(const call& made) {
   const call_kind& kind = *made.kind;
-  std::string text(kind.collective);
-  if (kind.family.empty()) return text + "()";
-  text.append("<").append(type_name(kind)).append(", ");
-  if (kind.commutative && !kind.built_in_op) text.append("commutative ");
-  text.append(kind.op).append(", ").append(kind.algorithm);
-  return text.append(">(count=").append(std::to_string(made.count)).append(")");
+  const auto listed = [](std::initializer_list<std::string> items) {
+    std::string text;
+    for (const std::string& item : items) {
+      if (!item.empty()) text.append(text.empty() ? "" : ", ").append(item);
+    }
+    return text;
+  };
+  const bool tagged = kind.counted == counting::tagged;
+  const std::string types =
+      listed({type_name(kind),
+              concat(kind.commutative && !kind.built_in_op ? "commutative " : "", kind.op),
+              std::string(kind.algorithm)});
+  const std::string values =
+      listed({kind.counted == counting::none ? "" : concat("count=", made.count),
+              kind.counted == counting::listed ? concat("counts=#", made.digest % 100'000) : "",
+              kind.rooted ? concat("root=", made.root) : "",
+              tagged ? concat("peer=", made.root, ", tag=", static_cast<int>(made.digest)) : ""});
+  return concat(kind.collective, types.empty() ? "" : concat("<", types, ">"), "(", values, ")");
 }
 
 /// For example "train.cpp:212".

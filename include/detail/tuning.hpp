@@ -22,10 +22,17 @@ constexpr std::size_t chunk_bytes(const call_shape& shape, const plan& plan) {
   return smaller(chunk, round_up(share, 4 * kibibyte));
 }
 
-/// Whether the output is too large to stay in the cache, and is better written past it.
-constexpr bool streams_output(const call_shape& shape) {
-  return shape.hosts == 1 && shape.bytes >= 4 * mebibyte;
+/// Whether an output is too large to stay in the cache, and is better written past it.
+constexpr bool streams_output(const call_shape& shape, std::size_t output_bytes) {
+  return shape.hosts == 1 && output_bytes >= 4 * mebibyte;
 }
+
+/// A rank makes at most this many calls in a row that need not wait for the others, so the call at
+/// which ranks first differ is still in every history.
+inline constexpr int most_calls_ahead = 24;
+
+/// The longest point-to-point message that is sent before its receiver asks for it.
+inline constexpr std::size_t eager_bytes = 16 * kibibyte;
 
 /// Whether `direct` saves more by one step fewer than it pays to send everything to everyone.
 COLL_HOST_DEVICE constexpr bool prefers_one_shot(const call_shape& shape) {
@@ -36,19 +43,110 @@ COLL_HOST_DEVICE constexpr bool prefers_one_shot(const call_shape& shape) {
   return sent <= 64 * kibibyte;
 }
 
-enum class choice { ring, tree, direct };
+// Beyond 2 ranks the limits below come from counting steps, bytes and links, not from measurement.
 
-/// Beyond 2 ranks these limits come from counting steps, bytes and links, not from measurement.
-COLL_HOST_DEVICE constexpr choice choose_all_reduce(const call_shape& shape) {
-  const bool one_host = shape.hosts == 1;
-  if (one_host && shape.widens) return choice::direct;  // The only one that rounds once.
-  if (shape.ranks <= (one_host ? 8 : 4)) return choice::direct;
-  // A part must be worth a message of its own.
-  const std::size_t worthwhile = one_host ? 2 * kibibyte : 16 * kibibyte;
-  if (shape.bytes < worthwhile * static_cast<std::size_t>(shape.ranks)) return choice::tree;
-  if (one_host && shape.ranks <= 16) return choice::direct;
-  if (!shape.ordered) return choice::ring;
-  return shape.ranks <= 64 ? choice::direct : choice::tree;  // `direct` opens n-1 links.
+/// The length at which a message's bytes start to cost more than sending it at all.
+COLL_HOST_DEVICE constexpr std::size_t worthwhile_bytes(const call_shape& shape) {
+  return shape.hosts == 1 && !shape.on_device ? 2 * kibibyte : 16 * kibibyte;
 }
+
+COLL_HOST_DEVICE constexpr bool is_short(const call_shape& shape) {
+  return shape.bytes < worthwhile_bytes(shape);
+}
+
+/// Whether a rank's share of the buffer is worth a message of its own.
+COLL_HOST_DEVICE constexpr bool has_long_parts(const call_shape& shape) {
+  return shape.bytes >= worthwhile_bytes(shape) * static_cast<std::size_t>(shape.ranks);
+}
+
+/// Whether a chain of ranks is kept busy: it needs about a slice for each.
+COLL_HOST_DEVICE constexpr bool fills_chain(const call_shape& shape) {
+  return shape.bytes >= 128 * kibibyte * static_cast<std::size_t>(shape.ranks);
+}
+
+/// Whether every rank can afford a message to every other.
+COLL_HOST_DEVICE constexpr bool is_few(const call_shape& shape) {
+  return shape.ranks <= (shape.hosts == 1 ? 8 : 4);
+}
+
+/// `direct` is the only algorithm that rounds once, which `automatic` promises within a host.
+COLL_HOST_DEVICE constexpr bool must_round_once(const call_shape& shape) {
+  return shape.hosts == 1 && shape.widens;
+}
+
+COLL_HOST_DEVICE constexpr bool has_levels(const call_shape& shape) {
+  return shape.hosts > 1 && shape.hosts < shape.ranks;
+}
+
+enum class choice { ring, tree, direct, butterfly, hierarchical };
+
+struct all_reduce_tuning {
+  COLL_HOST_DEVICE static constexpr choice choose(const call_shape& shape) {
+    if (is_few(shape) || must_round_once(shape)) return choice::direct;
+    if (has_long_parts(shape) && shape.hosts == 1 && shape.ranks <= 16) return choice::direct;
+    if (has_long_parts(shape) && !shape.ordered) return choice::ring;
+    return has_levels(shape) ? choice::hierarchical : choice::butterfly;
+  }
+};
+
+struct reduce_tuning {
+  COLL_HOST_DEVICE static constexpr choice choose(const call_shape& shape) {
+    if (is_few(shape) || must_round_once(shape)) return choice::direct;
+    if (fills_chain(shape) && !shape.ordered) return choice::ring;
+    return has_levels(shape) ? choice::hierarchical : choice::tree;
+  }
+};
+
+struct reduce_scatter_tuning {
+  COLL_HOST_DEVICE static constexpr choice choose(const call_shape& shape) {
+    if (is_few(shape) || must_round_once(shape)) return choice::direct;
+    if (is_short(shape)) return shape.ordered ? choice::tree : choice::butterfly;
+    return shape.ordered ? choice::direct : choice::ring;
+  }
+};
+
+struct scan_tuning {
+  COLL_HOST_DEVICE static constexpr choice choose(const call_shape& shape) {
+    if (must_round_once(shape) || (is_few(shape) && is_short(shape))) return choice::direct;
+    return is_few(shape) || fills_chain(shape) ? choice::ring : choice::butterfly;
+  }
+};
+
+struct broadcast_tuning {
+  COLL_HOST_DEVICE static constexpr choice choose(const call_shape& shape) {
+    if (shape.ranks == 2 || (is_few(shape) && is_short(shape))) return choice::direct;
+    if (has_levels(shape)) return choice::hierarchical;
+    return fills_chain(shape) ? choice::ring : choice::tree;
+  }
+};
+
+struct all_gather_tuning {
+  COLL_HOST_DEVICE static constexpr choice choose(const call_shape& shape) {
+    if (is_few(shape)) return choice::direct;
+    if (!is_short(shape)) return choice::ring;
+    return has_levels(shape) ? choice::hierarchical : choice::butterfly;
+  }
+};
+
+/// For gather and scatter.
+struct rooted_tuning {
+  COLL_HOST_DEVICE static constexpr choice choose(const call_shape& shape) {
+    return is_few(shape) || !is_short(shape) ? choice::direct : choice::tree;
+  }
+};
+
+struct all_to_all_tuning {
+  COLL_HOST_DEVICE static constexpr choice choose(const call_shape& shape) {
+    if (is_few(shape)) return choice::direct;
+    if (shape.bytes <= 256) return choice::butterfly;
+    return shape.bytes <= 32 * kibibyte ? choice::direct : choice::ring;
+  }
+};
+
+struct barrier_tuning {
+  COLL_HOST_DEVICE static constexpr choice choose(const call_shape& shape) {
+    return is_few(shape) ? choice::direct : choice::butterfly;
+  }
+};
 
 }  // namespace coll::detail

@@ -44,6 +44,9 @@ concept complex_number = std::floating_point<typename T::value_type> &&
                            { z.imag() } -> std::same_as<typename T::value_type>;
                          };
 
+template <class T>
+inline constexpr std::string_view built_in_family = "struct";
+
 /// With its size, a type's identity across ranks: `long` matches `long long`, and one user's
 /// struct matches another of the same size.
 template <class T>
@@ -59,7 +62,7 @@ constexpr std::string_view type_family() {
   } else if constexpr (complex_number<T>) {
     return "complex";
   } else {
-    return "struct";
+    return built_in_family<T>;
   }
 }
 

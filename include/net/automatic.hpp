@@ -35,6 +35,11 @@ class automatic {
     return far_ ? far_->try_open(peer, channel) : std::nullopt;
   }
 
+  void close_channel(std::uint64_t channel) {
+    if (near_) near_->close_channel(channel);
+    if (far_) far_->close_channel(channel);
+  }
+
  private:
   int rank_;
   std::optional<detail::neighbourhood> near_;

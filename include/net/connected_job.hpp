@@ -36,8 +36,9 @@ class lone_job final : public job {
     throw std::system_error(std::make_error_code(std::errc::not_connected));
   }
   void enrol(std::shared_ptr<ledger> book) override { book->set_announced(); }
+  void withdraw(std::shared_ptr<ledger> /*book*/) override {}
   void report_stall(ledger& /*book*/, std::uint64_t /*call*/, int /*peer*/) override {}
-  void report(const complaint& /*fault*/) override {}
+  void report(const ledger& /*book*/, const complaint& /*fault*/) override {}
   void announce_close() override {}
 
  private:
@@ -141,10 +142,20 @@ class connected_job final : public job {
   }
 
   void enrol(std::shared_ptr<ledger> book) override { monitor_->enrol(std::move(book)); }
+  void withdraw(std::shared_ptr<ledger> book) override {
+    if (::getpid() != process_) return;
+    monitor_->withdraw(book);
+    if constexpr (requires { transport_->close_channel(book->id()); }) {
+      transport_->close_channel(book->id());
+      transport_->close_channel(side_channel(book->id()));
+    }
+  }
   void report_stall(ledger& book, std::uint64_t call, int peer) override {
     monitor_->report_stall(book, call, peer);
   }
-  void report(const complaint& fault) override { monitor_->report(fault); }
+  void report(const ledger& book, const complaint& fault) override {
+    monitor_->report(book, fault);
+  }
   void announce_close() override { monitor_->announce_close(); }
 
  private:
@@ -176,6 +187,7 @@ class connected_job final : public job {
                                          std::move(members), meeting.lines());
   }
 
+  pid_t process_ = ::getpid();
   network network_;
   job_facts facts_;
   std::unique_ptr<Transport> transport_;

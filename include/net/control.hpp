@@ -13,8 +13,8 @@ namespace coll::detail {
 
 enum class topic : std::uint8_t {
   // To the hub.
-  stall,      ///< testimony without its text, and the rank that is waited for
-  complaint,  ///< complaint
+  stall,      ///< testimony without its text, the rank that is waited for, roster
+  complaint,  ///< complaint, roster
   testimony,  ///< testimony
   // From the hub.
   summons,  ///< a communicator's id
@@ -41,10 +41,54 @@ struct testimony {
   std::uint64_t communicator = 0;
   std::string name;
   std::vector<reported_call> calls;
+  bool left = false;  ///< The rank has destroyed the communicator.
 
   [[nodiscard]] std::uint64_t reached() const { return calls.empty() ? 0 : calls.back().number; }
 
-  static void fields(auto& self, auto& wire) { wire(self.communicator, self.name, self.calls); }
+  static void fields(auto& self, auto& wire) {
+    wire(self.communicator, self.name, self.calls, self.left);
+  }
+};
+
+/// The job's number for each rank of a communicator, as runs: most take a few bytes at any size.
+struct roster {
+  struct run {
+    int first = 0;
+    int stride = 0;
+    int count = 0;
+
+    static void fields(auto& self, auto& wire) { wire(self.first, self.stride, self.count); }
+  };
+  std::vector<run> runs;
+
+  static roster of(const std::vector<int>& members) {
+    roster made;
+    for (const int member : members) {
+      run* const last = made.runs.empty() ? nullptr : &made.runs.back();
+      if (last != nullptr && last->count == 1) last->stride = member - last->first;
+      if (last != nullptr && last->first + last->count * last->stride == member) {
+        ++last->count;
+      } else {
+        made.runs.push_back({member, 0, 1});
+      }
+    }
+    return made;
+  }
+
+  /// Empty unless they are all ranks of a job of this size.
+  [[nodiscard]] std::vector<int> members(std::size_t job_size) const {
+    std::vector<int> all;
+    for (const run& each : runs) {
+      for (std::int64_t i = 0; i < each.count; ++i) {
+        const std::int64_t member = each.first + i * each.stride;
+        if (static_cast<std::size_t>(member) >= job_size || all.size() == job_size) return {};
+        all.push_back(static_cast<int>(member));
+      }
+    }
+    return all;
+  }
+
+  static void fields(auto& self, auto& wire) { wire(self.runs); }
 };
 
 inline testimony testify(const ledger& book, bool with_text) {

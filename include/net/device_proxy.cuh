@@ -9,8 +9,8 @@
 
 #include "../detail/device/layout.cuh"
 #include "../detail/device/runtime.cuh"
+#include "../detail/fastest_stream.hpp"
 #include "../detail/job.hpp"
-#include "fastest_stream.hpp"
 
 namespace coll::detail::device {
 

@@ -49,6 +49,7 @@ class hub {
         connection::member_limit, [this, rank](std::string_view frame) { hear(rank, frame); },
         [this, rank] { record_end(rank, fate::died); });
     for (const auto& [id, open] : cases_) {
+      if (!open.ranks.contains(rank)) continue;
       if (open.decided) line->send(encode(topic::verdict, id, *open.decided));
       if (open.inquiring) line->send(encode(topic::summons, id));
     }
@@ -61,16 +62,19 @@ class hub {
     testimony told;
     int awaited = 0;
     complaint fault;
+    roster listed;
     std::vector<departure> gone;
     departure will;
     if (!read(about)) return;
-    if (about == topic::stall && read(told, awaited)) {
-      compare(rank, told, awaited);
-    } else if (about == topic::complaint && read(fault) && is_rank(fault.suspect)) {
-      weigh(fault);
+    if (about == topic::stall && read(told, awaited, listed)) {
+      if (is_member(told.communicator, listed, awaited)) compare(rank, told, awaited);
+    } else if (about == topic::complaint && read(fault, listed)) {
+      if (is_member(fault.communicator, listed, fault.suspect)) weigh(fault);
     } else if (about == topic::testimony && read(told)) {
       const std::uint64_t id = told.communicator;
-      docket_for(id).heard[rank] = std::move(told);
+      if (!cases_.contains(id)) return;
+      docket& open = docket_for(id);
+      if (open.ranks.contains(rank)) open.heard[open.ranks.at(rank)] = std::move(told);
       excuse(rank, id);
     } else if (about == topic::departures && read(gone)) {
       for (departure& each : gone) record(std::move(each));
@@ -126,15 +130,18 @@ class hub {
   /// stall, it has to fit in the second within which faults are reported.
   static constexpr std::chrono::milliseconds inquiry_time{500};
   static constexpr std::chrono::milliseconds round_interval{10};
+  /// Beyond this many, it forgets the communicators that have only ever stalled.
+  static constexpr std::size_t most_cases = 256;
 
   /// All that is known about one communicator.
   struct docket {
     explicit docket(asio::io_context& io) : limit(io), next_round(io) {}
 
+    std::map<int, int> ranks;  ///< From the job's number for each member to the communicator's.
     std::map<std::uint64_t, std::uint64_t> hashes;  ///< By call number, from stalled ranks.
     bool inquiring = false;
     std::optional<complaint> cause;
-    std::map<int, testimony> heard;
+    std::map<int, testimony> heard;  ///< By the communicator's numbers.
     std::set<int> awaited;
     alarm limit;
     alarm next_round;
@@ -147,25 +154,44 @@ class hub {
 
   docket& docket_for(std::uint64_t id) { return cases_.try_emplace(id, io_).first->second; }
 
+  /// Also learns who the communicator's members are, and tells them if it has a verdict already.
+  bool is_member(std::uint64_t id, const roster& listed, int rank) {
+    if (cases_.size() >= most_cases && !cases_.contains(id)) {
+      std::erase_if(
+          cases_, [](const auto& each) { return !each.second.inquiring && !each.second.decided; });
+    }
+    docket& open = docket_for(id);
+    if (open.ranks.empty()) {
+      for (const int member : listed.members(members_.size())) {
+        open.ranks.emplace(member, static_cast<int>(open.ranks.size()));
+      }
+      if (open.decided) tell_members(open, encode(topic::verdict, id, *open.decided));
+    }
+    return static_cast<std::size_t>(rank) < open.ranks.size();
+  }
+
   static bool left_before(const departure& gone, const testimony& call) {
     return gone.how == fate::left &&
-           std::ranges::none_of(gone.last_words, [&](const testimony& last) {
-             return last.communicator == call.communicator && last.reached() >= call.reached();
+           std::ranges::any_of(gone.last_words, [&](const testimony& last) {
+             return last.communicator == call.communicator && last.reached() < call.reached();
            });
   }
 
-  /// A stall is harmless in itself, unless two histories differ or a rank is gone. An all-reduce
-  /// needs every rank, so it is lost whomever it happens to be waiting for.
+  /// A stall is harmless in itself, unless two histories differ or a member is gone. One that left
+  /// before a collective will never make it, whomever this rank happens to be waiting for.
   void compare(int rank, const testimony& told, int awaited) {
+    docket& open = docket_for(told.communicator);
+    if (!open.ranks.contains(rank)) return;
+    bool suspicious = false;
     for (const auto& [other, gone] : departed_) {
+      if (!open.ranks.contains(other)) continue;
+      suspicious |= gone.how == fate::died;
       if (!left_before(gone, told)) continue;
-      return weigh({told.communicator, errc::peer_lost, other, told.reached(), false,
-                    concat("coll: rank ", rank, " was waiting for rank ", awaited, " in call #",
-                           told.reached(), " of communicator \"", told.name, "\"")});
+      return weigh({told.communicator, errc::peer_lost, open.ranks.at(other), told.reached(), false,
+                    concat("coll: rank ", open.ranks.at(rank), " was waiting for rank ", awaited,
+                           " in call #", told.reached(), " of communicator \"", told.name, "\"")});
     }
-    std::map<std::uint64_t, std::uint64_t>& hashes = docket_for(told.communicator).hashes;
-    bool suspicious = std::ranges::any_of(
-        departed_, [](const auto& entry) { return entry.second.how == fate::died; });
+    std::map<std::uint64_t, std::uint64_t>& hashes = open.hashes;
     for (const reported_call& call : told.calls) {
       suspicious |= hashes.try_emplace(call.number, call.hash).first->second != call.hash;
     }
@@ -191,10 +217,10 @@ class hub {
 
   void summon(std::uint64_t id) {
     docket& open = docket_for(id);
-    for (int rank = 0; is_rank(rank); ++rank) {
+    for (const auto& [rank, number] : open.ranks) {
       if (!departed_.contains(rank)) open.awaited.insert(rank);
     }
-    broadcast(encode(topic::summons, id));
+    tell_members(open, encode(topic::summons, id));
   }
 
   /// The inquiry need wait no longer for this rank.
@@ -205,12 +231,21 @@ class hub {
 
   void review(std::uint64_t id, bool out_of_time) {
     docket& open = docket_for(id);
-    for (const auto& [rank, gone] : departed_) {
-      for (const testimony& told : gone.last_words) {
-        if (told.communicator == id) open.heard[rank] = told;
+    std::vector<std::string> whereabouts(open.ranks.size());
+    std::map<int, fate> fates;
+    for (const auto& [rank, number] : open.ranks) {
+      whereabouts[static_cast<std::size_t>(number)] =
+          concat(id == 0 || rank == number ? "" : concat("rank ", rank, " of the job, "),
+                 members_[static_cast<std::size_t>(rank)].process);
+      if (open.heard.contains(number) && open.heard.at(number).left) fates[number] = fate::left;
+      const auto gone = departed_.find(rank);
+      if (gone == departed_.end()) continue;
+      fates.try_emplace(number, gone->second.how);
+      for (const testimony& told : gone->second.last_words) {
+        if (told.communicator == id) open.heard[number] = told;
       }
     }
-    const judge court(members_, departed_, open.heard);
+    const judge court(whereabouts, fates, open.heard);
     if (!out_of_time && court.wants_more(open.cause)) {
       return open.next_round.set(round_interval, [this, id] { summon(id); });
     }
@@ -229,13 +264,15 @@ class hub {
     docket& open = docket_for(id);
     adjourn(open);
     open.decided = found;
-    broadcast(encode(topic::verdict, id, found));
+    tell_members(open, encode(topic::verdict, id, found));
   }
 
   /// This rank comes last: once it has a verdict, its process may end.
-  void broadcast(const std::string& frame) {
-    tell_others(frame);
-    to_self_(frame);
+  void tell_members(const docket& open, const std::string& frame) {
+    for (const auto& [rank, line] : lines_) {
+      if (open.ranks.contains(rank)) line->send(frame);
+    }
+    if (open.ranks.contains(rank_)) to_self_(frame);
   }
 
   asio::io_context& io_;

@@ -14,9 +14,10 @@
 namespace coll::detail {
 
 /// Finds who is at fault, from what the ranks have said. It sends nothing and reads no clock.
+/// Ranks are the communicator's own, and `members` says where each is.
 class judge {
  public:
-  judge(const std::vector<member_card>& members, const std::map<int, departure>& departed,
+  judge(const std::vector<std::string>& members, const std::map<int, fate>& departed,
         const std::map<int, testimony>& heard)
       : members_(members), departed_(departed), heard_(heard), disputed_(first_difference()) {}
 
@@ -85,7 +86,7 @@ class judge {
     verdict found{errc::mismatch,
                   {},
                   concat("coll: ranks disagree on call #", number, " of communicator \"",
-                         heard_.begin()->second.name, "\"")};
+                         heard_.at(parties.front().ranks.front()).name, "\"")};
     std::vector<std::string> lines;
     std::size_t rank_width = 0;
     std::size_t call_width = 0;
@@ -109,16 +110,16 @@ class judge {
     std::vector<std::string> lines;
     for (const auto& [rank, gone] : departed_) {
       const auto told = heard_.find(rank);
-      const bool too_soon = cause && gone.how == fate::left && told != heard_.end() &&
+      const bool too_soon = cause && gone == fate::left && told != heard_.end() &&
                             told->second.reached() < cause->call;
       const bool missed = cause && cause->code == errc::peer_lost && cause->suspect == rank;
-      if (gone.how != fate::died && !too_soon && !missed) continue;
+      if (gone != fate::died && !too_soon && !missed) continue;
       found.ranks.push_back(rank);
       lines.push_back(
-          concat(identify(rank), gone.how == fate::died
+          concat(identify(rank), gone == fate::died
                                      ? " died, or exited without destroying its communicator"
-                                 : gone.how == fate::left ? concat(" left ", progress(rank))
-                                                          : " is gone"));
+                                 : gone == fate::left ? concat(" left ", progress(rank))
+                                                      : " is gone"));
     }
     if (found.ranks.empty()) return std::nullopt;
     found.text = concat("coll: lost ", name_ranks(found.ranks), list(lines));
@@ -144,7 +145,7 @@ class judge {
   }
 
   [[nodiscard]] std::string identify(int rank) const {
-    return concat("rank ", rank, " (", members_[static_cast<std::size_t>(rank)].process, ")");
+    return concat("rank ", rank, " (", members_[static_cast<std::size_t>(rank)], ")");
   }
 
   [[nodiscard]] std::string progress(int rank) const {
@@ -166,8 +167,8 @@ class judge {
     return text;
   }
 
-  const std::vector<member_card>& members_;
-  const std::map<int, departure>& departed_;
+  const std::vector<std::string>& members_;
+  const std::map<int, fate>& departed_;
   const std::map<int, testimony>& heard_;
   std::optional<std::uint64_t> disputed_;
 };

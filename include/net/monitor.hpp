@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <deque>
 #include <exception>
 #include <functional>
 #include <map>
@@ -10,7 +11,6 @@
 #include <string>
 #include <string_view>
 #include <system_error>
-#include <thread>
 #include <utility>
 #include <vector>
 
@@ -52,7 +52,7 @@ class monitor {
         follow(line);
       }
     }
-    thread_ = start_quiet_thread([this] { serve(); });
+    thread_.start([this] { serve(); });
   }
   monitor(const monitor&) = delete;
   monitor& operator=(const monitor&) = delete;
@@ -71,13 +71,24 @@ class monitor {
     });
   }
 
+  void withdraw(const std::shared_ptr<ledger>& book) {
+    testimony last = testify(*book, true);
+    last.left = true;
+    post([this, gone = former{std::move(last), book}] {
+      books_.erase(gone.last.communicator);
+      former_.insert(gone.last.communicator == 0 ? former_.begin() : former_.end(), gone);
+      if (former_.size() > most_former) former_.erase(former_.begin() + 1);
+    });
+  }
+
   void report_stall(ledger& book, std::uint64_t call, int peer) {
     book.note_stall(call, peer);
     bell_.ring();
   }
 
-  void report(const complaint& fault) {
-    post([this, id = fault.communicator, frame = encode(topic::complaint, fault)] {
+  void report(const ledger& book, const complaint& fault) {
+    post([this, id = fault.communicator,
+          frame = encode(topic::complaint, fault, roster::of(book.members()))] {
       if (!verdicts_.contains(id) && unanswered_.try_emplace(id, frame).second) tell_hub(frame);
     });
   }
@@ -99,6 +110,14 @@ class monitor {
   static constexpr std::chrono::milliseconds rejoin_delay{50};
   /// How long a goodbye waits to be heard.
   static constexpr std::chrono::milliseconds farewell_time{250};
+
+  /// How many destroyed communicators it can still testify to. The first, or the world, stays.
+  static constexpr std::size_t most_former = 16;
+
+  struct former {
+    testimony last;
+    std::weak_ptr<ledger> book;  ///< Another thread may be waiting for its verdict.
+  };
 
   void post(std::function<void()> work) { asio::post(network_.io, std::move(work)); }
 
@@ -123,7 +142,7 @@ class monitor {
       if (note.peer < 0) continue;
       const testimony told = testify(*book, false);
       const bool still_there = static_cast<std::uint32_t>(told.reached()) == note.number;
-      if (still_there) tell_hub(encode(topic::stall, told, note.peer));
+      if (still_there) tell_hub(encode(topic::stall, told, note.peer, roster::of(book->members())));
     }
   }
 
@@ -145,10 +164,7 @@ class monitor {
     std::vector<departure> gone;
     if (!read(about)) return;
     if (about == topic::summons && read(id)) {
-      const auto book = books_.find(id);
-      const std::string reply =
-          encode(topic::testimony,
-                 book == books_.end() ? testimony{id, {}, {}} : testify(*book->second, true));
+      const std::string reply = encode(topic::testimony, testimony_on(id));
       // Others may make this rank the hub before it has seen the old one go.
       if (from_own_hub) {
         hub_.hear(rank_, reply);
@@ -168,18 +184,31 @@ class monitor {
     }
   }
 
+  [[nodiscard]] testimony testimony_on(std::uint64_t id) const {
+    if (const auto book = books_.find(id); book != books_.end())
+      return testify(*book->second, true);
+    for (const former& each : former_) {
+      if (each.last.communicator == id) return each.last;
+    }
+    return {id, {}, {}};
+  }
+
   [[nodiscard]] departure own_departure() const {
     departure own{rank_, fate::left, {}};
     for (const auto& [id, book] : books_) own.last_words.push_back(testify(*book, true));
+    for (const former& each : former_) own.last_words.push_back(each.last);
     return own;
   }
 
   void apply_verdict(std::uint64_t id) {
-    const auto book = books_.find(id);
     const auto found = verdicts_.find(id);
-    if (book == books_.end() || found == verdicts_.end()) return;
-    book->second->fail(found->second.as_error());
-    book->second->set_announced();
+    std::shared_ptr<ledger> book = books_.contains(id) ? books_.at(id) : nullptr;
+    for (const former& each : former_) {
+      if (each.last.communicator == id) book = each.book.lock();
+    }
+    if (!book || found == verdicts_.end()) return;
+    book->fail(found->second.as_error());
+    book->set_announced();
   }
 
   void follow(const connection::pointer& line) {
@@ -259,9 +288,10 @@ class monitor {
   bool dialling_ = false;
   bool leaving_ = false;
   std::map<std::uint64_t, std::shared_ptr<ledger>> books_;
+  std::deque<former> former_;
   std::map<std::uint64_t, verdict> verdicts_;
   std::map<std::uint64_t, std::string> unanswered_;
-  std::thread thread_;
+  quiet_thread thread_;
 };
 
 }  // namespace coll::detail

@@ -22,15 +22,15 @@ inline descriptor make_shared_file(std::size_t bytes) {
 }
 
 /// One byte, and on a local socket perhaps a descriptor with it.
-class parcel {
+class file_message {
  public:
-  parcel() {
+  file_message() {
     message_.msg_iov = &piece_;
     message_.msg_iovlen = 1;
   }
-  parcel(const parcel&) = delete;
-  parcel& operator=(const parcel&) = delete;
-  ~parcel() = default;
+  file_message(const file_message&) = delete;
+  file_message& operator=(const file_message&) = delete;
+  ~file_message() = default;
 
   char byte = 0;
   descriptor file;

@@ -50,6 +50,8 @@ class neighbourhood {
     return board_.try_open(peer, channel);
   }
 
+  void close_channel(std::uint64_t channel) { board_.close_channel(channel); }
+
  private:
   /// Empty where a sandbox forbids memfd or local sockets.
   descriptor try_listen() {
@@ -93,6 +95,8 @@ class shm {
   std::optional<link> try_open(int peer, std::uint64_t channel) {
     return near_.try_open(peer, channel);
   }
+
+  void close_channel(std::uint64_t channel) { near_.close_channel(channel); }
 
  private:
   detail::neighbourhood near_;

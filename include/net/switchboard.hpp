@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -50,12 +52,25 @@ class switchboard {
     return std::exchange(state.link, std::nullopt);
   }
 
+  /// From any thread. Drops the links that nobody has asked for, and turns later callers away.
+  void close_channel(std::uint64_t channel) {
+    asio::post(network_.io, [this, channel] {
+      const std::lock_guard lock(mutex_);
+      std::erase_if(lines_, [channel](const auto& each) { return each.first.second == channel; });
+      closed_.push_back(channel);
+      if (closed_.size() > most_closed) closed_.pop_front();
+    });
+  }
+
  private:
   using key = std::pair<int, std::uint64_t>;
 
   static constexpr char accepted = 'y';
   static constexpr char crossed = 'x';  ///< "I have called you."
+  static constexpr char gone = 'g';
   static constexpr int most_redials = 200;
+  /// A caller on a channel closed longer ago than this is let in, and waits until its deadline.
+  static constexpr std::size_t most_closed = 4096;
 
   struct line {
     bool settled = false;
@@ -83,10 +98,13 @@ class switchboard {
   }
 
   void hear_answer(const key& id, const connection::pointer& made) {
-    parcel reply;
+    file_message reply;
     const ssize_t got = reply.receive(made->handle());
     if (got < 0 && (errno == EAGAIN || errno == EINTR)) return await_answer(id, made);
     if (got <= 0) return redial(id);
+    if (reply.byte == gone) {
+      throw std::system_error(ECONNREFUSED, std::generic_category(), "its communicator is gone");
+    }
     if (reply.byte != accepted) return;
     if (shared_bytes_ != 0 && !reply.file) {
       throw std::system_error(EMFILE, std::generic_category(), "receiving shared memory");
@@ -97,8 +115,8 @@ class switchboard {
   /// A listener may drop a caller for being slow, or for a full queue. Only a refusal is final.
   void redial(const key& id) {
     const std::lock_guard lock(mutex_);
-    line& state = lines_[id];
-    if (state.settled) return;
+    if (!is_unsettled(id)) return;
+    line& state = lines_.at(id);
     if (++state.redials > most_redials) {
       throw std::system_error(ECONNRESET, std::generic_category(),
                               "greeting " + address_of(id.first).text());
@@ -116,9 +134,10 @@ class switchboard {
       return caller->close();
     }
     descriptor socket = caller->detach();
-    parcel reply;
-    if (!claim(id)) {
-      reply.byte = crossed;
+    file_message reply;
+    const bool is_closed = std::ranges::find(closed_, id.second) != closed_.end();
+    if (is_closed || !claim(id)) {
+      reply.byte = is_closed ? gone : crossed;
       reply.send(socket.get());
       return;
     }
@@ -144,8 +163,14 @@ class switchboard {
 
   void settle(const key& id, socket_link link) {
     const std::lock_guard lock(mutex_);
-    line& state = lines_[id];
-    if (!std::exchange(state.settled, true)) state.link = std::move(link);
+    if (!is_unsettled(id)) return;
+    lines_.at(id).settled = true;
+    lines_.at(id).link = std::move(link);
+  }
+
+  [[nodiscard]] bool is_unsettled(const key& id) const {
+    const auto found = lines_.find(id);
+    return found != lines_.end() && !found->second.settled;
   }
 
   /// Passes a step's failure to whoever asks for the link.
@@ -155,8 +180,9 @@ class switchboard {
       step();
     } catch (const std::system_error& failure) {
       const std::lock_guard lock(mutex_);
-      line& state = lines_[id];
-      if (!std::exchange(state.settled, true)) state.failure = failure;
+      if (!is_unsettled(id)) return;
+      lines_.at(id).settled = true;
+      lines_.at(id).failure = failure;
     }
   }
 
@@ -166,6 +192,7 @@ class switchboard {
   std::vector<std::string> directory_;
   std::mutex mutex_;
   std::map<key, line> lines_;
+  std::deque<std::uint64_t> closed_;
   std::optional<listener> listener_;
 };
 

@@ -21,6 +21,8 @@ class tcp {
     return board_.try_open(peer, channel);
   }
 
+  void close_channel(std::uint64_t channel) { board_.close_channel(channel); }
+
  private:
   detail::switchboard board_;
 };

@@ -63,7 +63,8 @@ class setup {
 /// Makes links. `try_open(peer, channel)` is called until it returns the link; the peer asks for
 /// the same channel when it first needs it, which may be much later or never, so opening must not
 /// wait for that. It throws std::system_error if the link cannot be made. Different channels may be
-/// opened from different threads.
+/// opened from different threads. An optional `close_channel(channel)` is told when this rank will
+/// open no more on a channel, so that it can drop what it holds and turn the peers away.
 template <class T>
 concept transport = std::constructible_from<T, setup&> && link<typename T::link> &&
                     requires(T& t, int peer, std::uint64_t channel) {

@@ -20,8 +20,9 @@ function(coll_add_stand_in_program name)
 endfunction()
 
 coll_add_stand_in_program(coll-stand-in-tests
-  results_test.cu streams_test.cu failure_test.cu stand_in_test.cu)
+  results_test.cu calls_test.cu streams_test.cu failure_test.cu stand_in_test.cu)
 target_link_libraries(coll-stand-in-tests PRIVATE coll-test-support)
+coll_share_instantiations(coll-stand-in-tests 8)
 coll_add_test(device-threads coll-stand-in-tests "[threads]")
 
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")

@@ -6,7 +6,7 @@ enable_language(CUDA)
 
 set(folder ${PROJECT_BINARY_DIR}/coll-gpu-check)
 coll_add_program(coll-gpu-tests
-  ../device/results_test.cu ../device/streams_test.cu ../device/failure_test.cu)
+  ../device/results_test.cu ../device/calls_test.cu ../device/streams_test.cu ../device/failure_test.cu)
 target_link_libraries(coll-gpu-tests PRIVATE coll-test-support)
 coll_add_program(coll-gpu-bench ${PROJECT_SOURCE_DIR}/bench/gpu_bench.cu)
 

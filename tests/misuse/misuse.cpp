@@ -3,6 +3,7 @@
 #include <list>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <coll/collectives.hpp>
@@ -36,6 +37,37 @@ void misuse(coll::communicator& comm, std::vector<float>& floats, std::vector<in
   coll::all_reduce(comm, std::span<const float>(floats));
 #elif MISUSE == 11  // cannot be called as T(T, T)
   coll::all_reduce(comm, floats, coll::bit_and{});
+#elif MISUSE == 12  // has no policy for this collective
+  coll::gather(comm.with(coll::ring{}), floats, floats, 0);
+#elif MISUSE == 13  // has no policy for this collective
+  coll::all_reduce(comm.with(coll::hierarchical<unknown, coll::ring>{}), floats);
+#elif MISUSE == 14  // cannot keep the rank order
+  coll::reduce_scatter(comm.with(coll::hierarchical<coll::tree, coll::ring>{}), ints, ints, first);
+#elif MISUSE == 15  // trivially copyable
+  std::pair<int, std::string> labelled;
+  coll::broadcast(comm, labelled, 0);
+#elif MISUSE == 16  // a pointer or a view
+  coll::send(comm, floats.data(), 1);
+#elif MISUSE == 17  // a pointer or a view
+  static_cast<void>(coll::all_gather(comm, floats.data()));
+#elif MISUSE == 18  // the same element type
+  coll::all_to_all(comm, floats, ints);
+#elif MISUSE == 19  // cannot take a temporary
+  coll::all_reduce(comm.async(), std::vector<float>(3), floats).wait();
+#elif MISUSE == 20  // cannot take a temporary
+  coll::send(comm.async(), 7, 1).wait();
+#elif MISUSE == 21  // only as a blocking call on the host
+  static_cast<void>(coll::all_reduce(comm.async(), 7));
+#elif MISUSE == 22  // ranges of std::size_t
+  coll::all_gather_v(comm, floats, floats, ints);
+#elif MISUSE == 23  // a scan cannot take avg
+  coll::inclusive_scan(comm, floats, floats, coll::avg{});
+#elif MISUSE == 24  // the result would be lost
+  coll::recv(comm, 7, 1);
+#elif MISUSE == 25  // the result would be lost
+  coll::reduce(comm, std::vector<float>(3), 0);
+#elif MISUSE == 26  // nodiscard
+  coll::barrier(comm.async());
 #else
   coll::all_reduce(comm, floats);
   coll::all_reduce(comm, ints, first);

@@ -7,8 +7,15 @@ job=("$1/coll-run" -n 3 "$bench" -n 1 -w 0)
 rows() { grep -v '^#' "$scratch/output" | awk "$1"; }
 
 expect 0 "Out of bounds values : 0 OK" "${job[@]}" -b 1K -e "0.25 MiB" -f 16 -d all -o all -A all
-# 3 sizes, 4 algorithms, and 10 types by 5 operators less avg on the 6 integer types.
-[[ $(rows '$9 == "0" && $13 == "0"' | wc -l) == $((3 * 4 * 44)) ]] || fail "rows"
+# 3 sizes, 6 algorithms, and 10 types by 5 operators less avg on the 6 integer types.
+[[ $(rows '$9 == "0" && $13 == "0"' | wc -l) == $((3 * 6 * 44)) ]] || fail "rows"
+
+expect 0 "Out of bounds values : 0 OK" "${job[@]}" -b 100 -e 300K -f 3000 -C all -A all -d int8,half -o sum,min,avg
+[[ $(grep -c out-of-place "$scratch/output") == 17 ]] || fail "a table for each collective"
+expect 0 "all_gather_v" "${job[@]}" -b 100 -e 100 -C all_gather_v
+[[ $(rows '{print $1, $2, $4, $9}') == "96 24 none 0" ]] || fail "blocks of 4, 8 and 12"
+expect 2 "no such case" "$bench" -C gather -A ring
+expect 1 "-A is not rank 0's" "$1/coll-run" -n 2 sh -c '"$0" -A "$(test "$COLL_RANK" = 0 && echo ring || echo tree)"' "$bench"
 
 expect 0 "transport tcp" "${job[@]}" -T TCP -b 0 -e 16 -i 8 -c 0 -d float16 -A ring
 [[ $(rows '{printf "%s %s %s %s %s;", $1, $2, $3, $5, $9}') == \

@@ -5,6 +5,11 @@ source "$(dirname "$0")/common.sh"
 compiler=$1 source=$2
 shift 2
 
+# The library is parsed once, where the compiler finds a header precompiled beside it.
+echo '#include <coll/collectives.hpp>' >"$scratch/library.hpp"
+expect 0 "" "$compiler" "$@" -x c++-header "$scratch/library.hpp" -o "$scratch/library.hpp.gch"
+set -- "$@" -include "$scratch/library.hpp" -fsyntax-only -Werror=unused-result
+
 expect 0 "" "$compiler" "$@" -DMISUSE=0 "$source"
 cases=0
 while read -r number sentence; do

@@ -2,8 +2,12 @@
 
 #include <string_view>
 
-#include "../../detail/tuning.hpp"
+#include "../../detail/binomial_tree.hpp"
+#include "../../detail/chooser.hpp"
+#include "../../detail/two_levels.hpp"
 #include "../policy.hpp"
+#include "broadcast.hpp"
+#include "reduce.hpp"
 
 namespace coll {
 
@@ -26,31 +30,16 @@ struct all_reduce_policy<ring> {
   }
 };
 
-/// Reduces up a binomial tree to rank 0, and broadcasts down it. A subtree holds consecutive
-/// ranks, which keeps their order.
-/// 2 ceil(log2 n) steps; a rank sends the buffer once to its parent and once to each child.
+/// Up a binomial tree and down it.
+/// At most 2 ceil(log2 n) steps; a rank sends the buffer once to its parent and once to each child.
 template <>
 struct all_reduce_policy<tree> {
   static constexpr std::string_view name = "tree";
   static constexpr bool keeps_rank_order = true;
 
   COLL_POLICY static void run(primitives auto& p) {
-    const int me = p.rank(), n = p.size();
-    const region out = p.output();
-    region partial = p.input();
-    int span = 1;
-    for (; (me & span) == 0 && span < n; span *= 2) {
-      if (me + span >= n) continue;
-      p.fold(from(partial, me + span), to(out));
-      partial = out;
-    }
-    if (me != 0) {
-      p.send(me - span, partial);
-      p.recv(me - span, out);
-    }
-    for (span /= 2; span > 0; span /= 2) {
-      if (me + span < n) p.send(me + span, out);
-    }
+    delegate<reduce_policy<tree>>(p, p.input(), p.output());
+    delegate<broadcast_policy<tree>>(p, p.output(), p.output());
   }
 };
 
@@ -80,26 +69,72 @@ struct all_reduce_policy<direct> {
   }
 };
 
-/// Picks one of the above from the call's shape alone, so every rank picks the same.
+/// Ranks swap with partners 1, 2, 4 and so on seats away; nearest first, which keeps their order.
+/// There are m seats, the largest power of two within n. The lowest ranks share seats in pairs,
+/// which takes 2 more steps and one more buffer's worth of bytes.
+/// Recursive doubling, for small buffers: log2 m steps; each rank sends the buffer in each.
+/// Halving and doubling: 2 log2 m steps; each rank sends about 2(m-1)/m of the buffer.
 template <>
-struct all_reduce_policy<automatic> {
-  static constexpr std::string_view name = "automatic";
+struct all_reduce_policy<butterfly> {
+  static constexpr std::string_view name = "butterfly";
   static constexpr bool keeps_rank_order = true;
-  static constexpr plan plan_for(const call_shape& shape) {
-    switch (detail::choose_all_reduce(shape)) {
-      case detail::choice::ring: return all_reduce_policy<ring>::plan_for(shape);
-      case detail::choice::direct: return all_reduce_policy<direct>::plan_for(shape);
-      default: return {};
-    }
-  }
 
   COLL_POLICY static void run(primitives auto& p) {
-    switch (detail::choose_all_reduce(p.shape())) {
-      case detail::choice::ring: return all_reduce_policy<ring>::run(p);
-      case detail::choice::direct: return all_reduce_policy<direct>::run(p);
-      default: return all_reduce_policy<tree>::run(p);
+    const int me = p.rank(), n = p.size(), seats = detail::floor_power_of_two(n), pairs = n - seats;
+    const bool paired = me < 2 * pairs, halves = !detail::is_short(p.shape());
+    const region out = p.output();
+    if (paired && me % 2 == 1) {
+      p.send(me - 1, p.input());
+      return p.recv(me - 1, out);
     }
+    if (paired) p.fold(from(p.input(), me + 1), to(out));
+
+    const int seat = paired ? me / 2 : me - pairs;
+    region partial = paired ? out : p.input();
+    for (int bit = 1; bit < seats; bit *= 2, partial = out) {
+      const int other = seat ^ bit, partner = other + detail::smaller(other, pairs);
+      const int last_bit = halves ? bit : 0;
+      p.send(partner, share(partial, n, other, last_bit));
+      detail::fold_in_order(p, share(partial, n, seat, last_bit), partner,
+                            share(out, n, seat, last_bit));
+    }
+    for (int bit = halves ? seats / 2 : 0; bit > 0; bit /= 2) {
+      const int other = seat ^ bit, partner = other + detail::smaller(other, pairs);
+      p.send(partner, share(out, n, seat, bit));
+      p.recv(partner, share(out, n, other, bit));
+    }
+    if (paired) p.send(me + 1, out);
+  }
+
+ private:
+  /// What is left to a seat once each of its bits up to `last_bit` has picked a half.
+  COLL_HOST_DEVICE static region share(const region& whole, int parts, int seat, int last_bit) {
+    int first = 0, last = parts;
+    for (int bit = 1; bit <= last_bit; bit *= 2) {
+      ((seat & bit) != 0 ? first : last) = (first + last) / 2;
+    }
+    return whole.parts(first, last);
   }
 };
+
+/// To each host's leader, between the leaders, and from each leader through its host. So a host
+/// sends what one rank of `Across` would, however many ranks it has.
+template <class Local, class Across>
+  requires detail::defined<reduce_policy<Local>> && detail::defined<broadcast_policy<Local>> &&
+           detail::defined<all_reduce_policy<Across>>
+struct all_reduce_policy<hierarchical<Local, Across>>
+    : detail::two_levels<reduce_policy<Local>, all_reduce_policy<Across>> {
+  COLL_POLICY static void run(primitives auto& p) {
+    const region out = p.output();
+    delegate<reduce_policy<Local>>(p.host(), p.input(), out);
+    delegate<all_reduce_policy<Across>>(p.leaders(), out, out);
+    delegate<broadcast_policy<Local>>(p.host(), out, out);
+  }
+};
+
+template <>
+struct all_reduce_policy<automatic>
+    : detail::chooser<all_reduce_policy, detail::all_reduce_tuning, direct, ring, butterfly,
+                      hierarchical<tree, butterfly>> {};
 
 }  // namespace coll

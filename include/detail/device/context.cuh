@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "../call_state.hpp"
-#include "../host_primitives.hpp"
+#include "../host_context.hpp"
 #include "call_order.cuh"
 #include "fabric.cuh"
 #include "runtime.cuh"
@@ -39,10 +39,10 @@ class context {
   }
 
   context(const call_state& parent, const meeting& ranks)
-      : state(parent.owner(), mix(parent.book().id(), parent.book().calls()),
-              parent.book().name() + " (device)"),
+      : state(parent.owner(), {mix(parent.book().id(), parent.book().calls()),
+                               parent.book().name() + " (device)", parent.book().members()}),
         shared_links(
-            std::make_shared<fabric>(ranks, state.facts(), open_links(parent, state.book().id()))) {
+            std::make_shared<fabric>(ranks, state, open_links(parent, state.book().id()))) {
     guard_ = std::make_unique<watcher>(state, parent.shared_book(), links);
     state.book().set_executed([status = &links.status()] { return history(*status); });
   }

@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "../signature.hpp"
-#include "../verbs.hpp"
+#include "call_log.cuh"
 #include "layout.cuh"
 #include "loops.cuh"
 
@@ -35,8 +35,13 @@ class exchange {
       status_ = context.status;
       block_state& state = context.states[blockIdx.x];
       broken = state.broken;
-      signature_ = state.hash = mix(state.hash, made.hash);
-      if (blockIdx.x == 0 && !broken) log(++state.calls, made.record);
+      block_bytes_ = 0;
+      signature_ = mix(state.hash, made.hash);
+      if (blockIdx.x == 0 && !broken) log(state, made);
+      if (made.enters == sequence::every_block ||
+          (made.enters == sequence::first_block && blockIdx.x == 0)) {
+        state.hash = signature_;
+      }
     }
     return __syncthreads_or(broken) == 0;
   }
@@ -47,6 +52,11 @@ class exchange {
     if (threadIdx.x == 0 && !sound) context.states[blockIdx.x].broken = true;
   }
 
+  /// Thread 0 sets what the next messages carry: their call's signature, and the length of a block
+  /// that only their two ends know.
+  __device__ void sign(std::uint64_t signature) { signature_ = signature; }
+  __device__ void vouch_for(std::size_t block_bytes) { block_bytes_ = block_bytes; }
+
   /// Each thread names its own operands, a peer or else an address, before start().
   __device__ void set_source(int index, int peer, const std::byte* address) {
     senders_[index] = static_cast<short>(peer);
@@ -55,6 +65,30 @@ class exchange {
   __device__ void set_target(int index, int peer, std::byte* address) {
     receivers_[index] = static_cast<short>(peer);
     targets_[index] = address;
+  }
+
+  /// After start(): a region goes on at `address`, and a message `passed` bytes further.
+  __device__ void move_source(int index, const std::byte* address, std::size_t passed) {
+    sources_[index] = senders_[index] == local ? address : sources_[index] + passed;
+  }
+  __device__ void move_target(int index, std::byte* address, std::size_t passed) {
+    targets_[index] = receivers_[index] == local ? address : targets_[index] + passed;
+  }
+
+  /// Waits until there is a message from one peer or room at the other, and says which. If the call
+  /// fails meanwhile, so will the step that follows.
+  __device__ bool has_message_first(int sender, int receiver) {
+    bool has_room = false;
+    if (threadIdx.x == 0) {
+      const lane& from = lanes_[sender];
+      const lane& to = lanes_[receiver];
+      static_cast<void>(await(sender, [&] {
+        has_room = to.sent + 1 - observe(to.incoming->consumed, true) <= inbox::slots;
+        flagged_line& header = from.incoming->slot_of(from.received + 1).header;
+        return has_room || flag_of(observe(header.halves[1], true)) == from.received + 1;
+      }));
+    }
+    return __syncthreads_or(has_room) == 0;
   }
 
   [[nodiscard]] __device__ operands addresses(int sources, int targets, unsigned bytes) const {
@@ -176,7 +210,7 @@ class exchange {
     // The acquire in this pairs with the release in post().
     std::uint64_t tag = 0;
     if (!read_line(peer, from.incoming->slot_of(from.received).header, flagged, tag)) return false;
-    if (tag != mix(signature_, bytes)) {
+    if (tag != mix(signature_ + block_bytes_, bytes)) {
       report(status_page::unexpected_message, peer);
       return false;
     }
@@ -198,7 +232,7 @@ class exchange {
   __device__ void post(const lane& to, unsigned bytes, bool flagged) const {
     inbox::slot& slot = to.outgoing->slot_of(to.sent);
     if (sizes_.flagged_below == 0) slot.bytes = bytes;
-    write_line(slot.header, mix(signature_, bytes), to.sent, flagged);
+    write_line(slot.header, mix(signature_ + block_bytes_, bytes), to.sent, flagged);
   }
 
   __device__ bool unpack(const operands& at) {
@@ -229,17 +263,14 @@ class exchange {
     }
   }
 
-  __device__ void log(std::uint64_t number, const call_record& made) const {
-    using entry = status_page::log_entry;
-    const std::uint64_t words[entry::checksum] = {number,    signature_, made.kind,   made.count,
-                                                  made.file, made.line,  made.timeout};
-    entry& slot = status_->log[number % status_page::log_depth];
-    std::uint64_t checksum = 1;
-    for (int i = 0; i < entry::checksum; ++i) {
-      publish(slot.words[i], words[i], true);
-      checksum = mix(checksum, words[i]);
+  __device__ void log(block_state& state, const kernel_call& made) const {
+    if (made.enters == sequence::none) {
+      write_log(status_->transfer, ++state.transfers, state.calls, made.record);
+    } else {
+      ++state.calls;
+      write_log(status_->log[state.calls % status_page::log_depth], state.calls, signature_,
+                made.record);
     }
-    publish(slot.words[entry::checksum], checksum, true);
   }
 
   alignas(slot_alignment) aliasing<std::uint64_t> staging_[staging_bytes / 8];
@@ -251,6 +282,7 @@ class exchange {
   geometry sizes_;
   status_page* status_;
   std::uint64_t signature_;
+  std::size_t block_bytes_;
 };
 
 }  // namespace coll::detail::device

@@ -2,6 +2,7 @@
 
 #include <cuda_runtime.h>
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <ranges>
@@ -9,7 +10,9 @@
 #include <type_traits>
 
 #include "../arguments.hpp"
+#include "../parcel.hpp"
 #include "context.cuh"
+#include "launcher.cuh"
 #include "primitives.cuh"
 #include "transform.cuh"
 
@@ -27,7 +30,9 @@ template <class Algo = deduced>
 class executor_on_stream {
  public:
   using algorithm = Algo;
+  using result = void;
   static constexpr bool on_device = true;
+  static constexpr bool defers = false;
 
   executor_on_stream(context& gpu, cudaStream_t on, seconds timeout)
       : gpu_(&gpu), stream_(on), timeout_(timeout) {}
@@ -43,9 +48,7 @@ class executor_on_stream {
 
   [[nodiscard]] executor_on_stream executor() const { return *this; }
   [[nodiscard]] call_state& state() const { return gpu_->state; }
-  [[nodiscard]] call_shape shape() const {
-    return {.ranks = state().facts().size, .hosts = state().facts().hosts, .on_device = true};
-  }
+  [[nodiscard]] call_state& enter() const { return state(); }
 
   template <class R>
   static constexpr bool reaches = wraps_device_pointer<R> || host_executor<>::reaches<R>;
@@ -60,21 +63,27 @@ class executor_on_stream {
   }
 
   template <class Policy, class T, class Op>
-  void run(const call_scope& scope, const call_shape& shape, const T* in, T* out, Op& op) const {
+  void run(const call_scope& scope, const call_shape& shape, const frame& buffers, Op& op) const {
     using seen = element<T, Op>;
     check_types<T, Op>();
-    enqueue([&] {
-      require_reachable(in, shape.bytes, "input");
-      if (out != in) require_reachable(out, shape.bytes, "output");
-      const kernel_call made = prepare<Policy, T>(scope, shape);
-      const std::size_t slices = std::max(divide_up(shape.bytes, made.stride), std::size_t{1});
-      const auto blocks = std::min(slices, static_cast<std::size_t>(gpu_->links.sizes().blocks));
+    const launcher to(*gpu_, stream_, timeout_);
+    to.enqueue([&] {
+      to.require_reachable(buffers);
+      kernel_call made =
+          to.prepare(scope.made(), shape, buffers, plan_of<Policy>(shape), sizeof(T));
       gpu_->order.enqueue(stream_, [&] {
-        device::launch<policy_kernel<Policy, seen, Op>>(
-            static_cast<int>(blocks), gpu_->links.threads(), stream_, gpu_->links.for_kernels(),
-            made, reinterpret_cast<const seen*>(in), reinterpret_cast<seen*>(out), op);
+        to.upload_notes(made.buffers, sizeof(T));
+        device::launch<policy_kernel<Policy, seen, Op>>(to.blocks_for(made.cuts.slices(buffers)),
+                                                        gpu_->links.threads(), stream_,
+                                                        gpu_->links.for_kernels(), made, op);
       });
     });
+  }
+
+  void exchange(const parcel& outgoing, const parcel& incoming) const {
+    if (!outgoing && !incoming) return;
+    const call& shown = (incoming ? incoming : outgoing).made;
+    launcher(*gpu_, stream_, timeout_, &shown).exchange(outgoing, incoming);
   }
 
   /// Two kernels: one reduces the GPU's own elements, and one finishes that and runs the policy.
@@ -89,14 +98,18 @@ class executor_on_stream {
     static_assert(sizeof(partial) * (most_partials + 1) <= fabric::scratch_bytes,
                   "coll: on the device, transform_all_reduce takes results of up to 480 bytes");
     shape.bytes = sizeof(partial);
-    enqueue([&] {
-      source.each_input([&](const void* data) { require_reachable(data, source.count, "input"); });
-      require_reachable(out, sizeof(T), "output");
+    const launcher to(*gpu_, stream_, timeout_);
+    to.enqueue([&] {
+      source.each_input(
+          [&](const void* data) { to.require_reachable(data, source.count, "input"); });
+      to.require_reachable(out, sizeof(T), "output");
       auto* const partials = reinterpret_cast<partial*>(gpu_->links.scratch());
       const auto blocks =
           static_cast<int>(std::clamp(divide_up(source.count, 16 * transform_threads),
                                       std::size_t{1}, std::size_t{most_partials}));
-      const kernel_call made = prepare<Policy, partial>(scope, shape);
+      const kernel_call made = to.prepare(
+          scope.made(), shape, frame::in_place(partials + most_partials, sizeof(partial)),
+          plan_of<Policy>(shape), sizeof(partial));
       gpu_->order.enqueue(stream_, [&] {
         device::launch<local_kernel<T, Op, Source>>(blocks, transform_threads, stream_, source, op,
                                                     shape.ordered, partials);
@@ -116,69 +129,6 @@ class executor_on_stream {
                   "coll: a GPU has no long double");
     static_assert(alignof(T) <= slot_alignment,
                   "coll: on the device an element type may be aligned to at most 128 bytes");
-  }
-
-  template <class Work>
-  void enqueue(const Work& work) const {
-    const device_scope scope(gpu_->links.device());
-    if (gpu_->links.shares_streams() && is_legacy_stream()) {
-      state().refuse(errc::invalid_argument,
-                     "used the default stream, where it would queue behind a rank that waits for "
-                     "it; threads that share a GPU each need a non-blocking stream of their own");
-    }
-    try {
-      work();
-    } catch (const runtime_failure& failure) {
-      state().refuse(errc::cuda, concat("got an error from CUDA: ", failure.what()));
-    }
-  }
-
-  [[nodiscard]] bool is_legacy_stream() const {
-#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
-    return stream_ == cudaStreamLegacy;
-#else
-    return stream_ == cudaStreamLegacy || stream_ == nullptr;
-#endif
-  }
-
-  void require_reachable(const void* data, std::size_t bytes, std::string_view role) const {
-    if (bytes == 0) return;
-    cudaPointerAttributes found{};
-    check(cudaPointerGetAttributes(&found, data), "cudaPointerGetAttributes");
-    if (found.type == cudaMemoryTypeDevice && found.device != gpu_->links.device()) {
-      state().refuse(errc::invalid_argument,
-                     concat("passed an ", role, " on device ", found.device,
-                            " to a communicator on device ", gpu_->links.device()));
-    }
-    if (found.type == cudaMemoryTypeUnregistered || found.devicePointer != data) {
-      state().refuse(
-          errc::invalid_argument,
-          concat("passed an ", role,
-                 " in host memory to a device call; it must come from a CUDA allocator"));
-    }
-  }
-
-  /// Cuts the buffer into slices of one length: as few as fit the slots, a multiple of the blocks,
-  /// and none so short that its block would idle.
-  template <class Policy, class T>
-  [[nodiscard]] kernel_call prepare(const call_scope& scope, const call_shape& shape) const {
-    const geometry& sizes = gpu_->links.sizes();
-    if (sizeof(T) > sizes.slot_bytes) {
-      state().refuse(errc::invalid_argument,
-                     concat("passed elements of ", sizeof(T),
-                            " bytes; this device communicator takes at most ", sizes.slot_bytes));
-    }
-    const plan promised = plan_of<Policy>(shape);
-    const std::size_t parts =
-        promised.sends_single_parts ? static_cast<std::size_t>(shape.ranks) : 1;
-    const auto blocks = static_cast<std::size_t>(sizes.blocks);
-    const std::size_t longest = sizes.slot_bytes / grain<T>;
-    const std::size_t shortest = std::min(divide_up(16 * most_threads, grain<T>), longest);
-    const std::size_t total = std::max(divide_up(shape.bytes, grain<T> * parts), std::size_t{1});
-    const std::size_t rounds = divide_up(total, blocks * longest);
-    const std::size_t message = std::max(divide_up(total, blocks * rounds), shortest);
-    return {scope.made().hash(), record_of(scope.made(), timeout_), shape,
-            message * grain<T> * parts, promised.folds_once};
   }
 
   context* gpu_;

@@ -9,51 +9,17 @@
 #include <cstring>
 #include <memory>
 #include <optional>
-#include <source_location>
 #include <span>
 #include <vector>
 
-#include "../../coll/all_reduce.hpp"
 #include "../../net/cuda_ipc.cuh"
 #include "../../net/device_proxy.cuh"
 #include "exchange.cuh"
 #include "layout.cuh"
+#include "meeting.cuh"
 #include "runtime.cuh"
 
 namespace coll::detail::device {
-
-/// The host calls by which the ranks set up a device communicator. They are checked like any.
-class meeting {
- public:
-  meeting(communicator& comm, std::source_location where) : comm_(comm), where_(where) {}
-
-  /// `items.size()` items from each rank, in rank order.
-  template <class T>
-  std::vector<T> gather(std::span<const T> items) const {
-    std::vector<T> all(items.size() * static_cast<std::size_t>(comm_.size()));
-    const std::span bytes = std::as_writable_bytes(std::span(all));
-    std::ranges::fill(bytes, std::byte{});
-    std::memcpy(&bytes[items.size_bytes() * static_cast<std::size_t>(comm_.rank())], items.data(),
-                items.size_bytes());
-    bit_or merge;
-    start_reduction<set_up_call, tree>(access::executor(comm_), std::span<const std::byte>(bytes),
-                                       bytes, merge, where_);
-    return all;
-  }
-
-  template <class T>
-  std::vector<T> gather(const T& item) const {
-    return gather(std::span(&item, 1));
-  }
-
- private:
-  struct set_up_call : all_reduce_call {
-    static constexpr std::string_view name = "device_communicator";
-  };
-
-  communicator& comm_;
-  std::source_location where_;
-};
 
 template <class Word>
 __global__ void store_word(Word* target, Word value) {
@@ -76,12 +42,14 @@ class fabric {
     std::optional<proxy> relay;
   };
 
-  /// Bytes of device memory for calls that need somewhere to keep partial results.
+  /// Bytes of device memory for the current call: its partial results, tables or `init`.
   static constexpr std::size_t scratch_bytes = 128 * kibibyte;
 
   /// Collective. `links` has a host link for each peer.
-  fabric(const meeting& ranks, const job_facts& facts, std::vector<std::unique_ptr<any_link>> links)
-      : rank_(facts.rank), device_(current_device()), routes_(links.size()) {
+  fabric(const meeting& ranks, const call_state& state,
+         std::vector<std::unique_ptr<any_link>> links)
+      : rank_(state.facts().rank), device_(current_device()), routes_(links.size()) {
+    const job_facts& facts = state.facts();
     for (std::size_t peer = 0; peer < links.size(); ++peer)
       routes_[peer].link = std::move(links[peer]);
     agree_on_sizes(ranks, facts);
@@ -93,6 +61,10 @@ class fabric {
     reset_arena();
     find_routes(ranks, facts);
     install_lanes();
+    for (const bool ordered : {false, true}) {
+      const std::span table = state.hosts(ordered).table();
+      copy_now(hosts_table(ordered), table.data(), table.size_bytes(), cudaMemcpyHostToDevice);
+    }
     stream_.reset();            // It would hold one of the device's few hardware queues.
     ranks.gather(std::byte{});  // No kernel waits for a rank that is still allocating or loading.
   }
@@ -108,10 +80,18 @@ class fabric {
   }
   [[nodiscard]] std::vector<route>& routes() { return routes_; }
   [[nodiscard]] std::byte* scratch() const { return own_arena() + probes_bytes; }
+  [[nodiscard]] int* hosts_table(bool ordered) const {
+    return reinterpret_cast<int*>(scratch() + scratch_bytes + (ordered ? hosts_bytes : 0));
+  }
 
   [[nodiscard]] kernel_context for_kernels() const {
-    auto* const lanes = reinterpret_cast<lane*>(scratch() + scratch_bytes);
-    return {sizes_, rank_, lanes, reinterpret_cast<block_state*>(lanes + lane_count()), &status()};
+    auto* const lanes = reinterpret_cast<lane*>(scratch() + scratch_bytes + 2 * hosts_bytes);
+    return {sizes_,
+            rank_,
+            lanes,
+            reinterpret_cast<block_state*>(lanes + lane_count()),
+            own_arena() + layers_offset(),
+            &status()};
   }
 
   /// Call once no kernel is running. Freeing memory that another process has open is undefined, so
@@ -144,8 +124,9 @@ class fabric {
   }
 
  private:
-  // An arena holds a word for each peer's probe, scratch, the lanes, the blocks' states, and then
-  // the inboxes, by sender and by block.
+  // An arena holds a word for each peer's probe, scratch, two tables of hosts, the lanes, the
+  // blocks' states, their scratch regions, and then the inboxes, by sender and by block.
+  static constexpr std::size_t hosts_bytes = 8 * sizeof(int) * most_ranks;
   static constexpr std::size_t probes_bytes = most_ranks * sizeof(std::uint32_t);
 
   [[nodiscard]] std::byte* own_arena() const { return arena_->arena().get(); }
@@ -156,7 +137,10 @@ class fabric {
     return static_cast<std::size_t>(sizes_.blocks) * (routes_.size() - 1);
   }
   [[nodiscard]] std::size_t inboxes_offset() const {
-    return round_up(probes_bytes + scratch_bytes + lane_count() * sizeof(lane) +
+    return layers_offset() + static_cast<std::size_t>(sizes_.blocks) * sizes_.layers_bytes();
+  }
+  [[nodiscard]] std::size_t layers_offset() const {
+    return round_up(probes_bytes + scratch_bytes + 2 * hosts_bytes + lane_count() * sizeof(lane) +
                         static_cast<std::size_t>(sizes_.blocks) * sizeof(block_state),
                     slot_alignment);
   }
@@ -194,7 +178,7 @@ class fabric {
   }
 
   void reset_arena() const {
-    check(cudaMemsetAsync(own_arena(), 0, inboxes_offset(), stream_.get()), "cudaMemsetAsync");
+    check(cudaMemsetAsync(own_arena(), 0, layers_offset(), stream_.get()), "cudaMemsetAsync");
     for (std::size_t index = 0; index < inbox_count(); ++index) {
       check(cudaMemsetAsync(own_arena() + inboxes_offset() + index * sizes_.inbox_bytes(), 0xFF,
                             sizeof(inbox), stream_.get()),

@@ -8,6 +8,8 @@
 
 #include "../../coll/policy.hpp"
 #include "../bits.hpp"
+#include "../slice.hpp"
+#include "../topology.hpp"
 
 // The memory that kernels share with one another, with the proxy and with the watcher.
 namespace coll::detail::device {
@@ -77,15 +79,18 @@ struct lane {
 struct block_state {
   std::uint64_t hash;  ///< Of every call that this block took part in; block 0 is in all.
   std::uint64_t calls;
-  bool broken;  ///< It gave up in an earlier call.
+  std::uint64_t transfers;  ///< Point-to-point calls.
+  bool broken;              ///< It gave up in an earlier call.
 };
 
 /// A call as a kernel is given it. The pointers are the host's, and only passed back.
 struct call_record {
-  static constexpr int words = 5;
+  static constexpr int words = 7;
 
   std::uint64_t kind;
   std::uint64_t count;
+  std::uint64_t digest;
+  std::uint64_t root;
   std::uint64_t file;
   std::uint64_t line;
   std::uint64_t timeout;  ///< A double's bits: seconds.
@@ -115,6 +120,8 @@ struct status_page {
   std::uint64_t stall;  ///< Repeated for as long as the wait lasts.
   std::uint64_t fault;
   log_entry log[log_depth];
+  /// The latest point-to-point call. In place of a hash it has the number of collectives before it.
+  log_entry transfer;
   // From the host.
   std::uint32_t stop;              ///< Every wait falls through. A kernel with a fault sets it too.
   std::uint32_t gone[most_ranks];  ///< All that this peer will ever send is in the inboxes.
@@ -131,6 +138,14 @@ struct geometry {
   [[nodiscard]] COLL_HOST_DEVICE std::size_t inbox_bytes() const {
     return sizeof(inbox) + inbox::slots * slot_bytes;
   }
+
+  /// The longest scratch region, and all of one block's.
+  [[nodiscard]] COLL_HOST_DEVICE std::size_t layer_bytes() const {
+    return smaller(slot_bytes, 64 * kibibyte);
+  }
+  [[nodiscard]] COLL_HOST_DEVICE std::size_t layers_bytes() const {
+    return scratch_layers * layer_bytes();
+  }
 };
 
 /// All that a kernel knows of its communicator.
@@ -139,15 +154,27 @@ struct kernel_context {
   int rank;
   lane* lanes;          ///< By block, then by peer.
   block_state* states;  ///< By block.
+  std::byte* layers;    ///< Scratch, by block.
   status_page* status;
 };
 
-/// What differs from call to call, apart from the buffers and the operator.
+/// How a call enters the blocks' running hashes.
+enum class sequence : std::uint8_t {
+  every_block,
+  first_block,  ///< Ranks may launch different numbers of blocks for it.
+  none,         ///< It is point-to-point.
+};
+
+/// What differs from call to call, apart from the operator. Block b takes every slice b modulo the
+/// grid.
 struct kernel_call {
   std::uint64_t hash;
   call_record record;
+  sequence enters;
   call_shape shape;
-  std::size_t stride;  ///< The length of a slice. Block b takes every slice b modulo the grid.
+  topology hosts;
+  frame buffers;
+  slicing cuts;
   bool folds_once;
 };
 

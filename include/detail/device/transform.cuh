@@ -80,16 +80,16 @@ __global__ void __launch_bounds__(transform_threads)
     reduce_globally(const __grid_constant__ kernel_context context,
                     const __grid_constant__ kernel_call made, maybe<Wide>* partials, int count,
                     T init, Op op, T* out) {
-  __shared__ exchange post;
+  __shared__ block_steps steps;
   skip_absent<Op> lifted{op};
   const maybe<Wide> own = device::reduce_in_block<Wide>(
       static_cast<std::size_t>(count), true, op, [partials](std::size_t i) { return partials[i]; });
-  maybe<Wide>* const total = partials + most_partials;
+  maybe<Wide>* const total = partials + most_partials;  // The call's input and output.
   if (threadIdx.x == 0) {
     *total = context.rank == 0 ? lifted(maybe<Wide>::of(static_cast<Wide>(init)), own) : own;
   }
-  block_primitives<maybe<Wide>, skip_absent<Op>> backend(post, context, lifted);
-  if (backend.template run<Policy>(made, total, total) && threadIdx.x == 0) {
+  block_primitives<maybe<Wide>, skip_absent<Op>> backend(steps, context, lifted);
+  if (backend.template run<Policy>(made) && threadIdx.x == 0) {
     device::overwrite(*out, static_cast<T>(total->value()));
   }
 }

@@ -6,55 +6,19 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <thread>
+#include <optional>
 #include <utility>
 #include <vector>
 
 #include "../call_state.hpp"
 #include "../patience.hpp"
 #include "../quiet_thread.hpp"
-#include "../step_check.hpp"
+#include "../step.hpp"
+#include "call_log.cuh"
 #include "fabric.cuh"
 #include "layout.cuh"
 
 namespace coll::detail::device {
-
-struct logged_call {
-  recorded_call entry;
-  seconds timeout;
-};
-
-inline call_record record_of(const call& made, seconds timeout) {
-  return {reinterpret_cast<std::uintptr_t>(made.kind), made.count,
-          reinterpret_cast<std::uintptr_t>(made.file), made.line,
-          bit_cast<std::uint64_t>(timeout.count())};
-}
-
-/// The latest calls that kernels have begun, oldest first. Replays of a graph are among them.
-inline std::vector<logged_call> read_log(status_page& status) {
-  using entry = status_page::log_entry;
-  std::vector<logged_call> calls;
-  for (entry& slot : status.log) {
-    entry copy{};
-    std::uint64_t checksum = 1;
-    for (int i = 0; i <= entry::checksum; ++i) {
-      copy.words[i] = shared_word<std::uint64_t>(slot.words[i]).load(cuda::memory_order_relaxed);
-      if (i < entry::checksum) checksum = mix(checksum, copy.words[i]);
-    }
-    if (checksum != copy.words[entry::checksum]) continue;
-    call_record made{};
-    std::memcpy(&made, &copy.words[entry::record], sizeof made);
-    calls.push_back({{copy.words[entry::number],
-                      copy.words[entry::hash],
-                      {.kind = bit_cast<const call_kind*>(made.kind),
-                       .count = made.count,
-                       .line = static_cast<std::uint32_t>(made.line),
-                       .file = bit_cast<const char*>(made.file)}},
-                     seconds(bit_cast<double>(made.timeout))});
-  }
-  std::ranges::sort(calls, {}, [](const logged_call& each) { return each.entry.number; });
-  return calls;
-}
 
 /// A device communicator's thread. It pumps the proxies, does for waiting kernels what a host call
 /// does for itself (deadline, stall reports, closed links), and stops them when the communicator
@@ -63,11 +27,9 @@ class watcher {
  public:
   /// An abort of `parent`, the host communicator, is an abort of this one.
   watcher(const call_state& state, std::shared_ptr<const ledger> parent, fabric& links)
-      : state_(state),
-        parent_(std::move(parent)),
-        links_(links),
-        status_(links.status()),
-        thread_(start_quiet_thread([this] { serve(); })) {}
+      : state_(state), parent_(std::move(parent)), links_(links), status_(links.status()) {
+    thread_.start([this] { serve(); });
+  }
   watcher(const watcher&) = delete;
   watcher& operator=(const watcher&) = delete;
 
@@ -167,31 +129,36 @@ class watcher {
       shared_word<std::uint32_t>(status_.gone[peer]).store(1, cuda::memory_order_release);
       return;
     }
-    const std::vector<logged_call> calls = read_log(status_);
-    if (calls.empty()) return;
-    const auto& [current, timeout] = calls.back();
-    if (current.number != stalled_call_) {
-      stalled_call_ = current.number;
+    const std::optional<current_call> current = current_call::of(status_);
+    if (!current) return;
+    const std::uint64_t serial = current->collectives + current->transfers;
+    if (std::exchange(stalled_call_, serial) != serial) {
       stalled_since_ = now;
-      next_report_ = now + patience::first_report;
+      next_report_ = now + backoff::first_report;
       return;  // The note may be from the call before.
     }
-    if (now - stalled_since_ > timeout) return state_.report_timeout(peer, current.number, timeout);
+    const seconds timeout = current->logged.timeout;
+    if (now - stalled_since_ > timeout)
+      return state_.report_timeout(peer, current->place(), timeout);
     if (now < next_report_) return;
-    state_.owner()->report_stall(state_.book(), current.number, peer);
-    next_report_ = now + patience::report_interval;
+    state_.owner()->report_stall(state_.book(), current->collectives, peer);
+    next_report_ = now + backoff::report_interval;
   }
 
   void explain(std::uint64_t fault) const {
-    const std::vector<logged_call> calls = read_log(status_);
-    const std::uint64_t number = calls.empty() ? 0 : calls.back().entry.number;
+    const std::optional<current_call> current = current_call::of(status_);
+    const whereabouts at = current ? current->place() : whereabouts{};
     const int peer = peer_of(fault);
-    if (flag_of(fault) == status_page::unexpected_message) {
-      state_.report_unexpected(peer, number);
-    } else if (flag_of(fault) == status_page::peer_gone) {
-      state_.report_loss(peer, number, "its device communicator is gone");
+    if (flag_of(fault) == status_page::peer_gone) {
+      state_.report_loss(peer, at, "its device communicator is gone");
+    } else if (flag_of(fault) == status_page::bad_step) {
+      state_.confess(errc::invalid_argument, blame_policy(static_cast<step_fault>(peer)));
+    } else if (current && current->is_transfer()) {
+      state_.report_unpaired(peer, at, "one type, length and tag", "another, or made another call");
+    } else if (current && current->logged.entry.made.kind->is_pairwise()) {
+      state_.report_unpaired(peer, at, "a block of one length", "another");
     } else {
-      state_.confess(errc::invalid_argument, describe(static_cast<step_fault>(peer)));
+      state_.report_unexpected(peer, at);
     }
   }
 
@@ -203,7 +170,7 @@ class watcher {
   clock::time_point stalled_since_;
   clock::time_point next_report_;
   std::atomic<bool> finishing_{};
-  std::thread thread_;
+  quiet_thread thread_;
 };
 
 }  // namespace coll::detail::device

@@ -3,10 +3,10 @@
 #include <cstddef>
 #include <span>
 
-#include "../detail/bits.hpp"
-#include "../detail/cpu.hpp"
-#include "../detail/job.hpp"
-#include "../detail/mailbox.hpp"
+#include "bits.hpp"
+#include "cpu.hpp"
+#include "job.hpp"
+#include "mailbox.hpp"
 
 namespace coll::detail {
 

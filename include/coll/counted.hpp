@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <source_location>
+#include <span>
+#include <vector>
+
+#include "../detail/collective_call.hpp"
+
+namespace coll {
+
+/// Blocks end to end in rank order, and how many elements each has.
+template <class T>
+struct counted {
+  std::vector<T> data;
+  std::vector<std::size_t> counts;
+};
+
+namespace detail {
+
+template <class Counts, class Data>
+struct counts_of : Counts {
+  static constexpr call_rules rules = Counts::rules.named(
+      Data::rules.gives == meaning::owners ? "counts of all_gather_v" : "counts of all_to_all_v");
+};
+
+/// Learns the counts to receive through `Counts`, and then makes the call `Data`.
+template <class Counts, class Data, class GivenT, class GivenAlgo, class Executor, class In>
+counted<element_of<In>> counting_call(const Executor& on, In& in, std::span<const std::size_t> own,
+                                      arguments given, std::source_location where) {
+  counted<element_of<In>> found;
+  if constexpr (check_returns<Executor>()) {
+    const auto ranks = static_cast<std::size_t>(on.state().facts().size);
+    found.counts = detail::vector_call<counts_of<Counts, Data>, deduced, automatic>(
+        on.with(automatic{}), own, ranks, {}, where);
+    std::size_t total = 0;
+    for (const std::size_t count : found.counts) total += count;
+    given.output.counts = found.counts;
+    found.data = detail::vector_call<Data, GivenT, GivenAlgo>(on, in, total, given, where);
+  }
+  return found;
+}
+
+}  // namespace detail
+}  // namespace coll

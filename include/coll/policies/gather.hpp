@@ -1,0 +1,56 @@
+#pragma once
+
+#include <string_view>
+
+#include "../../detail/binomial_tree.hpp"
+#include "../../detail/chooser.hpp"
+#include "../policy.hpp"
+
+// The input is this rank's block. The output has a part for each rank, and only the root has it.
+namespace coll {
+
+/// 1 step; each rank sends its block once.
+template <>
+struct gather_policy<direct> {
+  static constexpr std::string_view name = "direct";
+  static constexpr plan plan_for(const call_shape&) { return {.sends_single_parts = true}; }
+
+  COLL_POLICY static void run(primitives auto& p) {
+    const int me = p.rank();
+    if (me != p.root()) return p.send(p.root(), p.input());
+    p.copy(p.input(), p.output().part(me));
+    for (int step = 1; step < p.size(); ++step)
+      p.recv(p.wrap(me + step), p.output().part(me + step));
+  }
+};
+
+/// Up a binomial tree. At most ceil(log2 n) steps; each rank sends its subtree's blocks once.
+template <>
+struct gather_policy<tree> {
+  static constexpr std::string_view name = "tree";
+
+  COLL_POLICY static void run(primitives auto& p) {
+    const detail::binomial_tree node(p.rank(), p.size(), p.root());
+    const region all = p.rank() == p.root() ? p.output() : p.scratch();
+    p.copy(p.input(), all.part(p.rank()));
+    for (int span = 1; span < node.span(); span *= 2) {
+      const detail::branch child = node.child(span);
+      if (child) p.recv(child.rank, all.parts(child.first, child.last));
+    }
+    if (p.rank() != p.root()) p.send(node.parent(), all.parts(node.own().first, node.own().last));
+  }
+};
+
+template <>
+struct gather_policy<automatic>
+    : detail::chooser<gather_policy, detail::rooted_tuning, direct, tree> {};
+
+template <>
+struct gather_v_policy<direct> : gather_policy<direct> {};
+
+template <>
+struct gather_v_policy<automatic> : gather_policy<direct> {
+  static constexpr std::string_view name = "automatic";
+};
+
+}  // namespace coll

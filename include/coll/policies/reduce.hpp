@@ -1,0 +1,117 @@
+#pragma once
+
+#include <string_view>
+
+#include "../../detail/binomial_tree.hpp"
+#include "../../detail/chooser.hpp"
+#include "../../detail/two_levels.hpp"
+#include "../policy.hpp"
+#include "gather.hpp"
+#include "rounds.hpp"
+
+// Only the root has an output.
+namespace coll {
+
+/// Every element is folded from all ranks at once, in rank order: the bits of a serial loop.
+/// One-shot, for small buffers or two ranks: 1 step; each rank sends the buffer once.
+/// Two-shot: 2 steps; each rank reduces one part for the root, and sends the buffer once.
+template <>
+struct reduce_policy<direct> {
+  static constexpr std::string_view name = "direct";
+  static constexpr bool keeps_rank_order = true;
+  static constexpr plan plan_for(const call_shape& shape) {
+    return {.sends_single_parts = !is_one_shot(shape), .folds_once = true};
+  }
+
+  COLL_POLICY static void run(primitives auto& p) {
+    const int me = p.rank(), n = p.size();
+    const region in = p.input(), out = p.output();
+    const peers lower{0, me}, higher{me + 1, n};
+    if (is_one_shot(p.shape())) {
+      if (me != p.root()) return p.send(p.root(), in);
+      return p.fold(from(lower, in, higher), to(out));
+    }
+    for (int step = 1; step < n; ++step) p.send(p.wrap(me + step), in.part(me + step));
+    if (me != p.root()) return p.fold(from(lower, in.part(me), higher), to(p.root()));
+    p.fold(from(lower, in.part(me), higher), to(out.part(me)));
+    for (int step = 1; step < n; ++step) p.recv(p.wrap(me - step), out.part(me - step));
+  }
+
+ private:
+  COLL_HOST_DEVICE static constexpr bool is_one_shot(const call_shape& shape) {
+    return shape.ranks == 2 || detail::prefers_one_shot(shape);
+  }
+};
+
+/// Up a binomial tree. At most ceil(log2 n) steps; each rank sends the buffer once.
+template <>
+struct reduce_policy<tree> {
+  static constexpr std::string_view name = "tree";
+  static constexpr bool keeps_rank_order = true;
+
+  COLL_POLICY static void run(primitives auto& p) {
+    const detail::binomial_tree node(p.rank(), p.size(), p.root());
+    const region sum = p.rank() == p.root() ? p.output() : p.scratch();
+    region partial = p.input();
+    for (int span = 1; span < node.span(); span *= 2) {
+      const detail::branch child = node.child(span);
+      if (!child) continue;
+      detail::fold_in_order(p, partial, child.rank, sum);
+      partial = sum;
+    }
+    if (p.rank() != p.root()) p.send(node.parent(), partial);
+  }
+};
+
+/// Along the ring to the root, with one slice behind another.
+/// n-1 steps; each rank sends the buffer once.
+template <>
+struct reduce_policy<ring> {
+  static constexpr std::string_view name = "ring";
+  static constexpr bool keeps_rank_order = false;
+
+  COLL_POLICY static void run(primitives auto& p) {
+    const int me = p.rank(), next = p.wrap(me + 1), prev = p.wrap(me - 1);
+    if (me == p.root()) return p.fold(from(prev, p.input()), to(p.output()));
+    if (prev == p.root()) return p.send(next, p.input());
+    p.fold(from(prev, p.input()), to(next));
+  }
+};
+
+/// Reduces a part on each rank, and gathers the parts up a tree.
+/// At most 2 ceil(log2 n) steps; a rank sends less than twice the buffer.
+template <>
+struct reduce_policy<butterfly> {
+  static constexpr std::string_view name = "butterfly";
+  static constexpr bool keeps_rank_order = false;
+
+  COLL_POLICY static void run(primitives auto& p) {
+    const region own = p.scratch().part(p.rank());
+    delegate<reduce_scatter_policy<butterfly>>(p, p.input(), own);
+    delegate<gather_policy<tree>>(p, own, p.output(), p.root());
+  }
+};
+
+/// To each host's leader, between the leaders, and on to the root. With `tree`, `ring` or a
+/// one-shot `direct` across them, the buffer leaves each host once.
+template <class Local, class Across>
+  requires detail::defined<reduce_policy<Local>> && detail::defined<reduce_policy<Across>>
+struct reduce_policy<hierarchical<Local, Across>>
+    : detail::two_levels<reduce_policy<Local>, reduce_policy<Across>> {
+  COLL_POLICY static void run(primitives auto& p) {
+    const int target = p.host_of(p.root()), local_root = p.rank_in_host(p.root());
+    const region sum = p.rank() == p.root() ? p.output() : p.scratch();
+    auto host = p.host();
+    delegate<reduce_policy<Local>>(host, p.input(), sum);
+    delegate<reduce_policy<Across>>(p.leaders(), sum, sum, target);
+    if (p.host_of(p.rank()) != target || local_root == 0) return;
+    if (host.rank() == 0) host.send(local_root, sum);
+    if (host.rank() == local_root) host.recv(0, sum);
+  }
+};
+
+template <>
+struct reduce_policy<automatic> : detail::chooser<reduce_policy, detail::reduce_tuning, direct,
+                                                  tree, ring, hierarchical<tree, tree>> {};
+
+}  // namespace coll

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "quiet_thread.hpp"
+#include "task.hpp"
+
+namespace coll::detail {
+
+/// Runs a communicator's asynchronous collectives in the order made. Its thread starts with the
+/// first, and sleeps when there are none.
+class call_queue {
+ public:
+  call_queue() = default;
+  call_queue(const call_queue&) = delete;
+  call_queue& operator=(const call_queue&) = delete;
+
+  ~call_queue() {
+    stopping_ = true;
+    bell_.advance();
+    thread_.join();
+  }
+
+  /// The acquire pairs with the decrement in perform(), so the next call may run on any thread.
+  [[nodiscard]] bool is_idle() const { return pending_.load(std::memory_order_acquire) == 0; }
+  [[nodiscard]] bool has_unfinished() const { return unfinished_ != 0; }
+
+  template <class Work>
+  std::shared_ptr<task> push(Work work) {
+    auto made = std::make_shared<call_of<Work>>(std::move(work));
+    enqueue(made);
+    return made;
+  }
+
+  [[gnu::noinline]] void drain() {
+    for (std::uint32_t seen = finished_.value(); !is_idle(); seen = finished_.value()) {
+      finished_.await_change(seen);
+    }
+  }
+
+ private:
+  struct queued_call : task {
+    virtual void run() = 0;
+  };
+
+  template <class Work>
+  struct call_of final : queued_call {
+    explicit call_of(Work given) : work(std::move(given)) {}
+    void run() override { work(); }
+    Work work;
+  };
+
+  void enqueue(std::shared_ptr<queued_call> made) {
+    {
+      const std::lock_guard lock(mutex_);
+      if (!thread_.is_started()) thread_.start([this] { serve(); });
+      waiting_.push_back(std::move(made));
+      ++pending_;
+      ++unfinished_;
+    }
+    bell_.advance();
+  }
+
+  void serve() {
+    std::vector<std::shared_ptr<queued_call>> batch;
+    for (;; batch.clear()) {
+      const std::uint32_t seen = bell_.value();
+      const bool is_last = stopping_;
+      {
+        const std::lock_guard lock(mutex_);
+        batch.swap(waiting_);
+      }
+      for (std::shared_ptr<queued_call>& each : batch) perform(std::move(each));
+      if (is_last) return;
+      bell_.await_change(seen);
+    }
+  }
+
+  void perform(const std::shared_ptr<queued_call> next) {
+    std::exception_ptr failure;
+    try {
+      next->run();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    // Whoever sees the last request finish finds nothing running, and whoever finds the queue idle
+    // finds every request finished.
+    --unfinished_;
+    next->complete(std::move(failure));
+    --pending_;
+    finished_.advance();
+  }
+
+  std::atomic<std::size_t> pending_{};
+  std::atomic<std::size_t> unfinished_{};
+  std::atomic<bool> stopping_{};
+  signal_word bell_;
+  signal_word finished_;
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<queued_call>> waiting_;
+  quiet_thread thread_;
+};
+
+}  // namespace coll::detail

@@ -1,0 +1,206 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "../coll/region.hpp"
+#include "slice.hpp"
+#include "verbs.hpp"
+
+// One verb of a policy, and the rules that it must keep on every backend.
+namespace coll::detail {
+
+enum class step_fault {
+  none,
+  no_such_part,
+  no_such_buffer,
+  no_scratch,
+  unequal_lengths,
+  writes_input,
+  no_such_peer,
+  repeated_peer,
+  no_source,
+  no_operator,
+  too_long,
+};
+
+/// Follows "a step that".
+constexpr std::string_view describe(step_fault fault) {
+  switch (fault) {
+    case step_fault::no_such_part: return "names parts that do not exist";
+    case step_fault::no_such_buffer: return "uses a buffer that this rank does not have";
+    case step_fault::no_scratch:
+      return "uses scratch beyond the 4 regions that there are, or none under `sends_single_parts`";
+    case step_fault::unequal_lengths: return "joins regions of different lengths";
+    case step_fault::writes_input: return "writes to the input";
+    case step_fault::no_such_peer: return "names a rank that is not one of its peers";
+    case step_fault::repeated_peer: return "names one rank twice on the same side";
+    case step_fault::no_source: return "has no source";
+    case step_fault::no_operator: return "folds several sources in a call that has no operator";
+    default: return "sends several parts at once, though its plan says `sends_single_parts`";
+  }
+}
+
+/// Follows "rank N".
+inline std::string blame_policy(step_fault fault) {
+  return std::string("ran a policy with a step that ").append(describe(fault));
+}
+
+/// One side of a step whose operands' kinds are not in its type.
+struct place_list {
+  static constexpr bool is_single = false;
+
+  const place* items;
+  int count;
+
+  COLL_DETAIL_EITHER_SIDE
+  template <class Visitor>
+  COLL_HOST_DEVICE void each(Visitor&& visitor) const {
+    for (int i = 0; i < count; ++i) visitor(items[i].is_region(), items[i]);
+  }
+
+  /// With each of several ranks counted.
+  [[nodiscard]] COLL_HOST_DEVICE int size() const {
+    int total = 0;
+    for (int i = 0; i < count; ++i) total += items[i].is_region() ? 1 : items[i].count();
+    return total;
+  }
+};
+
+/// The rules that need no lengths.
+template <class Sources, class Targets>
+[[gnu::always_inline]] COLL_HOST_DEVICE inline step_fault check_operands(const Sources& sources,
+                                                                         const Targets& targets,
+                                                                         const group& among) {
+  step_fault fault = step_fault::none;
+  const auto require = [&fault](bool holds, step_fault otherwise) {
+    if (!holds) fault = otherwise;
+  };
+  int parts = -1;
+  const auto check_side = [&](const auto& side) {
+    side.each([&](auto is_region, const place& each) {
+      if (is_region) {
+        require(parts < 0 || parts == each.count(), step_fault::unequal_lengths);
+        parts = each.count();
+      } else if (each.first < each.last) {
+        require(each.first >= 0 && each.last <= among.size &&
+                    (among.rank < each.first || among.rank >= each.last),
+                step_fault::no_such_peer);
+        side.each([&](auto other_is_region, const place& other) {
+          require(other_is_region || &other <= &each ||
+                      larger(each.first, other.first) >= smaller(each.last, other.last),
+                  step_fault::repeated_peer);
+        });
+      }
+    });
+  };
+  check_side(sources);
+  check_side(targets);
+  bool has_source = false;
+  sources.each([&](auto is_region, const place& each) {
+    has_source = has_source || is_region || each.first < each.last;
+  });
+  targets.each([&](auto is_region, const place& each) {
+    require(!is_region || !each.read_only, step_fault::writes_input);
+  });
+  require(has_source, step_fault::no_source);
+  return fault;
+}
+
+/// Parts that lie end to end in every region of a step.
+struct piece {
+  int at;
+  int parts;
+  std::size_t bytes;
+};
+
+struct step_check {
+  step_fault fault;
+  int pieces;
+  std::size_t bytes;  ///< Of every operand.
+  /// Where only a pair knows a block's length, the whole of that length, which the pair's messages
+  /// carry. Once the slices have passed it, the step is `spent` and both leave it out.
+  std::size_t block_bytes;
+  bool spent;
+};
+
+/// Any step at all. A message holds its regions' parts end to end.
+struct step {
+  place_list sources;
+  place_list targets;
+  group among;
+
+  COLL_DETAIL_EITHER_SIDE
+  template <class Visitor>
+  COLL_HOST_DEVICE void each_region(Visitor&& visitor) const {
+    const auto regions = [&](bool is_region, const place& each) {
+      if (is_region) visitor(each);
+    };
+    sources.each(regions);
+    targets.each(regions);
+  }
+
+  [[nodiscard]] COLL_HOST_DEVICE const place& any_region() const {
+    const place* found = nullptr;
+    each_region([&found](const place& each) { found = &each; });
+    return *found;
+  }
+
+  [[nodiscard]] COLL_HOST_DEVICE bool communicates() const {
+    int regions = 0;
+    each_region([&regions](const place&) { ++regions; });
+    return sources.size() + targets.size() > regions;
+  }
+
+  [[nodiscard]] COLL_HOST_DEVICE step_fault check_operands() const {
+    step_fault fault = detail::check_operands(sources, targets, among);
+    each_region([&fault](const place& each) {
+      if (each.where == space::absent) fault = step_fault::no_such_buffer;
+      if (each.where == space::no_scratch) fault = step_fault::no_scratch;
+      if (each.where == space::invalid) fault = step_fault::no_such_part;
+    });
+    return fault;
+  }
+
+  /// The piece that starts at entry `at` of the regions.
+  [[nodiscard]] COLL_HOST_DEVICE piece piece_at(const slice& window, int at) const {
+    const place& lead = any_region();
+    int parts = lead.count() - at;
+    each_region([&](const place& each) { parts = smaller(parts, window.run_at(each, at)); });
+    return {at, parts, window.find(lead, at, parts).bytes};
+  }
+
+  [[nodiscard]] COLL_HOST_DEVICE step_check check(const slice& window, bool has_operator) const {
+    step_check found{check_operands(), 0, 0, 0, false};
+    if (found.fault != step_fault::none) return found;
+    const place& lead = any_region();
+    int at = 0;
+    do {
+      const piece next = piece_at(window, at);
+      each_region([&](const place& each) {
+        if (window.find(each, at, next.parts).bytes != next.bytes) {
+          found.fault = step_fault::unequal_lengths;
+        }
+      });
+      at += next.parts;
+      found.bytes += next.bytes;
+      ++found.pieces;
+    } while (at < lead.count());
+
+    if (!has_operator && found.bytes != 0 && sources.size() > 1) {
+      found.fault = step_fault::no_operator;
+    }
+    const bool pairs = window.call().cut == cutting::pairs;
+    if ((found.bytes > window.cuts().longest_message || (pairs && at > 1)) && communicates()) {
+      found.fault = step_fault::too_long;
+    }
+    if (pairs) {
+      found.block_bytes = window.block_bytes(lead);
+      found.spent = window.done() != 0 && found.bytes == 0;
+    }
+    return found;
+  }
+};
+
+}  // namespace coll::detail

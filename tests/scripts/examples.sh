@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# usage: examples.sh BIN_DIRECTORY
+# Each example checks its own answer, and says so by its exit status.
+source "$(dirname "$0")/common.sh"
+bin=$1
+
+for ranks in 1 3 6; do
+  job=("$bin/coll-run" -n "$ranks")
+  expect 0 "relative error" "${job[@]}" "$bin/conjugate_gradients"
+  expect 0 "sorted" "${job[@]}" "$bin/sample_sort"
+  expect 0 "serial run" "${job[@]}" "$bin/data_parallel_sgd"
+  expect 0 "variance" "${job[@]}" "$bin/custom_operator"
+  expect 0 "is right" "${job[@]}" "$bin/custom_policy" "$scratch/torus.svg"
+  expect 0 "" "${job[@]}" "$bin/custom_transport" "$scratch"
+done
+grep -q 'bytes to rank 5' "$scratch/torus.svg" || fail "no drawing"
+(($(wc -l <"$(dirname "$0")/../../examples/torus.hpp") < 50)) || fail "the torus has grown long"
