@@ -112,7 +112,7 @@ TEST_CASE("a call that differs in any way is a mismatch by close() at the latest
             MISTAKE("barrier<tree>()", coll::barrier<coll::tree>(comm))},
            {MISTAKE("counts=#", coll::all_gather_v(comm, all.first(1), all.last(4), {1, 1, 1, 1})),
             MISTAKE("count=4", coll::all_gather_v(comm, all.first(1), all.last(4), {2, 0, 1, 1}))},
-           {MISTAKE("split<", comm.split(0)), MISTAKE("split_by_host<", comm.split_by_host())},
+           {MISTAKE("split()", comm.split(0)), MISTAKE("split_by_host()", comm.split_by_host())},
        }) {
     for (const char* transport : {"shm", "tcp"}) {
       INFO(each.odd.words << " over " << transport);

@@ -26,15 +26,15 @@ namespace detail {
 struct access;
 
 struct close_call : barrier_call {
-  static constexpr call_rules rules = barrier_call::rules.named("close");
+  static constexpr call_rules rules = barrier_call::rules.serving("close");
 };
 
 struct split_call : all_gather_call {
-  static constexpr call_rules rules = all_gather_call::rules.named("split");
+  static constexpr call_rules rules = all_gather_call::rules.serving("split");
 };
 
 struct split_by_host_call : all_gather_call {
-  static constexpr call_rules rules = all_gather_call::rules.named("split_by_host");
+  static constexpr call_rules rules = all_gather_call::rules.serving("split_by_host");
 };
 
 [[noreturn, gnu::cold]] inline void refuse_moved_from() {

@@ -20,7 +20,7 @@ namespace detail {
 
 template <class Counts, class Data>
 struct counts_of : Counts {
-  static constexpr call_rules rules = Counts::rules.named(
+  static constexpr call_rules rules = Counts::rules.serving(
       Data::rules.gives == meaning::owners ? "counts of all_gather_v" : "counts of all_to_all_v");
 };
 

@@ -3,7 +3,6 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <type_traits>
 
 #include "../detail/bits.hpp"
 #include "annotations.hpp"
@@ -39,6 +38,8 @@ struct place {
   int rest_first;
   int rest_last;
 
+  friend bool operator==(const place&, const place&) = default;
+
   COLL_HOST_DEVICE static constexpr place of(space where, int first, int last) {
     return {where, 0, where == space::input, false, first, last, 0, 0};
   }
@@ -65,6 +66,12 @@ struct place {
   }
 };
 
+/// std::bool_constant cannot be converted in device code.
+template <bool Value>
+struct known {
+  COLL_HOST_DEVICE constexpr operator bool() const { return Value; }
+};
+
 /// One side of a fold. The kinds of its operands are in its type, so that the host's code for a
 /// step is specialised for them, and yet shared by all element types.
 template <class Side, class... Operands>
@@ -79,7 +86,7 @@ struct places {
   template <class Visitor>
   COLL_HOST_DEVICE void each(Visitor&& visitor) const {
     const place* next = items;
-    (visitor(std::bool_constant<std::same_as<Operands, region>>{}, *next++), ...);
+    (visitor(known<std::same_as<Operands, region>>{}, *next++), ...);
   }
 
   place items[sizeof...(Operands)];

@@ -29,7 +29,8 @@ struct call_rules {
   cutting cut = cutting::divided;
   held input = held::everywhere;
   held output = held::everywhere;
-  bool uneven = false;  ///< Counts give the blocks' lengths.
+  bool uneven = false;    ///< Counts give the blocks' lengths.
+  bool internal = false;  ///< Its type, count and algorithm are the library's own affair.
 
   [[nodiscard]] constexpr bool reduces() const { return gives == meaning::reduction || is_scan(); }
   [[nodiscard]] constexpr bool is_scan() const {
@@ -45,6 +46,10 @@ struct call_rules {
     call_rules same = *this;
     same.name = other;
     return same;
+  }
+
+  [[nodiscard]] constexpr call_rules serving(std::string_view other) const {
+    return {other, gives, cut, input, output, uneven, true};
   }
 
   [[nodiscard]] constexpr call_rules with_counts(std::string_view other, cutting how) const {

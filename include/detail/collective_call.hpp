@@ -23,6 +23,7 @@ namespace coll::detail {
 template <class Collective, class T, class Op, class Policy>
 inline constexpr call_kind kind_of = [] {
   constexpr call_rules rules = Collective::rules;
+  if (rules.internal) return hashed({.collective = rules.name});
   constexpr bool typed = rules.gives != meaning::nothing;
   return hashed({.collective = rules.name,
                  .family = typed ? type_family<T>() : "",

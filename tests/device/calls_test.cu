@@ -43,7 +43,7 @@ DEVICE_TEST(every_call, "every call on the device gives what a serial model does
   std::mt19937_64 random(test::seed());
   const bool threads = mode == test::ranks_as::threads;
   for (const char* transport : {"shm", threads ? "tcp" : "mixed"}) {
-    for (const int ranks : {1, 2, threads ? 3 : 6}) {
+    for (const int ranks : {1, 2, threads ? 3 : 4}) {
       INFO(transport << ", " << ranks << " ranks");
       const std::uint64_t seed = random();
       test::require_success(

@@ -27,12 +27,16 @@ using coll::detail::descriptor;
 /// Turns a hang into a failure.
 constexpr unsigned watchdog_seconds = 240;
 
-/// As a container's sandbox might.
-void forbid_memfd() {
-  std::array<sock_filter, 4> rules{{{BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)},
-                                    {BPF_JMP | BPF_JEQ | BPF_K, 0, 1, SYS_memfd_create},
-                                    {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ERRNO | EPERM},
-                                    {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW}}};
+/// As a container's sandbox might: either memfd, or local sockets.
+void forbid_sharing(bool memfd) {
+  const std::uint32_t call = memfd ? SYS_memfd_create : SYS_socket;
+  std::array<sock_filter, 6> rules{
+      {{BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)},
+       {BPF_JMP | BPF_JEQ | BPF_K, 0, 3, call},
+       {BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, args)},
+       {BPF_JMP | BPF_JEQ | BPF_K, 0, static_cast<std::uint8_t>(memfd ? 0 : 1), AF_UNIX},
+       {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ERRNO | EPERM},
+       {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW}}};
   const sock_fprog program{rules.size(), rules.data()};
   checked(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "prctl");
   checked(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), "seccomp");
@@ -129,7 +133,7 @@ outcomes run_job(const setting& how, int ranks, const rank_body& body, coll::opt
     given.rank = rank;
     outcome own;
     const outcome joining = attempt([&] {
-      if (how.transport == "mixed" && rank % 3 == 1) forbid_memfd();
+      if (how.transport == "mixed" && rank % 3 == 1) forbid_sharing(rank % 2 == 0);
       coll::communicator comm = coll::connect(given);
       own = attempt([&] { body(comm); });
     });

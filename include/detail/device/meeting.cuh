@@ -29,7 +29,7 @@ class meeting {
 
  private:
   struct set_up_call : all_gather_call {
-    static constexpr call_rules rules = all_gather_call::rules.named("device_communicator");
+    static constexpr call_rules rules = all_gather_call::rules.serving("device_communicator");
   };
 
   communicator& comm_;

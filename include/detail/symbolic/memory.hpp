@@ -49,12 +49,12 @@ class memory {
     }
   }
 
-  content read(int rank, std::size_t step, const place& local) {
+  void read(int rank, std::size_t step, const place& local, content& found) {
     const bool is_constant = local.where == space::input ? !posed_.in_place : local.read_only;
     const cell* const stored = is_constant ? nullptr : cells(rank, local).data();
     const contributions::symbol constant =
         local.where == space::input ? contributions::input_of(rank) : contributions::init_of(rank);
-    content found;
+    found.clear();
     for (int at = 0; at < local.count(); ++at) {
       const int part = part_at(local, at);
       const cell next = is_constant ? cell{constant, part, 0} : stored[part];
@@ -65,7 +65,6 @@ class memory {
       }
       extend(found, {next.holds, next.origin, 1});
     }
-    return found;
   }
 
   /// `is_own` says that the data is a copy of this rank's input or output.

@@ -38,6 +38,8 @@ class program {
             {}};
   }
 
+  friend bool operator==(const program&, const program&) = default;
+
  private:
   void add(const step& verb) {
     const step_fault fault = verb.check_operands();

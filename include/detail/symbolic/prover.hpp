@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <concepts>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -62,15 +63,27 @@ class trial {
     promised_.folds_once &= !rules.is_scan();
     promised_.sends_single_parts &= rules.gives != meaning::strict_prefix;
     promised_.sends_single_parts |= rules.cut == cutting::pairs;
+    try {
+      record();
+    } catch (const flaw& wrong) {
+      misuse_ = wrong;
+    }
   }
 
-  [[nodiscard]] verification conclude() {
+  [[nodiscard]] bool is_same_as(const trial& other) const {
+    return !misuse_ && !other.misuse_ && programs_ == other.programs_ &&
+           promised_.folds_once == other.promised_.folds_once &&
+           promised_.sends_single_parts == other.promised_.sends_single_parts;
+  }
+
+  [[nodiscard]] verification conclude(bool in_order) {
+    in_order_ = in_order;
     verification found;
     found.ranks.resize(static_cast<std::size_t>(shape_.ranks));
     std::vector<arrow> arrows;
     const char* manner = "";
     try {
-      record();
+      if (misuse_) throw flaw(*misuse_);
       const bool is_broadcast =
           policy_.rules.gives == meaning::roots && policy_.rules.cut == cutting::divided;
       simulate(is_broadcast, &found, &arrows);
@@ -124,7 +137,7 @@ class trial {
 
   void simulate(bool in_place, verification* figures, std::vector<arrow>* arrows) const {
     const problem posed{policy_.rules,  shape_,   hosts_.view(), promised_,
-                        options_.bytes, in_place, shape_.ordered};
+                        options_.bytes, in_place, in_order_};
     simulation job(posed, programs_, arrows != nullptr && options_.draw);
     const auto keep = [&] {
       if (figures != nullptr) figures->ranks = std::move(job.traffic);
@@ -160,6 +173,8 @@ class trial {
   call_shape shape_;
   plan promised_;
   std::vector<program> programs_;
+  std::optional<flaw> misuse_;
+  bool in_order_ = false;
 };
 
 inline verification prove(const claim& policy, const verify_options& options) {
@@ -178,9 +193,13 @@ inline verification prove(const claim& policy, const verify_options& options) {
     refuse("`ordered` for a policy that does not claim `keeps_rank_order`");
   }
   const bool shown = takes_ordered && options.ordered;
-  verification found = trial(policy, options, shown).conclude();
-  if (!found || !takes_ordered) return found;
-  verification other = trial(policy, options, !shown).conclude();
+  trial first(policy, options, shown);
+  if (!takes_ordered) return first.conclude(false);
+  trial second(policy, options, !shown);
+  if (first.is_same_as(second)) return first.conclude(true);
+  verification found = first.conclude(shown);
+  if (!found) return found;
+  verification other = second.conclude(!shown);
   return other ? found : other;
 }
 

@@ -7,7 +7,6 @@
 #include <deque>
 #include <memory>
 #include <string>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -38,6 +37,7 @@ class simulation {
         keeps_arrows_(keeps_arrows),
         memory_(posed),
         ranks_(programs.size()),
+        links_(programs.size() * programs.size()),
         traffic(programs.size()) {}
 
   /// Throws a `flaw`.
@@ -68,6 +68,7 @@ class simulation {
 
   struct link {
     std::array<std::shared_ptr<const message>, 2> queue;
+    bool used = false;
   };
 
   struct rank_state {
@@ -81,7 +82,7 @@ class simulation {
   };
 
   static std::size_t index(int rank) { return static_cast<std::size_t>(rank); }
-  static std::uint64_t key(int from, int to) { return index(from) << 32 | index(to); }
+  link& link_of(int from, int to) { return links_[index(from) * ranks_.size() + index(to)]; }
   [[nodiscard]] bool is_barrier() const { return posed_.rules.gives == meaning::nothing; }
 
   bool try_step(int rank) {
@@ -102,8 +103,8 @@ class simulation {
     for (; own.ready < own.peers.size(); ++own.ready) {
       own.awaited = own.peers[own.ready];
       const bool is_ready = own.ready < own.senders
-                                ? links_[key(own.awaited, rank)].queue[0] != nullptr
-                                : links_[key(rank, own.awaited)].queue[1] == nullptr;
+                                ? link_of(own.awaited, rank).queue[0] != nullptr
+                                : link_of(rank, own.awaited).queue[1] == nullptr;
       if (!is_ready) return false;
     }
     own.awaited = -1;
@@ -115,15 +116,15 @@ class simulation {
   void perform(int rank, std::size_t number, const step& verb) {
     rank_state& own = ranks_[index(rank)];
     const int parts = verb.any_region().count();
-    std::vector<std::shared_ptr<const message>> taken;
-    std::array<content, 8> local;
-    std::vector<const content*> sources;
-    content* next_local = local.data();
+    std::vector<const content*>& sources = sources_;
+    taken_.clear();
+    sources.clear();
+    content* next_local = regions_.data();
     verb.sources.each([&](bool is_region, const place& each) {
-      if (is_region && !is_barrier()) *next_local = memory_.read(rank, number, each);
+      if (is_region && !is_barrier()) memory_.read(rank, number, each, *next_local);
       if (is_region) return sources.push_back(next_local++);
       for (int peer = each.first; peer < each.last; ++peer) {
-        sources.push_back(&taken.emplace_back(take(peer, rank, number, parts))->data);
+        sources.push_back(&taken_.emplace_back(take(peer, rank, number, parts))->data);
       }
     });
     content result = sources.size() == 1 || is_barrier() || parts == 0
@@ -145,7 +146,7 @@ class simulation {
   }
 
   std::shared_ptr<const message> take(int from, int to, std::size_t number, int parts) {
-    auto& queue = links_[key(from, to)].queue;
+    auto& queue = link_of(from, to).queue;
     std::shared_ptr<const message> next = std::exchange(queue[0], std::move(queue[1]));
     if (next->parts != parts && !is_barrier()) {
       throw flaw{to, number,
@@ -160,8 +161,9 @@ class simulation {
   }
 
   void give(int from, int to, const std::shared_ptr<const message>& sent, std::size_t bytes) {
-    auto& queue = links_[key(from, to)].queue;
+    auto& queue = link_of(from, to).queue;
     queue[queue[0] ? 1 : 0] = sent;
+    link_of(from, to).used = true;
     verification::traffic& own = traffic[index(from)];
     ++own.messages;
     own.bytes += bytes;
@@ -218,17 +220,16 @@ class simulation {
   }
 
   void check_links() {
-    std::uint64_t unread = ~std::uint64_t{0};
-    for (const auto& [ends, each] : links_) {
-      const auto from = static_cast<int>(ends >> 32);
-      const auto to = static_cast<int>(ends & 0xFFFFFFFFU);
-      if (each.queue[0]) unread = std::min(unread, ends);
-      ++traffic[index(from)].links;
-      if (!links_.contains(key(to, from))) ++traffic[index(to)].links;
+    const int ranks = posed_.shape.ranks;
+    for (int from = 0; from < ranks; ++from) {
+      for (int to = 0; to < ranks; ++to) {
+        if (const auto& unread = link_of(from, to).queue[0]) {
+          throw flaw{from, unread->step,
+                     concat("sends a message that rank ", to, " never receives")};
+        }
+        if (link_of(from, to).used || link_of(to, from).used) ++traffic[index(from)].links;
+      }
     }
-    if (!links_.contains(unread)) return;
-    throw flaw{static_cast<int>(unread >> 32), links_.at(unread).queue[0]->step,
-               concat("sends a message that rank ", unread & 0xFFFFFFFFU, " never receives")};
   }
 
   void check_heard() const {
@@ -250,8 +251,12 @@ class simulation {
   bool keeps_arrows_;
   memory memory_;
   std::vector<rank_state> ranks_;
-  std::unordered_map<std::uint64_t, link> links_;
+  std::vector<link> links_;  ///< By sender, then by receiver.
   std::deque<int> runnable_;
+  // Of the current step.
+  std::vector<std::shared_ptr<const message>> taken_;
+  std::array<content, 8> regions_;
+  std::vector<const content*> sources_;
 
  public:
   // As far as it has got.
