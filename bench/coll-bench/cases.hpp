@@ -49,7 +49,7 @@ struct bench_case {
 std::optional<bench_case> find_case(std::string_view collective, std::string_view type,
                                     std::string_view op, std::string_view algorithm);
 
-/// Call before a case's calls, on every rank.
+/// Call before a case's calls.
 void use_algorithm(std::string_view name);
 
 }  // namespace bench

@@ -45,16 +45,6 @@ std::vector<bench_case> select_cases(const flags& given) {
   return cases;
 }
 
-/// The ranks' signatures do not show which algorithm was picked.
-void agree_on_algorithms(coll::communicator& comm, const flags& given) {
-  std::uint64_t own = 0;
-  for (const std::string& name : given.algorithms) own = coll::detail::mix(own, name);
-  std::uint64_t first = own;
-  coll::broadcast(comm, first, 0);
-  if (own != first) comm.abort("its -A is not rank 0's");
-  coll::barrier(comm);
-}
-
 /// The two buffers may be the same. A broadcast is always in place, and send_recv never.
 measurement measure(coll::communicator& comm, const flags& given, const bench_case& what,
                     const layout& where, std::span<std::byte> first, std::span<std::byte> second) {
@@ -106,7 +96,6 @@ bool sweep(coll::communicator& comm, const flags& given, const std::vector<bench
   const std::vector<std::size_t> sizes = given.sizes();
   std::vector<std::byte> input(sizes.back());
   std::vector<std::byte> output(sizes.back());
-  agree_on_algorithms(comm, given);
   std::optional<report> table;
   if (comm.rank() == 0) table.emplace(given, comm.size(), transport_in_use(comm));
   bool right = true;

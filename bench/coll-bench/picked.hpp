@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
 
 #include <coll/collectives.hpp>
@@ -17,6 +18,11 @@ template <template <class> class Policy>
 struct picked_policy {
   static constexpr std::string_view name = "coll-bench";
   static constexpr bool keeps_rank_order = false;
+
+  /// It goes into the signature, as the choice of `automatic` does.
+  static std::uint32_t schedule(const coll::call_shape&) {
+    return static_cast<std::uint32_t>(picked::index);
+  }
 
   /// Calls `use(policy)`, and returns true, if the collective has that algorithm.
   static bool with(std::size_t index, const auto& use) {

@@ -66,28 +66,12 @@ struct place {
   }
 };
 
-/// std::bool_constant cannot be converted in device code.
-template <bool Value>
-struct known {
-  COLL_HOST_DEVICE constexpr operator bool() const { return Value; }
-};
-
-/// One side of a fold. The kinds of its operands are in its type, so that the host's code for a
-/// step is specialised for them, and yet shared by all element types.
+/// One side of a fold.
 template <class Side, class... Operands>
 struct places {
   static constexpr int count = sizeof...(Operands);
   static_assert(count >= 1 && count <= 8, "coll: from() and to() take one to eight operands");
   static constexpr bool has_region = (std::same_as<Operands, region> || ...);
-  static constexpr bool is_single = count == 1 && !(std::same_as<Operands, peers> || ...);
-
-  /// Calls `visitor(is_region, place)` for each operand in turn; `is_region` is a constant.
-  COLL_DETAIL_EITHER_SIDE
-  template <class Visitor>
-  COLL_HOST_DEVICE void each(Visitor&& visitor) const {
-    const place* next = items;
-    (visitor(known<std::same_as<Operands, region>>{}, *next++), ...);
-  }
 
   place items[sizeof...(Operands)];
 };

@@ -27,8 +27,9 @@ typename Executor::result start_transform(const Executor& on, Source& source,
       detail::start_transform<Algo>(later, source, second_count, init, op, out, where);
     });
   } else {
-    const auto [shape, made] =
-        detail::sign<transform_all_reduce_call, Algo, T, Op>(on, {.input = {.size = 1}}, where);
+    const arguments one{.input = {.size = 1}};
+    const call_shape shape = detail::shape_of<transform_all_reduce_call, T, Op>(on, one);
+    const call made = detail::sign<transform_all_reduce_call, Algo, T, Op>(shape, one, where);
     const call_scope scope(on.enter(), made, true);
     if (source.count != second_count || out.size() != 1) {
       on.state().refuse(errc::invalid_argument,

@@ -21,14 +21,19 @@ class aligned_buffer {
 
   /// Makes room for `bytes`, keeping the first `kept`.
   void grow(std::size_t bytes, std::size_t kept = 0) {
-    if (bytes <= size_) return;
+    if (bytes > size_) [[unlikely]] {
+      move_to_larger(bytes, kept);
+    }
+  }
+
+ private:
+  [[gnu::noinline]] void move_to_larger(std::size_t bytes, std::size_t kept) {
     storage larger(static_cast<std::byte*>(::operator new(bytes, std::align_val_t{alignment})));
     if (kept != 0) std::memcpy(larger.get(), data(), kept);
     data_ = std::move(larger);
     size_ = bytes;
   }
 
- private:
   struct deleter {
     void operator()(std::byte* bytes) const {
       ::operator delete(bytes, std::align_val_t{alignment});

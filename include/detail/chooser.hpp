@@ -24,7 +24,6 @@ inline constexpr choice choice_of<butterfly> = choice::butterfly;
 /// so every rank picks the same.
 template <template <class> class Policy, class Tuning, class... Algos>
 struct chooser {
-  using tuning = Tuning;
   static constexpr std::string_view name = "automatic";
   static constexpr bool keeps_rank_order = true;
 
@@ -33,6 +32,12 @@ struct chooser {
     plan promised;
     ((promised = chosen == choice_of<Algos> ? plan_of<Policy<Algos>>(shape) : promised), ...);
     return promised;
+  }
+
+  static constexpr std::uint32_t schedule(const call_shape& shape) {
+    const choice chosen = Tuning::choose(shape);
+    const int hosts = chosen == choice::hierarchical ? shape.hosts : 0;
+    return static_cast<std::uint32_t>(static_cast<int>(chosen) + 8 * hosts);
   }
 
   COLL_POLICY static void run(primitives auto& p) {
@@ -45,10 +50,8 @@ struct chooser {
 /// ways that they might go, for the signature.
 template <class Algo, class Policy>
 constexpr std::uint32_t schedule_of(const call_shape& shape) {
-  if constexpr (requires { typename Policy::tuning; }) {
-    const choice chosen = Policy::tuning::choose(shape);
-    const int hosts = shape.hosts == 1 || chosen != choice::hierarchical ? 0 : shape.hosts;
-    return static_cast<std::uint32_t>(static_cast<int>(chosen) + 8 * hosts);
+  if constexpr (requires { Policy::schedule(shape); }) {
+    return Policy::schedule(shape);
   } else {
     return choice_of<Algo> == choice::hierarchical && shape.ordered ? 1 : 0;  // Or a user's.
   }

@@ -38,41 +38,51 @@ inline constexpr call_kind kind_of = [] {
                                                                   : counting::single});
 }();
 
-/// A call's shape and signature. The arguments have not been checked yet.
-template <class Collective, class Algo, class T, class Op, class Executor>
-[[gnu::always_inline]] inline std::pair<call_shape, call> sign(const Executor& on,
-                                                               const arguments& given,
-                                                               std::source_location where) {
-  using policy = typename Collective::template policy<Algo>;
-  constexpr call_rules rules = Collective::rules;
-  const arguments::side& own = rules.output == held::own_part ? given.output : given.input;
-  const arguments::side& wide = rules.input == held::own_part ? given.output : given.input;
-  const topology& hosts = on.state().hosts(!commutes<Op>).view();
+/// The side whose size is that of one block, or of the buffer; and the side that has the counts.
+constexpr const arguments::side& narrow_side(const call_rules& rules, const arguments& given) {
+  return rules.output == held::own_part ? given.output : given.input;
+}
+constexpr const arguments::side& wide_side(const call_rules& rules, const arguments& given) {
+  return rules.input == held::own_part ? given.output : given.input;
+}
 
-  call made{.kind = &kind_of<Collective, T, Op, policy>,
-            .root = given.root,
-            .line = where.line(),
-            .file = where.file_name()};
+// The arguments of these two have not been checked yet.
+
+template <class Collective, class T, class Op, class Executor>
+[[gnu::always_inline]] inline call_shape shape_of(const Executor& on, const arguments& given) {
+  constexpr call_rules rules = Collective::rules;
+  const topology& hosts = on.state().hosts(!commutes<Op>).view();
   std::size_t longest = 0;
   if constexpr (!rules.uneven) {
-    longest = made.count = own.size;
+    longest = narrow_side(rules, given).size;
     if (rules.gives == meaning::transposed) longest /= static_cast<std::size_t>(hosts.ranks);
   } else if constexpr (rules.cut != cutting::pairs) {
-    for (const std::size_t count : wide.counts) {
-      made.count += count;
-      made.digest = mix(made.digest + 1, count);
-      longest = larger(longest, count);
+    for (const std::size_t count : wide_side(rules, given).counts) longest = larger(longest, count);
+  }
+  return {.ranks = hosts.ranks,
+          .hosts = hosts.hosts,
+          .bytes = longest * sizeof(T),
+          .ordered = !commutes<Op>,
+          .widens = widens<T, unwrapped<Op>>,
+          .on_device = Executor::on_device,
+          .root = given.root};
+}
+
+template <class Collective, class Algo, class T, class Op>
+[[gnu::always_inline]] inline call sign(const call_shape& shape, const arguments& given,
+                                        std::source_location where) {
+  using policy = typename Collective::template policy<Algo>;
+  constexpr call_rules rules = Collective::rules;
+  std::size_t count = rules.uneven ? 0 : narrow_side(rules, given).size;
+  std::uint64_t digest = 0;
+  if constexpr (rules.uneven && rules.cut != cutting::pairs) {
+    for (const std::size_t each : wide_side(rules, given).counts) {
+      count += each;
+      digest = mix(digest + 1, each);
     }
   }
-  const call_shape shape{.ranks = hosts.ranks,
-                         .hosts = hosts.hosts,
-                         .bytes = longest * sizeof(T),
-                         .ordered = !commutes<Op>,
-                         .widens = widens<T, unwrapped<Op>>,
-                         .on_device = Executor::on_device,
-                         .root = given.root};
-  made.schedule = schedule_of<Algo, policy>(shape);
-  return {shape, made};
+  return {&kind_of<Collective, T, Op, policy>, count,        digest,           given.root,
+          schedule_of<Algo, policy>(shape),    where.line(), where.file_name()};
 }
 
 /// Records a call's signature, checks its arguments and has the executor run its policy.
@@ -87,7 +97,8 @@ template <class Collective, class Algo, class T, class Executor, class Op>
     });
   } else {
     using moved = std::conditional_t<Collective::rules.reduces(), T, std::byte>;
-    const auto [shape, made] = detail::sign<Collective, Algo, T, Op>(on, given, where);
+    const call_shape shape = detail::shape_of<Collective, T, Op>(on, given);
+    const call made = detail::sign<Collective, Algo, T, Op>(shape, given, where);
     const call_scope scope(on.enter(), made, Collective::rules.synchronises());
     const frame buffers = frame_builder(on.state(), Collective::rules, given, sizeof(T)).build();
     on.template run<typename Collective::template policy<Algo>, moved>(scope, shape, buffers,

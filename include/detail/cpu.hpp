@@ -49,7 +49,8 @@ inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) 
 
 /// Copies past the cache, which saves reading lines only to overwrite them. Other threads may
 /// see the bytes only after finish_streaming().
-inline void stream_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {
+[[gnu::noinline]] inline void stream_bytes(std::byte* to, const std::byte* from,
+                                           std::size_t bytes) {
 #if defined(__x86_64__)
   const std::size_t head = smaller(bytes, -reinterpret_cast<std::uintptr_t>(to) % cache_line);
   const std::size_t lines = (bytes - head) / cache_line;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstring>
 #include <memory>
 #include <new>
 #include <utility>
@@ -12,6 +11,7 @@
 #include "call_queue.hpp"
 #include "call_state.hpp"
 #include "courier.hpp"
+#include "host_backend.hpp"
 #include "host_transfer.hpp"
 #include "messenger.hpp"
 #include "tuning.hpp"
@@ -24,10 +24,10 @@ struct host_call {
   const call_scope& scope;
   const call_shape& shape;
   const frame& buffers;
-  slicing cuts;
   reducer with;
   std::size_t element;
-  bool divides_after;  ///< The output holds sums, and the call is `avg`.
+  plan promised;
+  bool averages;
   seconds timeout;
 };
 
@@ -35,7 +35,10 @@ struct host_call {
 class host_context {
  public:
   host_context(std::shared_ptr<job> owner, identity own)
-      : state(std::move(owner), std::move(own)), post_(state), transfer_(state, post_) {}
+      : state(std::move(owner), std::move(own)),
+        post_(state),
+        transfer_(post_, facts.size),
+        backend_(state, post_, transfer_) {}
   host_context(const host_context&) = delete;
   host_context& operator=(const host_context&) = delete;
 
@@ -45,26 +48,67 @@ class host_context {
     state.confess(errc::aborted, "destroyed its communicator before its requests had finished");
   }
 
-  /// Runs `Policy` over each slice of the buffers.
   template <class Policy>
-  [[gnu::noinline]] void run(const host_call& call) {
+  static void run_policy(verbs<host_backend>& p) {
+    detail::apply_policy<Policy>(p);
+  }
+
+  /// Plays a call's script, if there is one.
+  [[gnu::always_inline]] bool replay(const call_scope& scope, const frame& buffers, reducer with,
+                                     seconds timeout) {
+    const script* const known = scripts_.find(script_cache::key_of(scope.made(), buffers.bytes));
+    if (known == nullptr) [[unlikely]] {
+      return false;
+    }
     try {
-      post_.begin(call.scope.hash(), call.timeout, call.cuts.longest_message > message_capacity);
-      calls_ahead_ = call.scope.synchronises() ? 0 : calls_ahead_ + 1;
-      if (calls_ahead_ > most_calls_ahead) [[unlikely]] {
-        catch_up();
-      }
-      const bool streaming = prepare(call);
+      open_call(scope, timeout, false);
+      transfer_.begin_call(with, known->divisor, buffers.input.data, buffers.output.data,
+                           scratch_.data());
+      backend_.play(known->words.data(), known->words.data() + known->length);
+      post_.finish();
+    } catch (...) {
+      abandon_call();
+      throw;
+    }
+    return true;
+  }
+
+  /// Runs a policy over each slice of the buffers.
+  [[gnu::noinline]] void run(const host_call& call, void (*policy)(verbs<host_backend>&)) {
+    const frame& buffers = call.buffers;
+    const bool single =
+        call.promised.sends_single_parts && buffers.init == nullptr;  // `init` is kept in scratch.
+    const slicing cuts =
+        slicing::of(buffers, facts.size, single, chunk_bytes(call.shape, call.promised),
+                    call.element, cache_line);
+    const bool oversized = cuts.longest_message > message_capacity;
+    const int divisor = call.averages && call.promised.folds_once ? facts.size : 1;
+    const bool divides_after =
+        call.averages && divisor != facts.size && buffers.output.holds != holding::none;
+    const bool streaming = streams(call);
+    const bool repeats = cuts.slices(buffers) == 1 && !oversized && !streaming &&
+                         buffers.cut != cutting::pairs && !buffers.input.table &&
+                         !buffers.output.table && !buffers.init;
+    const topology& hosts = state.hosts(call.shape.ordered).view();
+    try {
+      open_call(call.scope, call.timeout, oversized);
+      prepare_scratch(buffers, cuts, call.element);
+      transfer_.begin_call(call.with, divisor, buffers.input.data, buffers.output.data,
+                           scratch_.data());
+      transfer_.set_streaming(streaming);
+      backend_.window().begin(buffers, cuts, facts.size, hosts.order(), scratch_.data());
+      backend_.record(repeats ? &scripts_.draft(divisor) : nullptr);
       std::size_t done = 0;
       do {  // An empty buffer is one empty slice: its messages still carry the signature.
-        transfer_.window().move_to(done);
-        verbs<host_transfer> p(transfer_, facts.rank, call.shape,
-                               state.hosts(call.shape.ordered).view(), call.buffers,
-                               call.cuts.layer_bytes != 0);
-        detail::apply_policy<Policy>(p);
-        if (call.divides_after) transfer_.divide(place_of(p.output()), facts.size);
-        done += call.cuts.stride;
-      } while (done < call.buffers.bytes);
+        backend_.window().move_to(done);
+        verbs<host_backend> p(backend_, facts.rank, call.shape, hosts, buffers,
+                              cuts.layer_bytes != 0);
+        policy(p);
+        if (divides_after) backend_.divide(place_of(p.output()));
+        done += cuts.stride;
+      } while (done < buffers.bytes);
+      if (backend_.stop_recording())
+        scripts_.keep(script_cache::key_of(call.scope.made(), buffers.bytes));
       if (streaming) finish_streaming();
       post_.finish();
     } catch (...) {
@@ -74,7 +118,7 @@ class host_context {
   }
 
   /// Call while handling an exception that is leaving a call. Peers must not wait for the rest.
-  [[gnu::cold]] void abandon_call() const {
+  [[gnu::cold, gnu::noinline]] void abandon_call() const {
     try {
       throw;
     } catch (const std::bad_alloc&) {
@@ -97,26 +141,31 @@ class host_context {
   const job_facts& facts = state.facts();
 
  private:
-  /// Returns whether the output is written past the cache.
-  [[gnu::always_inline]] bool prepare(const host_call& call) {
+  [[gnu::always_inline]] void open_call(const call_scope& scope, seconds timeout, bool oversized) {
+    post_.begin(scope.hash(), timeout, oversized);
+    calls_ahead_ = scope.synchronises() ? 0 : calls_ahead_ + 1;
+    if (calls_ahead_ > most_calls_ahead) [[unlikely]] {
+      catch_up();
+    }
+  }
+
+  void prepare_scratch(const frame& buffers, const slicing& cuts, std::size_t element) {
+    if (cuts.layer_bytes == 0) return;
+    scratch_.grow(scratch_layers * larger(cuts.layer_bytes, message_capacity));
+    const std::size_t bytes =
+        buffers.init == nullptr ? 0 : smaller(buffers.bytes, cuts.layer_bytes);
+    for (std::size_t at = 0; at < bytes; at += element) {
+      copy_bytes(scratch_.data() + at, buffers.init, element);
+    }
+  }
+
+  /// Whether the output is written past the cache.
+  [[nodiscard]] bool streams(const host_call& call) const {
     const frame& buffers = call.buffers;
-    if (call.cuts.layer_bytes != 0) {
-      scratch_.grow(scratch_layers * larger(call.cuts.layer_bytes, message_capacity));
-    }
-    if (buffers.init != nullptr) [[unlikely]] {
-      const std::size_t bytes = smaller(buffers.bytes, call.cuts.layer_bytes);
-      for (std::size_t at = 0; at < bytes; at += call.element) {
-        copy_bytes(scratch_.data() + at, buffers.init, call.element);
-      }
-    }
     const bool is_wide = buffers.cut != cutting::divided && buffers.output.holds == holding::all;
     const std::size_t blocks = is_wide ? static_cast<std::size_t>(facts.size) : 1;
-    const bool streaming = streams_output(call.shape, buffers.bytes * blocks) &&
-                           (call.with.fold == nullptr || buffers.input.data != buffers.output.data);
-    transfer_.begin_call(call.with, streaming);
-    transfer_.window().begin(buffers, call.cuts, facts.size,
-                             state.hosts(call.shape.ordered).view().order(), scratch_.data());
-    return streaming;
+    return streams_output(call.shape, buffers.bytes * blocks) &&
+           (call.with.fold == nullptr || buffers.input.data != buffers.output.data);
   }
 
   /// A barrier within the current call.
@@ -124,16 +173,19 @@ class host_context {
     calls_ahead_ = 0;
     const frame nothing{};
     const slicing cuts{1, 1, 0, 0};
+    const call_shape shape{.ranks = facts.size};
     const topology& hosts = state.hosts(false).view();
-    transfer_.begin_call({}, false);
-    transfer_.window().begin(nothing, cuts, facts.size, hosts.order(), nullptr);
-    transfer_.window().move_to(0);
-    verbs<host_transfer> p(transfer_, facts.rank, {.ranks = facts.size}, hosts, nothing, false);
+    transfer_.begin_call({}, 1, nullptr, nullptr, nullptr);
+    backend_.window().begin(nothing, cuts, facts.size, hosts.order(), nullptr);
+    backend_.window().move_to(0);
+    verbs<host_backend> p(backend_, facts.rank, shape, hosts, nothing, false);
     apply_policy<barrier_policy<butterfly>>(p);
   }
 
   messenger post_;
   host_transfer transfer_;
+  host_backend backend_;
+  script_cache scripts_;
   aligned_buffer scratch_;
   int calls_ahead_ = 0;
 

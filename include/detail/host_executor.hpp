@@ -76,17 +76,11 @@ class host_executor {
   template <class Policy, class T, class Op>
   [[gnu::always_inline]] void run(const call_scope& scope, const call_shape& shape,
                                   const frame& buffers, Op& op) const {
-    constexpr bool averages = std::same_as<Op, avg>;
-    plan promised = plan_of<Policy>(shape);
-    promised.sends_single_parts &= buffers.init == nullptr;  // `init` is kept in scratch.
-    context_->template run<Policy>(
-        {scope, shape, buffers,
-         slicing::of(buffers, shape.ranks, promised.sends_single_parts,
-                     chunk_bytes(shape, promised), sizeof(T), cache_line),
-         detail::reducer_of<T>(op, averages && promised.folds_once ? shape.ranks : 1), sizeof(T),
-         averages && !promised.folds_once && buffers.output.holds != holding::none &&
-             shape.ranks > 1,
-         timeout_});
+    const reducer with = detail::reducer_of<T>(op);
+    if (context_->replay(scope, buffers, with, timeout_)) return;
+    context_->run({scope, shape, buffers, with, sizeof(T), plan_of<Policy>(shape),
+                   std::same_as<Op, avg>, timeout_},
+                  &host_context::run_policy<Policy>);
   }
 
   template <class Policy, class T, class Op, class Source>

@@ -41,11 +41,11 @@ void fold_step(host_transfer& step, void* erased) {
 }
 
 template <class T, class Op>
-reducer reducer_of(Op& op, int divisor) {
+reducer reducer_of(Op& op) {
   if constexpr (std::same_as<Op, no_operator>) {
-    return {nullptr, nullptr, 1};
+    return {nullptr, nullptr};
   } else {
-    return {&fold_step<T, Op>, std::addressof(op), divisor};
+    return {&fold_step<T, Op>, std::addressof(op)};
   }
 }
 

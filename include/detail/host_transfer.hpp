@@ -1,18 +1,17 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <span>
+#include <utility>
 #include <vector>
 
-#include "../coll/policy.hpp"
 #include "aligned_buffer.hpp"
-#include "call_state.hpp"
 #include "cpu.hpp"
 #include "messenger.hpp"
-#include "slice.hpp"
-#include "step.hpp"
+#include "script.hpp"
 #include "tuning.hpp"
-#include "verbs.hpp"
 
 namespace coll::detail {
 
@@ -24,64 +23,91 @@ struct reducer {
   /// Folds the step's sources into its result, and spreads that. Null if there is no operator.
   void (*fold)(host_transfer& step, void* op);
   void* op;
-  int divisor;  ///< For `avg`.
 };
 
-/// Carries out a policy's verbs on the calling thread. start() turns a step's operands into
+/// Carries out a script's steps on the calling thread. start() turns a step's operands into
 /// addresses, waiting for messages and for room; compute() writes every target; finish() sends
 /// the result and gives back what was borrowed.
 class host_transfer {
  public:
-  host_transfer(const call_state& state, messenger& post)
-      : state_(state),
-        post_(post),
-        sources_(static_cast<std::size_t>(state.facts().size) + most_regions),
-        targets_(sources_.size()),
-        senders_(sources_.size()),
-        receivers_(sources_.size()) {}
+  /// The most operands on one side of a step.
+  static std::size_t most_operands(int ranks) { return static_cast<std::size_t>(ranks) + 8; }
 
-  void begin_call(const reducer& with, bool stream_output) {
-    reducer_ = with;
-    stream_output_ = stream_output;
+  host_transfer(messenger& post, int ranks)
+      : post_(post), sources_(most_operands(ranks)), targets_(sources_.size() + 1), ranks_(ranks) {}
+
+  /// `divisor` is for `avg`.
+  void begin_call(reducer with, int divisor, std::byte* input, std::byte* output,
+                  std::byte* scratch) {
+    fold_ = with.fold;
+    op_ = with.op;
+    divisor_ = divisor;
+    bases_[0] = input;
+    bases_[1] = output;
+    bases_[2] = scratch;
+    streams_ = false;
   }
 
-  [[nodiscard]] slice& window() { return window_; }
+  /// Whether the output is written past the cache.
+  void set_streaming(bool streams) { streams_ = streams; }
 
-  /// Most steps are of plain regions, and have code of their own for their kinds of operands.
-  template <class Sources, class Targets>
-  [[gnu::noinline]] void transfer(const Sources& sources, const Targets& targets,
-                                  const group& among) {
-    if (!measure_plain(sources, targets, among)) [[unlikely]] {
-      return transfer_any({{sources.items, sources.count}, {targets.items, targets.count}, among});
-    }
-    if constexpr (Sources::is_single && Sources::has_region) {
-      distribute(window_.plain(sources.items[0]).data, targets, among);
+  [[nodiscard]] bool has_operator() const { return fold_ != nullptr; }
+  [[nodiscard]] std::byte* base(space where) const {
+    return bases_[static_cast<std::size_t>(where)];
+  }
+
+  /// Returns the word after the step. One with no sources divides its target, for `avg`.
+  [[gnu::always_inline]] const script_word* perform(const script_word* step) {
+    const auto [bytes, sources, targets] = step->heading;
+    const std::span from(step + 1, sources), to(step + 1 + sources, targets);
+    if (sources == 1 && from[0].operand.where != space::peers) {
+      distribute({address(from[0]), bytes}, to);
+    } else if (sources == 0) [[unlikely]] {
+      divide({address(to[0]), bytes});
     } else {
       // A message that is only copied can be read from its stream straight into its region.
-      const place& first = targets.items[0];
-      const bool lands = Sources::is_single && first.is_region();
-      start(sources, targets, among, lands ? window_.plain(first).data : nullptr,
-            [this](const place& local) { return window_.plain(local).data; });
-      finish(compute());
+      const bool lands = sources == 1 && targets != 0 && to[0].operand.where != space::peers;
+      start(from, to, bytes, lands ? address(to[0]) : nullptr);
+      finish(from, to, compute(), bytes);
     }
+    return to.data() + targets;
   }
 
-  /// Divides a region that holds sums.
-  void divide(const place& sums, int divisor) {
-    const stretch whole = window_.find(sums, 0, sums.count());
-    sources_[0] = targets_[0] = whole.data;
-    source_count_ = target_count_ = 1;
-    streamed_ = nullptr;
-    bytes_ = whole.bytes;
-    const int usual = std::exchange(reducer_.divisor, divisor);
-    reducer_.fold(*this, reducer_.op);
-    reducer_.divisor = usual;
+  /// For a step whose regions come in pieces: `locate(point)` moves to the next, calls
+  /// `point(index, address)` for each region, with sources counted first, and returns its length.
+  template <class Locate>
+  void perform_pieces(const script_word* step, int pieces, const Locate& locate) {
+    const auto [bytes, sources, targets] = step->heading;
+    const std::span from(step + 1, sources), to(step + 1 + sources, targets);
+    const bool streams = std::exchange(streams_, false);
+    start(from, to, bytes, nullptr);
+    streams_ = streams;
+    const bool packs =
+        std::ranges::any_of(to, [this](const script_word& each) { return is_stream(each); });
+    const std::byte* const packed = packs || target_count_ == 0 ? add_spare_target() : nullptr;
+    for (int piece = 0; piece < pieces; ++piece) {
+      bytes_ = locate([&](std::size_t index, std::byte* data) {
+        if (index < sources) {
+          sources_[index] = data;
+          return;
+        }
+        // Peers on streams have no place among the targets.
+        const auto target = static_cast<std::size_t>(
+            std::ranges::count_if(to.first(index - sources),
+                                  [this](const script_word& each) { return !is_stream(each); }));
+        targets_[target] = data;
+      });
+      compute();
+      for (std::size_t i = 0; i < source_count_; ++i) sources_[i] += bytes_;
+      for (std::size_t i = 0; i < target_count_; ++i) targets_[i] += bytes_;
+    }
+    finish(from, to, packed, bytes);
   }
 
   // For reducer::fold.
 
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
-  [[nodiscard]] int divisor() const { return reducer_.divisor; }
+  [[nodiscard]] int divisor() const { return source_count_ == 1 ? ranks_ : divisor_; }
   [[nodiscard]] std::byte* result() const { return targets_[0]; }
   [[nodiscard]] std::span<const std::byte* const> sources() const {
     return {sources_.data(), source_count_};
@@ -103,190 +129,109 @@ class host_transfer {
   }
 
  private:
-  static constexpr std::size_t most_regions = 8;
+  using side = std::span<const script_word>;
 
-  /// False for any step that is faulty or needs more thought.
-  template <class Sources, class Targets>
-  [[gnu::always_inline]] bool measure_plain(const Sources& sources, const Targets& targets,
-                                            const group& among) {
-    bool plain = detail::check_operands(sources, targets, among) == step_fault::none;
-    bool measured = false;
-    std::size_t bytes = 0;
-    const auto measure = [&](auto is_region, const place& each) {
-      if constexpr (is_region) {
-        plain = plain && window_.is_plain(each);
-        const std::size_t length = window_.plain_bytes(each);
-        plain = plain && (!measured || length == bytes);
-        bytes = length;
-        measured = true;
-      }
-    };
-    sources.each(measure);
-    targets.each(measure);
-    bytes_ = bytes;
-    return plain && bytes <= window_.cuts().longest_message &&
-           (Sources::is_single || reducer_.fold != nullptr || bytes == 0);
+  [[nodiscard]] std::byte* address(const script_word& region) const {
+    return base(region.operand.where) + region.operand.offset;
+  }
+
+  [[nodiscard]] bool is_streamed(const script_word& target) const {
+    return streams_ && target.operand.where == space::output;
+  }
+
+  [[nodiscard]] bool is_stream(const script_word& each) const {
+    return each.operand.where == space::peers && !post_.in_memory(*each.operand.peer);
   }
 
   /// Nothing is borrowed, so each target is served in turn, and the first message leaves as early
   /// as it can.
-  template <class Targets>
-  [[gnu::always_inline]] void distribute(const std::byte* data, const Targets& targets,
-                                         const group& among) {
-    targets.each([&](auto is_region, const place& each) {
-      if constexpr (is_region) {
-        std::byte* const target = window_.plain(each).data;
-        if (target != data) (is_streamed(each) ? stream_bytes : copy_bytes)(target, data, bytes_);
-      } else {
-        for (int peer = each.first; peer < each.last; ++peer) {
-          post_.send(post_.channel_to(among[peer]), {data, bytes_});
-        }
+  [[gnu::always_inline]] void distribute(std::span<const std::byte> data, side targets) {
+    for (const script_word& each : targets) {
+      if (each.operand.where == space::peers) {
+        post_.send(*each.operand.peer, data);
+      } else if (address(each) != data.data()) {
+        (is_streamed(each) ? stream_bytes : copy_bytes)(address(each), data.data(), data.size());
       }
-    });
+    }
   }
 
-  [[nodiscard]] bool is_streamed(const place& target) const {
-    return stream_output_ && target.where == space::output;
-  }
-
-  template <class Sources, class Targets, class Locate>
-  [[gnu::always_inline]] void start(const Sources& sources, const Targets& targets,
-                                    const group& among, std::byte* landing, const Locate& locate) {
-    source_count_ = target_count_ = sender_count_ = receiver_count_ = 0;
+  [[gnu::noinline]] void divide(std::span<std::byte> sums) {
+    sources_[0] = targets_[0] = sums.data();
+    source_count_ = target_count_ = 1;
     streamed_ = nullptr;
-    sources.each([&](auto is_region, const place& each) {
-      if (is_region) {
-        sources_[source_count_++] = locate(each);
-      } else {
-        for (int peer = each.first; peer < each.last; ++peer) add_sender(among[peer], landing);
-      }
-    });
-    targets.each([&](auto is_region, const place& each) {
-      if (!is_region) {
-        for (int peer = each.first; peer < each.last; ++peer) add_receiver(among[peer]);
+    bytes_ = sums.size();
+    fold_(*this, op_);
+  }
+
+  [[gnu::always_inline]] void start(side from, side to, std::size_t bytes, std::byte* landing) {
+    bytes_ = bytes;
+    source_count_ = from.size();
+    streamed_ = nullptr;
+    const std::byte** source = sources_.data();
+    for (const script_word& each : from) {
+      *source++ = each.operand.where == space::peers
+                      ? post_.take(*each.operand.peer, bytes, landing)
+                      : address(each);
+    }
+    std::byte** target = targets_.data();
+    for (const script_word& each : to) {
+      if (each.operand.where == space::peers) {
+        if (!is_stream(each)) *target++ = post_.reserve(*each.operand.peer, bytes);
       } else if (is_streamed(each) && streamed_ == nullptr) {
-        streamed_ = locate(each);
+        streamed_ = address(each);
       } else {
-        targets_[target_count_++] = locate(each);
+        *target++ = address(each);
       }
-    });
+    }
+    target_count_ = static_cast<std::size_t>(target - targets_.data());
   }
 
-  [[gnu::always_inline]] void add_sender(int peer, std::byte* landing) {
-    channel& from = post_.channel_to(peer);
-    senders_[sender_count_++] = &from;
-    sources_[source_count_++] = post_.take(from, bytes_, landing);
-  }
-
-  void add_receiver(int peer) {
-    channel& to = post_.channel_to(peer);
-    receivers_[receiver_count_++] = &to;
-    if (post_.in_memory(to)) targets_[target_count_++] = post_.reserve(to, bytes_);
-  }
-
-  void add_spare_target() {
+  std::byte* add_spare_target() {
     spare_.grow(larger(bytes_, message_capacity));
-    targets_[target_count_++] = spare_.data();
+    return targets_[target_count_++] = spare_.data();
   }
 
   /// Returns where the result is.
-  const std::byte* compute() {
+  [[gnu::always_inline]] const std::byte* compute() {
     if (source_count_ == 1 || bytes_ == 0) {
       spread(sources_[0], 0, bytes_);
       return sources_[0];
     }
     if (target_count_ == 0) add_spare_target();
-    reducer_.fold(*this, reducer_.op);
+    fold_(*this, op_);
     return result();
   }
 
-  void finish(const std::byte* data) {
+  [[gnu::always_inline]] void finish(side from, side to, const std::byte* data, std::size_t bytes) {
     // Streams go first, since `data` may lie in a mailbox; then releases, so that each reply
     // carries the credit for what it answers.
-    for (std::size_t i = 0; i < receiver_count_; ++i) {
-      if (!post_.in_memory(*receivers_[i])) post_.write(*receivers_[i], {data, bytes_});
+    for (const script_word& each : to) {
+      if (is_stream(each)) post_.write(*each.operand.peer, {data, bytes});
     }
-    for (std::size_t i = 0; i < sender_count_; ++i) post_.release(*senders_[i]);
-    for (std::size_t i = 0; i < receiver_count_; ++i) {
-      if (post_.in_memory(*receivers_[i])) post_.post(*receivers_[i], bytes_);
+    for (const script_word& each : from) {
+      if (each.operand.where == space::peers) post_.release(*each.operand.peer);
+    }
+    for (const script_word& each : to) {
+      if (each.operand.where == space::peers && !is_stream(each))
+        post_.post(*each.operand.peer, bytes);
     }
   }
 
-  [[gnu::noinline]] void transfer_any(const step& verb) {
-    const step_check found = verb.check(window_, reducer_.fold != nullptr);
-    if (found.fault != step_fault::none) {
-      state_.refuse(errc::invalid_argument, blame_policy(found.fault));
-    }
-    if (found.spent) return;
-    if (window_.call().cut == cutting::pairs) post_.vouch_for(found.block_bytes);
-    bytes_ = found.bytes;
-    const bool whole = found.pieces == 1;
-    const auto locate = [&](const place& local) {
-      return window_.find(local, 0, whole ? local.count() : 0).data;
-    };
-    const place& first = verb.targets.items[0];
-    const bool lands = whole && verb.sources.size() == 1 && first.is_region();
-    const bool streams = std::exchange(stream_output_, stream_output_ && whole);
-    start(verb.sources, verb.targets, verb.among, lands ? locate(first) : nullptr, locate);
-    stream_output_ = streams;
-    finish(whole ? compute() : compute_pieces(verb));
-  }
-
-  /// Returns where the result is, with its pieces end to end, if any stream needs it.
-  const std::byte* compute_pieces(const step& verb) {
-    const std::size_t total = bytes_;
-    for (std::size_t i = 0; i < receiver_count_; ++i) {
-      if (post_.in_memory(*receivers_[i])) continue;
-      add_spare_target();
-      break;
-    }
-    const bool has_targets = target_count_ != 0;
-    for (int at = 0; at < verb.any_region().count() && has_targets;) {
-      const piece next = verb.piece_at(window_, at);
-      point_regions(verb, next);
-      bytes_ = next.bytes;
-      compute();
-      for (std::size_t i = 0; i < source_count_; ++i) sources_[i] += next.bytes;
-      for (std::size_t i = 0; i < target_count_; ++i) targets_[i] += next.bytes;
-      at += next.parts;
-    }
-    bytes_ = total;
-    return spare_.data();
-  }
-
-  void point_regions(const step& verb, const piece& next) {
-    std::size_t index = 0;
-    verb.sources.each([&](bool is_region, const place& each) {
-      if (is_region) sources_[index] = window_.find(each, next.at, next.parts).data;
-      index += is_region ? 1 : static_cast<std::size_t>(each.count());
-    });
-    index = 0;
-    channel* const* receiver = receivers_.data();
-    verb.targets.each([&](bool is_region, const place& each) {
-      if (is_region) targets_[index++] = window_.find(each, next.at, next.parts).data;
-      for (int peer = 0; !is_region && peer < each.count(); ++peer) {
-        if (post_.in_memory(**receiver++)) ++index;
-      }
-    });
-  }
-
-  const call_state& state_;
   messenger& post_;
-  reducer reducer_{};
-  bool stream_output_ = false;
-  slice window_{};
+  decltype(reducer::fold) fold_ = nullptr;
+  void* op_ = nullptr;
+  int divisor_ = 1;
+  bool streams_ = false;
+  std::array<std::byte*, 3> bases_{};
 
   std::size_t bytes_ = 0;
   std::size_t source_count_ = 0;
   std::size_t target_count_ = 0;
-  std::size_t sender_count_ = 0;
-  std::size_t receiver_count_ = 0;
   std::byte* streamed_ = nullptr;  ///< A target that is written past the cache.
-  // Sized once for the largest transfer, so that a call allocates nothing.
+  // Sized once for the largest step, so that a call allocates nothing.
   std::vector<const std::byte*> sources_;
   std::vector<std::byte*> targets_;
-  std::vector<channel*> senders_;
-  std::vector<channel*> receivers_;
+  int ranks_;
   aligned_buffer spare_;  ///< Holds a result that goes only to streams.
   aligned_buffer workspace_;
 };

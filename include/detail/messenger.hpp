@@ -64,10 +64,8 @@ class messenger {
 
   /// No byte stays behind when a call returns: the caller may not be back for a long time.
   void finish() {
-    while (!backlogged_.empty()) [[unlikely]] {
-      channel& to = *backlogged_.back();
-      stall(to, net::direction::send, [&] { return !to.stream.has_backlog(); });
-      flush();
+    if (!backlogged_.empty()) [[unlikely]] {
+      drain();
     }
   }
 
@@ -177,6 +175,14 @@ class messenger {
     }
   }
 
+  [[gnu::noinline]] void drain() {
+    while (!backlogged_.empty()) {
+      channel& to = *backlogged_.back();
+      stall(to, net::direction::send, [&] { return !to.stream.has_backlog(); });
+      flush();
+    }
+  }
+
   void flush() {
     std::size_t kept = 0;
     for (channel* each : backlogged_) {
@@ -205,7 +211,8 @@ class messenger {
     return *slot;
   }
 
-  [[noreturn, gnu::cold]] void reject(const channel& from, std::uint64_t signature) const {
+  [[noreturn, gnu::cold, gnu::noinline]] void reject(const channel& from,
+                                                     std::uint64_t signature) const {
     const whereabouts at{state_.book().calls()};
     const std::uint64_t theirs = signature - signature_ + block_bytes_.value_or(0);
     // The signature of another call is almost surely too far off to pass for a length.

@@ -119,22 +119,6 @@ class slice {
   [[nodiscard]] COLL_HOST_DEVICE const slicing& cuts() const { return *cuts_; }
   [[nodiscard]] COLL_HOST_DEVICE std::size_t done() const { return done_; }
 
-  /// Whether a region is one stretch of memory that plain() can find.
-  [[nodiscard]] COLL_HOST_DEVICE bool is_plain(const place& local) const {
-    return even_ && local.where <= space::scratch && !local.by_host && !local.wraps() &&
-           (pitch_[index(local)] == part_bytes_ || local.last - local.first <= 1);
-  }
-
-  [[nodiscard]] COLL_HOST_DEVICE std::size_t plain_bytes(const place& local) const {
-    return offset(local.last) - offset(local.first);
-  }
-
-  [[nodiscard]] COLL_HOST_DEVICE stretch plain(const place& local) const {
-    const std::size_t bytes = plain_bytes(local);
-    const std::size_t skipped = bytes == 0 ? 0 : static_cast<std::size_t>(local.first);
-    return {base(local) + skipped * pitch_[index(local)], bytes};
-  }
-
   /// How many of a region's parts, from entry `at` on, lie end to end.
   [[nodiscard]] COLL_HOST_DEVICE int run_at(const place& local, int at) const {
     if (!even_ || local.by_host || pitch_[index(local)] != part_bytes_) return 1;
@@ -148,7 +132,11 @@ class slice {
     place run = local;
     run.first = part_at(local, at);
     run.last = run.first + parts;
-    if (even_) return plain(run);
+    if (even_) {
+      const std::size_t bytes = offset(run.last) - offset(run.first);
+      const std::size_t skipped = bytes == 0 ? 0 : static_cast<std::size_t>(run.first);
+      return {base(local) + skipped * pitch_[index(local)], bytes};
+    }
     const extent block = block_of(run);
     if (block.bytes <= done_) return {base(local), 0};
     const std::size_t start = local.where == space::scratch

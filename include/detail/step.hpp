@@ -47,10 +47,8 @@ inline std::string blame_policy(step_fault fault) {
   return std::string("ran a policy with a step that ").append(describe(fault));
 }
 
-/// One side of a step whose operands' kinds are not in its type.
+/// One side of a step.
 struct place_list {
-  static constexpr bool is_single = false;
-
   const place* items;
   int count;
 
@@ -67,46 +65,6 @@ struct place_list {
     return total;
   }
 };
-
-/// The rules that need no lengths.
-template <class Sources, class Targets>
-[[gnu::always_inline]] COLL_HOST_DEVICE inline step_fault check_operands(const Sources& sources,
-                                                                         const Targets& targets,
-                                                                         const group& among) {
-  step_fault fault = step_fault::none;
-  const auto require = [&fault](bool holds, step_fault otherwise) {
-    if (!holds) fault = otherwise;
-  };
-  int parts = -1;
-  const auto check_side = [&](const auto& side) {
-    side.each([&](auto is_region, const place& each) {
-      if (is_region) {
-        require(parts < 0 || parts == each.count(), step_fault::unequal_lengths);
-        parts = each.count();
-      } else if (each.first < each.last) {
-        require(each.first >= 0 && each.last <= among.size &&
-                    (among.rank < each.first || among.rank >= each.last),
-                step_fault::no_such_peer);
-        side.each([&](auto other_is_region, const place& other) {
-          require(other_is_region || &other <= &each ||
-                      larger(each.first, other.first) >= smaller(each.last, other.last),
-                  step_fault::repeated_peer);
-        });
-      }
-    });
-  };
-  check_side(sources);
-  check_side(targets);
-  bool has_source = false;
-  sources.each([&](auto is_region, const place& each) {
-    has_source = has_source || is_region || each.first < each.last;
-  });
-  targets.each([&](auto is_region, const place& each) {
-    require(!is_region || !each.read_only, step_fault::writes_input);
-  });
-  require(has_source, step_fault::no_source);
-  return fault;
-}
 
 /// Parts that lie end to end in every region of a step.
 struct piece {
@@ -153,14 +111,38 @@ struct step {
     return sources.size() + targets.size() > regions;
   }
 
+  /// The rules that need no lengths.
   [[nodiscard]] COLL_HOST_DEVICE step_fault check_operands() const {
-    step_fault fault = detail::check_operands(sources, targets, among);
-    each_region([&fault](const place& each) {
-      if (each.where == space::absent) fault = step_fault::no_such_buffer;
-      if (each.where == space::no_scratch) fault = step_fault::no_scratch;
-      if (each.where == space::invalid) fault = step_fault::no_such_part;
+    const int parts = any_region().count();
+    step_fault fault = sources.size() == 0 ? step_fault::no_source : step_fault::none;
+    each_region([&](const place& each) {
+      if (each.count() != parts) fault = step_fault::unequal_lengths;
     });
+    targets.each([&](bool is_region, const place& each) {
+      if (is_region && each.read_only) fault = step_fault::writes_input;
+    });
+    check_side(sources, fault);
+    check_side(targets, fault);
     return fault;
+  }
+
+  COLL_HOST_DEVICE void check_side(const place_list& side, step_fault& fault) const {
+    for (const place* each = side.items; each != side.items + side.count; ++each) {
+      if (each->where == space::absent) fault = step_fault::no_such_buffer;
+      if (each->where == space::no_scratch) fault = step_fault::no_scratch;
+      if (each->where == space::invalid) fault = step_fault::no_such_part;
+      if (each->is_region() || each->first == each->last) continue;
+      if (each->first < 0 || each->last > among.size ||
+          (among.rank >= each->first && among.rank < each->last)) {
+        fault = step_fault::no_such_peer;
+      }
+      for (const place* other = side.items; other != each; ++other) {
+        if (!other->is_region() &&
+            larger(each->first, other->first) < smaller(each->last, other->last)) {
+          fault = step_fault::repeated_peer;
+        }
+      }
+    }
   }
 
   /// The piece that starts at entry `at` of the regions.

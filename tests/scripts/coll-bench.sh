@@ -15,7 +15,7 @@ expect 0 "Out of bounds values : 0 OK" "${job[@]}" -b 100 -e 300K -f 3000 -C all
 expect 0 "all_gather_v" "${job[@]}" -b 100 -e 100 -C all_gather_v
 [[ $(rows '{print $1, $2, $4, $9}') == "96 24 none 0" ]] || fail "blocks of 4, 8 and 12"
 expect 2 "no such case" "$bench" -C gather -A ring
-expect 1 "-A is not rank 0's" "$1/coll-run" -n 2 sh -c '"$0" -A "$(test "$COLL_RANK" = 0 && echo ring || echo tree)"' "$bench"
+expect 1 "ranks disagree" "$1/coll-run" -n 2 sh -c '"$0" -A "$(test "$COLL_RANK" = 0 && echo ring || echo tree)"' "$bench"
 
 expect 0 "transport tcp" "${job[@]}" -T TCP -b 0 -e 16 -i 8 -c 0 -d float16 -A ring
 [[ $(rows '{printf "%s %s %s %s %s;", $1, $2, $3, $5, $9}') == \

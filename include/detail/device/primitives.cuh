@@ -21,27 +21,21 @@ template <class T, class Op>
 __device__ __attribute__((noinline)) bool carry_out(block_steps& steps, Op op, int divisor,
                                                     int least) {
   __syncthreads();  // For the description.
-  const int pieces = steps.found().pieces;
   const bool sound = steps.found().fault == step_fault::none;
   if (!sound || steps.found().spent) return __syncthreads_or(!sound) == 0;
 
-  const operands whole = steps.whole();
   steps.name_operands();
-  if (!steps.post.start(whole)) return false;
-  operands at = whole;
-  piece current{0, 0, 0};
-  for (int done = 0; done < pieces; ++done) {
-    if (pieces > 1) {
-      current = steps.advance(current);
-      at.bytes = static_cast<unsigned>(current.bytes);
-    }
+  if (!steps.post.start(steps.whole())) return false;
+  for (int left = steps.found().pieces; left > 0; --left) {
+    operands at = steps.whole();
+    if (steps.found().pieces > 1) at.bytes = steps.advance();
     if (std::same_as<Op, no_operator> || at.source_count < least) {
       device::copy(at);
     } else if constexpr (!std::same_as<Op, no_operator>) {
       device::fold<T>(at, op, divisor);
     }
   }
-  steps.post.finish(whole);
+  steps.post.finish(steps.whole());
   return true;
 }
 

@@ -29,6 +29,7 @@ class block_steps {
     for (int i = 0; i < verb.targets.count; ++i) operands_[1][i] = verb.targets.items[i];
     verb_ = {{operands_[0], verb.sources.count}, {operands_[1], verb.targets.count}, verb.among};
     found_ = verb_.check(window_, has_operator);
+    piece_ = {0, 0, 0};
     source_count_ = verb_.sources.size();
     target_count_ = verb_.targets.size();
     post.vouch_for(found_.block_bytes);
@@ -59,8 +60,9 @@ class block_steps {
     });
   }
 
-  /// Points every operand at the piece after `last`, and returns that.
-  __device__ __attribute__((noinline)) piece advance(piece last) {
+  /// Points every operand at the next piece, and returns its length.
+  __device__ __attribute__((noinline)) unsigned advance() {
+    const piece last = piece_;
     const piece next = verb_.piece_at(window_, last.at + last.parts);
     const auto address = [&](const place& each) {
       return each.is_region() ? window_.find(each, next.at, next.parts).data : nullptr;
@@ -72,8 +74,9 @@ class block_steps {
     assign(verb_.targets, target_count_, [&](int index, const place& each, int) {
       post.move_target(index, address(each), last.bytes);
     });
+    if (threadIdx.x == 0) piece_ = next;
     __syncthreads();
-    return next;
+    return static_cast<unsigned>(next.bytes);
   }
 
   exchange post;
@@ -99,6 +102,7 @@ class block_steps {
   place operands_[2][8];
   step verb_;
   step_check found_;
+  piece piece_;
   int source_count_;
   int target_count_;
 };

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "call_state.hpp"
+#include "host_transfer.hpp"
+#include "script.hpp"
+#include "slice.hpp"
+#include "step.hpp"
+
+namespace coll::detail {
+
+/// Checks each verb of a policy, spells it as a step of a script, and has that carried out.
+class host_backend {
+ public:
+  host_backend(const call_state& state, messenger& post, host_transfer& runner)
+      : state_(state),
+        post_(post),
+        runner_(runner),
+        words_(1 + 2 * host_transfer::most_operands(state.facts().size)) {}
+
+  [[nodiscard]] slice& window() { return window_; }
+
+  /// The steps from now on are added to `draft`, which may be null. If one does not fit, or has
+  /// pieces, it stops; stop_recording() says whether it had not.
+  void record(script* draft) { draft_ = draft; }
+  bool stop_recording() { return std::exchange(draft_, nullptr) != nullptr; }
+
+  template <class Sources, class Targets>
+  void transfer(const Sources& sources, const Targets& targets, const group& among) {
+    perform({{sources.items, sources.count}, {targets.items, targets.count}, among});
+  }
+
+  /// Divides a region that holds sums by the number of ranks.
+  void divide(const place& sums) {
+    words_[0].heading = {window_.find(sums, 0, sums.count()).bytes, 0, 1};
+    words_[1] = word_for(sums, sums.count());
+    play(2);
+  }
+
+  /// One copy of the code that moves bytes serves both recording and playing.
+  [[gnu::noinline]] void play(const script_word* first, const script_word* last) {
+    while (first != last) first = runner_.perform(first);
+  }
+
+ private:
+  [[gnu::noinline]] void perform(const step& verb) {
+    const step_check found = verb.check(window_, runner_.has_operator());
+    if (found.fault != step_fault::none) {
+      state_.refuse(errc::invalid_argument, blame_policy(found.fault));
+    }
+    if (found.spent) return;
+    if (window_.call().cut == cutting::pairs) post_.vouch_for(found.block_bytes);
+
+    std::size_t length = 1;
+    const auto spell = [&](bool is_region, const place& each) {
+      if (is_region) words_[length++] = word_for(each, found.pieces == 1 ? each.count() : 0);
+      for (int peer = each.first; !is_region && peer < each.last; ++peer) {
+        words_[length++].operand = {{.peer = &post_.channel_to(verb.among[peer])}, space::peers};
+      }
+    };
+    verb.sources.each(spell);
+    const auto sources = static_cast<std::uint32_t>(length - 1);
+    verb.targets.each(spell);
+    words_[0].heading = {found.bytes, sources, static_cast<std::uint32_t>(length - 1 - sources)};
+    if (found.pieces == 1) return play(length);
+    draft_ = nullptr;
+    perform_pieces(verb, found.pieces);
+  }
+
+  [[nodiscard]] script_word word_for(const place& local, int parts) const {
+    const std::byte* const data = window_.find(local, 0, parts).data;
+    return {.operand = {{.offset = static_cast<std::size_t>(data - runner_.base(local.where))},
+                        local.where}};
+  }
+
+  void play(std::size_t length) {
+    if (draft_ != nullptr && draft_->length + length > script::capacity) draft_ = nullptr;
+    if (draft_ != nullptr) {
+      std::copy_n(words_.data(), length, draft_->words.data() + draft_->length);
+      draft_->length += static_cast<std::uint32_t>(length);
+    }
+    play(words_.data(), words_.data() + length);
+  }
+
+  [[gnu::noinline]] void perform_pieces(const step& verb, int pieces) {
+    int at = 0;
+    runner_.perform_pieces(words_.data(), pieces, [&](const auto& point) {
+      const piece next = verb.piece_at(window_, at);
+      std::size_t index = 0;
+      const auto each_operand = [&](bool is_region, const place& each) {
+        if (is_region) point(index, window_.find(each, at, next.parts).data);
+        index += is_region ? 1 : static_cast<std::size_t>(each.count());
+      };
+      verb.sources.each(each_operand);
+      verb.targets.each(each_operand);
+      at += next.parts;
+      return next.bytes;
+    });
+  }
+
+  const call_state& state_;
+  messenger& post_;
+  host_transfer& runner_;
+  slice window_{};
+  std::vector<script_word> words_;
+  script* draft_ = nullptr;
+};
+
+}  // namespace coll::detail
