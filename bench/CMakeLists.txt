@@ -9,7 +9,8 @@ if(NOT nlohmann_json_FOUND)
 endif()
 
 coll_add_program(coll-bench
-  coll-bench/main.cpp coll-bench/cases.cpp coll-bench/flags.cpp coll-bench/report.cpp)
+  coll-bench/main.cpp coll-bench/cases.cpp coll-bench/doctor.cpp coll-bench/flags.cpp
+  coll-bench/report.cpp)
 target_link_libraries(coll-bench PRIVATE nlohmann_json::nlohmann_json)
 
 # `tools/dev bench` builds this by hand against each MPI. The target is for the linter.

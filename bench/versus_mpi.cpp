@@ -18,7 +18,7 @@
 #include <string>
 #include <vector>
 
-#include <coll/coll.hpp>
+#include <coll/mpi.hpp>
 
 namespace {
 
@@ -27,22 +27,6 @@ using microseconds = std::chrono::duration<double, std::micro>;
 
 constexpr int pairs = 21;
 constexpr microseconds batch_time{15'000};
-
-/// All ranks must be on one machine.
-coll::communicator connect_beside_mpi() {
-  int rank = 0;
-  int size = 0;
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &size);
-  const coll::detail::descriptor reserved =
-      coll::detail::bind_socket(coll::detail::resolve("127.0.0.1", 0).addresses.at(0));
-  int port = coll::detail::address::of(reserved.get()).port();
-  std::string token = coll::detail::random_token();
-  MPI_Bcast(&port, 1, MPI_INT, 0, MPI_COMM_WORLD);
-  MPI_Bcast(token.data(), static_cast<int>(token.size()), MPI_CHAR, 0, MPI_COMM_WORLD);
-  return coll::connect(
-      {.rank = rank, .size = size, .root = "127.0.0.1:" + std::to_string(port), .token = token});
-}
 
 double median(std::vector<double> values) {
   std::ranges::sort(values);
@@ -141,7 +125,7 @@ std::vector<std::size_t> read_sizes(int argc, char** argv) {
 int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   try {
-    coll::communicator comm = connect_beside_mpi();
+    coll::communicator comm = coll::from_mpi(MPI_COMM_WORLD);
     for (const bool rewrite : {false, true}) {
       for (const std::size_t bytes : read_sizes(argc, argv)) {
         contest(comm, bytes / sizeof(float), rewrite).run();

@@ -21,7 +21,7 @@ endif()
 
 function(coll_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT_MODIFICATION
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77 ENVIRONMENT_MODIFICATION
     "COLL_RANK=unset:;COLL_SIZE=unset:;COLL_ROOT=unset:;COLL_TRANSPORT=unset:;COLL_TIMEOUT=unset:")
 endfunction()
 
@@ -33,7 +33,7 @@ endfunction()
 
 # One program, with one CTest test for each file's tag.
 set(topics property sequence numbers interface forms transform requests transfers split policy verify
-  refusal failure startup)
+  refusal failure startup launch)
 if(plain_build)
   list(APPEND topics footprint)
 endif()
@@ -48,7 +48,7 @@ if(plain_build)
   coll_add_test(verify-1000 coll-tests "[thousand]")
 endif()
 # These stage faults a fraction of a second apart.
-set_tests_properties(refusal failure startup PROPERTIES RUN_SERIAL ON)
+set_tests_properties(refusal failure startup launch PROPERTIES RUN_SERIAL ON)
 
 set(scripts ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
 set(bin ${PROJECT_BINARY_DIR}/bin)
@@ -57,11 +57,34 @@ coll_add_test(coll-bench ${scripts}/coll-bench.sh ${bin})
 coll_add_test(examples ${scripts}/examples.sh ${bin})
 
 if(plain_build)
+  coll_add_program(rank programs/rank.cpp)
+  target_compile_options(rank PRIVATE -O0)
+  target_precompile_headers(rank REUSE_FROM examples-prebuilt)
+  target_link_libraries(rank PRIVATE examples-prebuilt)
+  coll_add_test(hosts ${scripts}/hosts.sh ${bin})
+  coll_add_test(scale ${scripts}/scale.sh ${bin})
+  set_tests_properties(hosts scale PROPERTIES RUN_SERIAL ON)
+  # Debian's two, and any more whose prefixes are given.
+  set(COLL_TEST_MPI "" CACHE STRING "Prefixes of further MPI installations to start jobs under")
+  set(mpirun ${scripts}/mpirun.sh ${bin} "$<FILTER:$<TARGET_OBJECTS:examples-prebuilt>,EXCLUDE,gch|pch>")
+  foreach(mpi IN ITEMS openmpi mpich)
+    coll_add_test(mpirun-${mpi} ${mpirun} mpiexec.${mpi} mpicxx.${mpi})
+  endforeach()
+  foreach(prefix IN LISTS COLL_TEST_MPI)
+    get_filename_component(name ${prefix} NAME)
+    coll_add_test(mpirun-at-${name} ${mpirun} ${prefix}/bin/mpiexec ${prefix}/bin/mpicxx)
+  endforeach()
+
   coll_add_test(misuse ${scripts}/misuse.sh ${CMAKE_CXX_COMPILER}
     ${CMAKE_CURRENT_SOURCE_DIR}/misuse/misuse.cpp -std=c++20 -I${PROJECT_SOURCE_DIR}/include)
-  # Never built: it tells clang-tidy how to read the file.
-  add_library(misuse OBJECT EXCLUDE_FROM_ALL misuse/misuse.cpp)
-  coll_set_up_target(misuse)
+  # Never built: it tells clang-tidy how to read these files.
+  add_library(built-elsewhere OBJECT EXCLUDE_FROM_ALL misuse/misuse.cpp fuzz/parsers.cpp programs/with_mpi.cpp)
+  coll_set_up_target(built-elsewhere)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI QUIET COMPONENTS CXX)
+  if(MPI_CXX_FOUND)
+    target_link_libraries(built-elsewhere PRIVATE MPI::MPI_CXX)
+  endif()
   foreach(way IN ITEMS installed subdirectory)
     coll_add_test(package-${way} ${scripts}/package.sh ${bin} ${way}
       -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")

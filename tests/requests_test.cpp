@@ -126,6 +126,18 @@ TEST_CASE("a request has its own deadline, and can be aborted", "[requests]") {
   }
 }
 
+TEST_CASE("a blocking call keeps its deadline behind a request that is waiting", "[requests]") {
+  std::atomic<int> ended{};
+  const test::outcomes outcomes = test::run_job({}, 2, [&](coll::communicator& comm) {
+    if (comm.rank() == 1) return await(ended, 1);
+    const coll::request first = coll::barrier(comm.async().within(coll::never));
+    test::attempt([&] { coll::barrier(comm.within(100ms)); });
+    ++ended;
+    coll::barrier(comm);
+  });
+  test::require_error(outcomes[0], errc::timeout, {1});
+}
+
 TEST_CASE("destroying a communicator fails its requests, and waits for no peer", "[requests]") {
   test::require_success(test::run_job({}, 2, [](coll::communicator& world) {
     std::optional part(world.split(0));

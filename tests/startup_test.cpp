@@ -13,8 +13,8 @@
 #include <thread>
 #include <vector>
 
+#include <detail/launchers.hpp>
 #include <detail/machine.hpp>
-#include <detail/settings.hpp>
 #include <net/address.hpp>
 
 #include "support/catch.hpp"
@@ -112,6 +112,8 @@ TEST_CASE("a bad setting is named with its value and what is allowed", "[startup
       {"COLL_ROOT", "::1:80", "[IPv6"},
       {"COLL_ROOT", "", "not set"},
       {"COLL_TRANSPORT", "ib", "auto, shm or tcp"},
+      {"COLL_INTERFACE", "^", "such as ib"},
+      {"COLL_LOG", "debug", "error, warn or info"},
       {"COLL_TIMEOUT", "-1", "positive"},
       {"COLL_TIMEOUT", "nan", "positive"},
       {"COLL_CONNECT_TIMEOUT", "5 weeks", "500ms"}};
@@ -141,7 +143,7 @@ TEST_CASE("ranks that never start are named on those that did", "[startup]") {
 TEST_CASE("ranks that contradict each other are refused, with both sides", "[startup]") {
   const test::reserved_port port;
   const std::vector<std::pair<coll::options, const char*>> conflicts{
-      {{.rank = 0, .size = 2}, "choose another port"},
+      {{.rank = 0, .size = 2}, "two processes claim rank 0"},
       {{.rank = 1, .size = 3}, "rank 0 has 2"},
       {{.rank = 1, .size = 2, .transport = "tcp"}, "rank 0 has auto"}};
   for (const auto& conflict : conflicts) {

@@ -100,6 +100,20 @@ struct coll::barrier_policy<hasty> {
 template <>
 struct coll::all_to_all_v_policy<hasty> : all_to_all_policy<butterfly> {};
 
+/// Rotates its blocks into place, over one another.
+template <>
+struct coll::all_gather_policy<hasty> {
+  static constexpr std::string_view name = "hasty";
+
+  COLL_POLICY static void run(primitives auto& p) {
+    const int me = p.rank(), n = p.size();
+    const region out = p.output();
+    p.fold(from(p.input()), to(peers{0, me}, peers{me + 1, n}, out.part(0)));
+    for (int step = 1; step < n; ++step) p.recv(p.wrap(me + step), out.part(step));
+    p.copy(out, out.parts(me, me + n));
+  }
+};
+
 /// Right only for one `init`.
 template <>
 struct coll::exclusive_scan_policy<hasty> {
@@ -356,6 +370,7 @@ TEST_CASE("verify names the rank, the step and the flaw of a wrong policy", "[ve
   check_rejected<bug::leaves_the_ranks>(3, 1, "not one of its peers");
   check_rejected<bug::short_message>(0, 1, "expects 4 parts, but step 1 of rank 1 sent 1");
   check_rejected<coll::barrier_policy<hasty>>(0, 0, "may finish before ranks 1-2 can have started");
+  check_rejected<coll::all_gather_policy<hasty>>(3, 5, "also uses at another place");
   check_rejected<coll::all_to_all_v_policy<hasty>>(0, 1, "scratch");
   check_rejected<coll::exclusive_scan_policy<hasty>>(1, 3, "another rank's init");
 }

@@ -32,7 +32,11 @@ packages_for() {
     linters)
       for tool in clang-format-19 clang-tidy-19 shellcheck; do has_command $tool || echo $tool; done
       ;;
-    mpi) has_command mpicxx || echo libmpich-dev mpich ;;
+    mpi)
+      has_command mpicxx.mpich || echo libmpich-dev mpich
+      has_command mpicxx.openmpi || echo libopenmpi-dev openmpi-bin
+      ;;
+    namespaces) has_command ip && has_command tc || echo iproute2 ;;
   esac
 }
 

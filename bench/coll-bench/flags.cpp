@@ -16,7 +16,8 @@
 
 namespace bench {
 
-const char* const usage = R"(usage: coll-run -n RANKS coll-bench [options]
+const char* const usage =
+    R"(usage: coll-run -n RANKS coll-bench [options]     (or mpirun, srun or torchrun)
 
 Times collectives over a range of sizes, and checks their results.
 
@@ -35,6 +36,7 @@ Times collectives over a range of sizes, and checks their results.
   -A, --algorithm LIST     automatic ring tree direct butterfly hierarchical (automatic)
   -T, --transport NAME     auto, shm or tcp (COLL_TRANSPORT, or auto)
   -J, --json FILE          also write the results as JSON; "-" prints that in place of the table
+      --doctor             in place of all that, test the link of every pair of ranks
   -h, --help               print this
 
 A LIST is names with commas between them, or "all". K, M and G are powers of 1024.
@@ -116,7 +118,7 @@ std::vector<std::size_t> flags::sizes() const {
 }
 
 flags parse_flags(int argc, char** argv) {
-  static constexpr std::array<option, 15> known{{{"collective", required_argument, nullptr, 'C'},
+  static constexpr std::array<option, 16> known{{{"collective", required_argument, nullptr, 'C'},
                                                  {"minbytes", required_argument, nullptr, 'b'},
                                                  {"maxbytes", required_argument, nullptr, 'e'},
                                                  {"stepfactor", required_argument, nullptr, 'f'},
@@ -129,6 +131,7 @@ flags parse_flags(int argc, char** argv) {
                                                  {"algorithm", required_argument, nullptr, 'A'},
                                                  {"transport", required_argument, nullptr, 'T'},
                                                  {"json", required_argument, nullptr, 'J'},
+                                                 {"doctor", no_argument, nullptr, 'D'},
                                                  {"help", no_argument, nullptr, 'h'},
                                                  {}}};
   flags given;
@@ -152,6 +155,7 @@ flags parse_flags(int argc, char** argv) {
       case 'A': given.algorithms = parse_names("-A", optarg, algorithm_names); break;
       case 'T': given.transport = parse_transport(optarg); break;
       case 'J': given.json = optarg; break;
+      case 'D': given.doctor = true; break;
       case 'h': given.help = true; break;
       case ':': throw std::invalid_argument(concat(argv[optind - 1], " needs a value"));
       default: throw std::invalid_argument(concat("unknown option ", argv[optind - 1]));

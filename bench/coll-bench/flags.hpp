@@ -20,6 +20,7 @@ struct flags {
   std::vector<std::string> algorithms{"automatic"};
   std::string transport;
   std::string json;  ///< A path, "-" for the standard output, or empty for none.
+  bool doctor = false;
   bool help = false;
 
   [[nodiscard]] std::vector<std::size_t> sizes() const;

@@ -5,7 +5,6 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdio>
-#include <cstdlib>
 #include <exception>
 #include <optional>
 #include <span>
@@ -16,6 +15,7 @@
 #include <coll/coll.hpp>
 
 #include "cases.hpp"
+#include "doctor.hpp"
 #include "flags.hpp"
 #include "layout.hpp"
 #include "pattern.hpp"
@@ -120,8 +120,11 @@ bool sweep(coll::communicator& comm, const flags& given, const std::vector<bench
 
 /// Every rank is given the same options, so one speaks for all.
 bool is_spokesman() {
-  const char* const rank = std::getenv("COLL_RANK");
-  return rank == nullptr || std::strtol(rank, nullptr, 10) == 0;
+  try {
+    return coll::detail::read_settings({}).rank == 0;
+  } catch (const coll::error&) {
+    return true;
+  }
 }
 
 }  // namespace
@@ -136,6 +139,7 @@ int main(int argc, char** argv) {
     }
     const std::vector<bench::bench_case> cases = bench::select_cases(given);
     coll::communicator comm = coll::connect({.transport = given.transport});
+    if (given.doctor) return bench::examine_links(comm) ? 0 : 1;
     return bench::sweep(comm, given, cases) ? 0 : 1;
   } catch (const std::invalid_argument& mistake) {
     if (bench::is_spokesman()) {

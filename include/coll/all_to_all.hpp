@@ -49,13 +49,7 @@ template <class T = detail::deduced, class Algo = detail::deduced, detail::execu
     On&& on, In&& in, const detail::sizes& send_counts,
     std::source_location where = std::source_location::current()) {
   const auto executor = detail::access::executor(on);
-  const auto ranks = static_cast<std::size_t>(executor.state().facts().size);
-  if (send_counts.view().size() != ranks) {
-    executor.enter().confess(
-        errc::invalid_argument,
-        detail::concat("passed ", send_counts.view().size(), " counts to all_to_all_v; there are ",
-                       ranks, " ranks"));
-  }
+  detail::check_send_counts(executor.enter(), send_counts.view(), std::ranges::size(in), where);
   return detail::counting_call<detail::all_to_all_call, detail::all_to_all_v_call, T, Algo>(
       executor, in, send_counts.view(), {.input = send_counts.blocks()}, where);
 }

@@ -179,6 +179,12 @@ struct access {
         communicator(std::make_unique<host_context>(std::move(owner), std::move(world))));
   }
 
+  /// A communicator that its members have settled on without a call.
+  static communicator make_part(const communicator& whole, identity own) {
+    return communicator(
+        std::make_unique<host_context>(whole.context().state.owner(), std::move(own)));
+  }
+
   static auto& context(const auto& comm) { return comm.context(); }
 
   /// Where a call with this first argument runs.

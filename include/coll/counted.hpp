@@ -24,6 +24,19 @@ struct counts_of : Counts {
       Data::rules.gives == meaning::owners ? "counts of all_gather_v" : "counts of all_to_all_v");
 };
 
+/// Before they are sent: a peer would allocate whatever they say.
+inline void check_send_counts(const call_state& state, std::span<const std::size_t> counts,
+                              std::size_t size, std::source_location where) {
+  std::size_t total = 0;
+  for (const std::size_t count : counts) total += smaller(count, size + 1);
+  if (std::ssize(counts) == state.facts().size && total == size) return;
+  static constexpr call_kind kind{.collective = "all_to_all_v"};
+  state.refuse(errc::invalid_argument,
+               concat("passed ", counts.size(), " counts and an input of ", size,
+                      " elements; there must be ", state.facts().size, ", which add up to that"),
+               {.kind = &kind, .line = where.line(), .file = where.file_name()});
+}
+
 /// Learns the counts to receive through `Counts`, and then makes the call `Data`.
 template <class Counts, class Data, class GivenT, class GivenAlgo, class Executor, class In>
 counted<element_of<In>> counting_call(const Executor& on, In& in, std::span<const std::size_t> own,

@@ -13,10 +13,13 @@ struct options {
   std::string root{};         ///< COLL_ROOT: the `host:port` where rank 0 listens.
   std::string token{};        ///< COLL_TOKEN: the job's secret.
   std::string transport{};    ///< COLL_TRANSPORT: "auto", "shm" or "tcp".
+  /// COLL_INTERFACE: the network interfaces for TCP, such as "ib", "=eth0" or "^docker,lo".
+  std::string interface{};
   /// COLL_TIMEOUT: the deadline of a call; 30 minutes by default. May be `coll::never`.
   std::optional<std::chrono::duration<double>> timeout{};
   /// COLL_CONNECT_TIMEOUT: how long to wait for the other ranks to start; 5 minutes by default.
   std::optional<std::chrono::duration<double>> connect_timeout{};
+  std::string log{};  ///< COLL_LOG: "error", "warn" or "info".
 };
 
 }  // namespace coll

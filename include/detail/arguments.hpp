@@ -37,11 +37,12 @@ using element_of = std::ranges::range_value_t<std::remove_reference_t<R>&>;
 template <class V>
 concept single_value = !buffer<V> && !buffer<const std::remove_reference_t<V>>;
 
-/// Counts or displacements: any range of std::size_t, or a braced list.
+/// Counts or displacements: any range of std::size_t, or a braced list. It lasts only as long as
+/// the call expression.
 class sizes {
  public:
   sizes() = default;
-  sizes(std::initializer_list<std::size_t> listed) : copied_(listed), view_(copied_) {}
+  sizes(std::initializer_list<std::size_t> listed) : view_(listed.begin(), listed.size()) {}
 
   template <buffer R>
   sizes(R&& range) {  // NOLINT(bugprone-forwarding-reference-overload): `sizes` is not a range.

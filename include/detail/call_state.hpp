@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <ctime>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -94,6 +95,18 @@ class call_state {
 
   void end() { busy_.store(false, std::memory_order_release); }
 
+  /// A blocking call that is queued behind asynchronous ones lends them its deadline, from now.
+  void hurry(seconds allowed) {
+    hurried_since_ = clock::now();
+    hurried_allowed_ = allowed;
+  }
+
+  /// That deadline, if it has passed.
+  [[nodiscard]] std::optional<seconds> missed_hurry(clock::time_point now) const {
+    const seconds allowed = hurried_allowed_;
+    return now - hurried_since_.load() > allowed ? std::optional(allowed) : std::nullopt;
+  }
+
   void throw_if_failed() const {
     if (ledger_->failure() != nullptr) [[unlikely]] {
       throw_failure();
@@ -166,7 +179,8 @@ class call_state {
     if (ledger_->failure() != nullptr) return;
     const std::string text =
         concat("coll: rank ", facts().rank, " ", what, "\n", describe_place(at));
-    const complaint fault{ledger_->id(), code, suspect, at.number, false, text, partner};
+    const complaint fault{ledger_->id(), code, suspect, at.number,
+                          false,         text, partner, facts_.rank};
     submit(*job_, *ledger_, fault);
     ledger_->fail(fault.as_error());
   }
@@ -208,6 +222,8 @@ class call_state {
   host_map runs_;
   std::atomic<bool> busy_{};
   std::vector<extent> extents_;
+  std::atomic<clock::time_point> hurried_since_{};
+  std::atomic<seconds> hurried_allowed_{seconds::max()};
 };
 
 /// Holds a communicator for the length of a call.

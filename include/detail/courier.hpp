@@ -84,7 +84,9 @@ class courier {
 
   /// Returns whether it is done already.
   bool post(errand& call, std::shared_ptr<errand> kept = nullptr) {
+    ++posting_;
     const std::lock_guard lock(mutex_);
+    --posting_;
     state_.throw_if_failed();
     errands_.push_back(&call);
     if (kept) ++in_background_;
@@ -134,6 +136,7 @@ class courier {
         state_.owner()->report_stall(state_.book(), state_.book().calls(), active_.front());
       }
       lock.unlock();
+      while (posting_ != 0) ::sched_yield();  // The mutex is not fair.
       if (moved) continue;
       if (const auto nap = pace->pass(now)) sleep_for(*nap / 8);
     }
@@ -186,7 +189,7 @@ class courier {
     if (line.link() == nullptr) {
       std::unique_ptr<any_link> link =
           peer == rank ? std::make_unique<loopback_link>()
-                       : try_open_link(state_, peer, side_channel(state_.book().id()),
+                       : try_open_link(state_, peer, parcel_channel(state_.book().id()),
                                        {.transfer = &line.pending()->what.made});
       if (!link) return false;
       line.attach(std::move(link), rank < peer);
@@ -229,6 +232,7 @@ class courier {
   std::vector<errand*> errands_;
   clock::time_point next_inspection_;
   std::atomic<std::size_t> in_background_{};
+  std::atomic<int> posting_{};
   std::atomic<bool> stopping_{};
   signal_word bell_;
   quiet_thread thread_;

@@ -31,7 +31,7 @@ class host_backend {
 
   template <class Sources, class Targets>
   void transfer(const Sources& sources, const Targets& targets, const group& among) {
-    perform({{sources.items, sources.count}, {targets.items, targets.count}, among});
+    perform(step_of(sources, targets, among));
   }
 
   /// Divides a region that holds sums by the number of ranks.

@@ -131,6 +131,12 @@ class host_context {
     }
   }
 
+  [[gnu::noinline]] void await_queue(seconds timeout) {
+    state.hurry(timeout);
+    queue.drain();
+    state.hurry(seconds::max());
+  }
+
   /// Closes every link.
   void hang_up() {
     post_.hang_up();

@@ -46,7 +46,7 @@ class host_executor {
   /// A blocking collective takes its turn after the asynchronous ones.
   [[nodiscard]] call_state& enter() const {
     if (!queued_ && !context_->queue.is_idle()) [[unlikely]] {
-      context_->queue.drain();
+      context_->await_queue(timeout_);
     }
     return state();
   }

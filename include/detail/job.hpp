@@ -47,6 +47,7 @@ struct complaint {
   std::string text;
   /// Where two ranks disagree and neither is the majority, the other one.
   int partner = -1;
+  int witness = -1;  ///< Who saw it.
 
   [[nodiscard]] error as_error() const {
     if (partner < 0 || partner == suspect) return {code, {suspect}, text};
@@ -55,12 +56,12 @@ struct complaint {
 
   static void fields(auto& self, auto& wire) {
     wire(self.communicator, self.code, self.suspect, self.call, self.confession, self.text,
-         self.partner);
+         self.partner, self.witness);
   }
 };
 
 /// A communicator's collectives go by the channel with its id, and its other messages by this one.
-constexpr std::uint64_t side_channel(std::uint64_t id) { return mix(id, "point to point"); }
+constexpr std::uint64_t parcel_channel(std::uint64_t id) { return mix(id, "point to point"); }
 
 /// What the ranks settled at start-up, in the numbers of the job or of one of its communicators.
 struct job_facts {

@@ -102,6 +102,10 @@ class ledger {
   [[nodiscard]] bool announced() const { return announced_.load(std::memory_order_acquire); }
   void set_announced() { announced_.store(true, std::memory_order_release); }
 
+  /// The rank to which a link is slow to open, or -1.
+  [[nodiscard]] int opening() const { return opening_; }
+  void set_opening(int peer) { opening_ = peer; }
+
   /// A note for the monitor that call `number` is waiting for `peer`; take_stall() clears it.
   struct stall {
     std::uint32_t number = 0;  ///< The low bits.
@@ -130,6 +134,7 @@ class ledger {
   std::uint64_t hash_ = 0;
   std::array<entry, depth> entries_{};
   std::atomic<bool> announced_{};
+  std::atomic<int> opening_{-1};
   std::atomic<std::uint64_t> stall_{pack({})};
   std::uint64_t id_;
   std::string name_;

@@ -114,6 +114,9 @@ class parcel_line {
   }
 
  private:
+  /// Bounds one pump(), so that a long message holds up neither other peers nor other threads.
+  static constexpr int most_turns = 4;
+
   enum class kind : std::uint32_t { whole, offer, accept, data };
 
   /// Short enough to share a mailbox's first line with 8 bytes of data.
@@ -177,7 +180,7 @@ class parcel_line {
 
   bool write() {
     bool moved = false;
-    while (out_.item != nullptr || choose_frame()) {
+    for (int turn = 0; turn < most_turns && (out_.item != nullptr || choose_frame()); ++turn) {
       const std::span head = std::as_bytes(std::span(&out_.head, 1));
       const std::size_t of_head = smaller(out_.done, head.size());
       const std::size_t more =
@@ -210,7 +213,7 @@ class parcel_line {
   bool read() {
     const std::span head = std::as_writable_bytes(std::span(&in_.head, 1));
     bool moved = false;
-    while (expects()) {
+    for (int turn = 0; turn < 2 * most_turns && expects(); ++turn) {
       const bool in_header = in_.done < head.size();
       const std::size_t more = stream_->try_receive(
           in_header ? head.subspan(in_.done) : in_.body.subspan(in_.done - head.size()));

@@ -80,8 +80,9 @@ class patience {
   std::optional<std::chrono::microseconds> pass() {
     state_.throw_if_failed();
     const clock::time_point now = clock::now();
-    if (now - limit_.start.value_or(now) > limit_.allowed) {
-      state_.report_timeout(peer_, {state_.book().calls()}, limit_.allowed);
+    const bool is_late = now - limit_.start.value_or(now) > limit_.allowed;
+    if (const std::optional<seconds> missed = is_late ? limit_.allowed : state_.missed_hurry(now)) {
+      state_.report_timeout(peer_, {state_.book().calls()}, *missed);
       state_.throw_failure();
     }
     if (pace_.is_due(now))
@@ -100,7 +101,10 @@ class patience {
 inline std::unique_ptr<any_link> try_open_link(const call_state& state, int peer,
                                                std::uint64_t channel, whereabouts at) {
   try {
-    return state.owner()->try_open(state.book().members()[static_cast<std::size_t>(peer)], channel);
+    auto link =
+        state.owner()->try_open(state.book().members()[static_cast<std::size_t>(peer)], channel);
+    state.book().set_opening(link ? -1 : peer);
+    return link;
   } catch (const std::system_error& failure) {
     if (!is_shortage(failure.code())) {
       state.report_loss(peer, at, failure.what());

@@ -11,29 +11,35 @@
 
 #include "../coll/error.hpp"
 #include "../coll/options.hpp"
+#include "interface_filter.hpp"
 #include "job.hpp"
 #include "text.hpp"
 
 // Reading coll::options and the environment, as people type them.
 namespace coll::detail {
 
+enum class log_level : std::uint8_t { error, warn, info };
+enum class launcher_channel : std::uint8_t { none, pmi, pmix };
+
 struct settings {
   int rank = 0;
   int size = 1;
-  std::string root_host;
+  std::string launcher = "COLL_RANK";
+  // Rank 0 is found at this port, or else through the channel, or else from the job's name: on a
+  // local socket, or on the host.
   std::uint16_t root_port = 0;
+  launcher_channel channel = launcher_channel::none;
+  std::string job;  ///< What tells this run from every other, as the launcher has it.
+  bool all_local = false;
+  std::string root_host;
+
   std::string token;
   std::string transport = "auto";
+  interface_filter interfaces;
   seconds timeout = std::chrono::minutes(30);
   seconds connect_timeout = std::chrono::minutes(5);
+  log_level log = log_level::warn;
 };
-
-inline std::string_view trim(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n";
-  const std::size_t first = text.find_first_not_of(blanks);
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(blanks) - first + 1);
-}
 
 inline std::string lower_case(std::string_view text) {
   std::string lowered(text);
@@ -126,6 +132,21 @@ inline void read_root(const setting& root, settings& into) {
   into.root_port = port;
 }
 
+inline interface_filter read_interfaces(const options& given) {
+  const setting own("COLL_INTERFACE", "interface", given.interface);
+  for (const setting& source :
+       {own, setting("NCCL_SOCKET_IFNAME", "", ""), setting("GLOO_SOCKET_IFNAME", "", "")}) {
+    if (!source) continue;
+    interface_filter found = interface_filter::parse(source.text());
+    if (found.names.empty()) source.reject("names of interfaces, such as ib, =eth0 or ^docker,lo");
+    found.source = concat(source.name(), "=\"", source.text(), "\"");
+    found.exact = found.exact || source.name() == "GLOO_SOCKET_IFNAME";
+    found.is_own = source.name() == own.name();
+    return found;
+  }
+  return {};
+}
+
 /// The settings that do not say which rank this is.
 inline settings read_common_settings(const options& given) {
   settings found;
@@ -138,35 +159,18 @@ inline settings read_common_settings(const options& given) {
       transport.reject("auto, shm or tcp");
     }
   }
+  if (const setting log{"COLL_LOG", "log", given.log}) {
+    const std::string level = lower_case(log.text());
+    if (level != "error" && level != "warn" && level != "warning" && level != "info")
+      log.reject("error, warn or info");
+    found.log = level == "error"  ? log_level::error
+                : level == "info" ? log_level::info
+                                  : log_level::warn;
+  }
+  found.interfaces = read_interfaces(given);
   return found;
 }
 
 inline constexpr int most_ranks = 1 << 20;
-
-inline settings read_settings(const options& given) {
-  settings found = read_common_settings(given);
-  const setting rank("COLL_RANK", "rank", given.rank ? as_text(*given.rank) : "");
-  const setting size("COLL_SIZE", "size", given.size ? as_text(*given.size) : "");
-  const setting root("COLL_ROOT", "root", given.root);
-  if (!rank && !size && !root) return found;
-
-  found.size = size ? size.integer(1, most_ranks) : most_ranks;
-  if (given.size == 1 && !given.rank) return found;  // A launcher's rank is beside the point.
-  if (rank) found.rank = rank.integer(0, found.size - 1);
-  if (found.size == 1) return found;
-  for (const setting* needed : {&size, &rank, &root}) {
-    if (*needed) continue;
-    throw error(errc::bootstrap, {},
-                concat("coll: ", needed->name(),
-                       " is not set; a job needs COLL_RANK, COLL_SIZE and COLL_ROOT together, "
-                       "or none of them for a single rank"));
-  }
-  read_root(root, found);
-  found.token = setting("COLL_TOKEN", "token", given.token).text();
-  if (found.token.size() > 1024) {
-    throw error(errc::bootstrap, {}, "coll: COLL_TOKEN may be at most 1024 bytes long");
-  }
-  return found;
-}
 
 }  // namespace coll::detail

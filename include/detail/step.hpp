@@ -185,4 +185,10 @@ struct step {
   }
 };
 
+template <class Sources, class Targets>
+COLL_HOST_DEVICE step step_of(const Sources& sources, const Targets& targets, const group& among) {
+  return step{place_list{sources.items, Sources::count}, place_list{targets.items, Targets::count},
+              among};
+}
+
 }  // namespace coll::detail

@@ -33,6 +33,13 @@ std::string concat(const Pieces&... pieces) {
   return join({as_text(pieces)...});
 }
 
+inline std::string_view trim(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  const std::size_t first = text.find_first_not_of(blanks);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(blanks) - first + 1);
+}
+
 /// "rank 3", or "ranks 0-2, 7", for a sorted list.
 inline std::string name_ranks(const std::vector<int>& ranks) {
   std::string text = ranks.size() == 1 ? "rank " : "ranks ";

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -34,17 +35,11 @@ class host_map {
   host_map(std::span<const int> labels, bool keep_order) {
     const std::size_t ranks = labels.size();
     std::vector<std::vector<int>> members;
+    std::map<int, std::size_t> host_with;
     for (std::size_t rank = 0; rank < ranks; ++rank) {
-      const auto label = [&](std::size_t host) {
-        return labels[static_cast<std::size_t>(members[host].front())];
-      };
-      std::size_t host = members.size();
-      if (host > 0 && label(host - 1) == labels[rank]) {
-        --host;
-      } else if (!keep_order) {
-        for (host = 0; host < members.size() && label(host) != labels[rank];) ++host;
-        view_.interleaved |= host < members.size();
-      }
+      std::size_t& host = host_with.try_emplace(labels[rank], members.size()).first->second;
+      if (host + 1 < members.size() && keep_order) host = members.size();
+      view_.interleaved |= host + 1 < members.size();
       if (host == members.size()) members.emplace_back();
       members[host].push_back(static_cast<int>(rank));
     }

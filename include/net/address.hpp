@@ -1,5 +1,6 @@
 #pragma once
 
+#include <arpa/inet.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -15,6 +16,7 @@
 #include <string_view>
 #include <vector>
 
+#include "../detail/shortage.hpp"
 #include "../detail/text.hpp"
 #include "posix.hpp"
 
@@ -36,6 +38,19 @@ class address {
                    name);
   }
 
+  /// An IPv4 or IPv6 address as it is written.
+  static address numeric(const char* host, std::uint16_t port) {
+    sockaddr_in four{};
+    sockaddr_in6 six{};
+    four.sin_family = AF_INET;
+    six.sin6_family = AF_INET6;
+    const bool is_four = ::inet_pton(AF_INET, host, &four.sin_addr) == 1;
+    ::inet_pton(AF_INET6, host, &six.sin6_addr);
+    return address(is_four ? std::string_view(reinterpret_cast<const char*>(&four), sizeof four)
+                           : std::string_view(reinterpret_cast<const char*>(&six), sizeof six))
+        .with_port(port);
+  }
+
   static address of(int socket) { return ask(::getsockname, socket); }
   static address of_peer(int socket) { return ask(::getpeername, socket); }
 
@@ -53,6 +68,7 @@ class address {
   [[nodiscard]] address with_port(std::uint16_t port) const {
     static_assert(offsetof(sockaddr_in, sin_port) == offsetof(sockaddr_in6, sin6_port));
     address changed = *this;
+    if (family() == AF_UNIX) return changed;
     const std::uint16_t swapped = htons(port);
     std::memcpy(reinterpret_cast<char*>(&changed.storage_) + offsetof(sockaddr_in, sin_port),
                 &swapped, sizeof swapped);
@@ -65,14 +81,28 @@ class address {
     return family() == AF_INET6 && IN6_IS_ADDR_LOOPBACK(&host);
   }
 
-  [[nodiscard]] std::string text() const {
+  [[nodiscard]] bool is_link_local() const {
+    const in6_addr host = as<sockaddr_in6>().sin6_addr;
+    return family() == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&host);
+  }
+
+  /// For the two ends of a connection.
+  [[nodiscard]] bool is_same_host(const address& other) const {
+    return family() == AF_UNIX || is_loopback() ||
+           with_port(0).bytes() == other.with_port(0).bytes();
+  }
+
+  [[nodiscard]] std::string host_text() const {
     std::array<char, NI_MAXHOST> host{};
-    if (family() == AF_UNIX ||
-        ::getnameinfo(data(), size_, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST) != 0) {
-      return "a local socket";
-    }
-    return family() == AF_INET6 ? concat("[", host.data(), "]:", port())
-                                : concat(host.data(), ":", port());
+    const bool is_named =
+        family() != AF_UNIX &&
+        ::getnameinfo(data(), size_, host.data(), host.size(), nullptr, 0, NI_NUMERICHOST) == 0;
+    return is_named ? host.data() : "a local socket";
+  }
+
+  [[nodiscard]] std::string text() const {
+    if (family() == AF_INET6) return concat("[", host_text(), "]:", port());
+    return family() == AF_INET ? concat(host_text(), ":", port()) : host_text();
   }
 
  private:
@@ -143,6 +173,34 @@ inline descriptor listen_on(const address& where) {
   descriptor socket = bind_socket(where);
   checked(::listen(socket.get(), SOMAXCONN), "listen");
   return socket;
+}
+
+/// It sends nothing.
+inline bool has_route_to(const address& where) {
+  const descriptor probe(checked(::socket(where.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0), "socket"));
+  return ::connect(probe.get(), where.data(), where.size()) == 0;
+}
+
+/// Loopback, or where even that is down, a local socket.
+inline descriptor listen_locally() {
+  for (const char* host : {"127.0.0.1", "::1"}) {
+    try {
+      descriptor socket = listen_on(address::numeric(host, 0));
+      if (has_route_to(address::of(socket.get()))) return socket;
+    } catch (const std::system_error& failure) {
+      if (is_shortage(failure.code())) throw;
+    }
+  }
+  return listen_on(address::local("coll-" + random_token()));
+}
+
+/// Anyone may take or call a local socket's name, but the kernel says who did. Other sockets pass.
+inline bool is_trusted(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return address::of(socket).family() != AF_UNIX ||
+         (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+          peer.uid == ::geteuid());
 }
 
 }  // namespace coll::detail

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <cstdio>
 #include <memory>
-#include <new>
 #include <optional>
 #include <string>
 #include <system_error>
@@ -21,7 +21,10 @@
 #include "network.hpp"
 #include "rendezvous_guest.hpp"
 #include "rendezvous_root.hpp"
+#include "route_report.hpp"
+#include "start_up_error.hpp"
 #include "transport.hpp"
+#include "venue.hpp"
 
 // The models of `job`, and the start-up that makes them.
 namespace coll::detail {
@@ -74,7 +77,6 @@ class erased_link final : public any_link {
 
 /// What ranks that are threads of one process are given by whoever starts them.
 struct thread_launch {
-  descriptor root_socket;  ///< Already listening; for rank 0.
   std::shared_ptr<mapping_table> mappings = std::make_shared<mapping_table>();
   std::atomic<bool> cancelled{};  ///< One rank could not start.
 };
@@ -89,43 +91,23 @@ inline bool is_crowded(const std::vector<member_card>& members, const std::strin
   return static_cast<double>(masks.size()) > cores;
 }
 
-/// The exception being handled, as the error that start-up reports for it.
-inline error start_up_error(int rank) {
-  const auto failed = [rank](errc code, std::string_view why) {
-    return error(code, {rank}, concat("coll: rank ", rank, " could not start: ", why));
-  };
-  try {
-    throw;
-  } catch (const error& known) {
-    return known;
-  } catch (const std::bad_alloc&) {
-    return failed(errc::resource, "out of memory");
-  } catch (const std::system_error& failure) {
-    return failed(is_shortage(failure.code()) ? errc::resource : errc::bootstrap, explain(failure));
-  } catch (const boost::system::system_error& failure) {
-    const std::system_error same = to_system_error(failure.code(), "Asio");
-    return failed(is_shortage(same.code()) ? errc::resource : errc::bootstrap, explain(same));
-  } catch (const std::exception& failure) {
-    return failed(errc::bootstrap, failure.what());
-  }
-}
-
 template <net::transport Transport>
 class connected_job final : public job {
  public:
-  connected_job(const settings& given, thread_launch* launch) {
+  connected_job(const settings& given, venue& place, thread_launch* launch) {
     network_.forced_transport = given.transport;
+    network_.link_timeout = std::min(given.connect_timeout, seconds(60));
     network_.mappings = launch ? launch->mappings : std::make_shared<mapping_table>();
     const std::atomic<bool>* const cancelled = launch ? &launch->cancelled : nullptr;
     std::unique_ptr<rendezvous> meeting;
     if (given.rank == 0) {
-      meeting = std::make_unique<rendezvous_root>(
-          network_, given, cancelled, launch ? std::move(launch->root_socket) : descriptor());
+      meeting = std::make_unique<rendezvous_root>(network_, given, place, cancelled,
+                                                  open_door(given, place));
     } else {
-      meeting = std::make_unique<rendezvous_guest>(network_, given, cancelled);
+      meeting = std::make_unique<rendezvous_guest>(network_, given, place, cancelled);
     }
     try {
-      start(*meeting, given);
+      start(*meeting, given, place);
     } catch (...) {
       const error cause = start_up_error(given.rank);
       meeting->abandon(cause);
@@ -147,7 +129,7 @@ class connected_job final : public job {
     monitor_->withdraw(book);
     if constexpr (requires { transport_->close_channel(book->id()); }) {
       transport_->close_channel(book->id());
-      transport_->close_channel(side_channel(book->id()));
+      transport_->close_channel(parcel_channel(book->id()));
     }
   }
   void report_stall(ledger& book, std::uint64_t call, int peer) override {
@@ -159,14 +141,22 @@ class connected_job final : public job {
   void announce_close() override { monitor_->announce_close(); }
 
  private:
-  void start(rendezvous& meeting, const settings& given) {
+  descriptor open_door(const settings& given, venue& place) {
+    try {
+      return open_venue(place);
+    } catch (const error&) {
+      if (place.is_named) rendezvous_guest(network_, given, place, nullptr).challenge();
+      throw;
+    }
+  }
+
+  void start(rendezvous& meeting, const settings& given, const venue& place) {
     meeting.meet();
-    descriptor socket = listen_on(network_.host);
+    descriptor socket = network_.listen();
     transport_ = std::make_unique<Transport>(static_cast<net::setup&>(meeting));
 
-    // This round is the last, so no rank opens a link before every transport is ready.
     const member_card own{describe_process(), address::of(socket.get()).bytes(), machine_id(),
-                          affinity_mask()};
+                          affinity_mask(), network_.host_reason};
     std::vector<member_card> members;
     for (const std::string& card : meeting.all_gather(encode(own))) {
       if (!decode(card, members.emplace_back())) throw std::runtime_error("a malformed greeting");
@@ -183,6 +173,10 @@ class connected_job final : public job {
         facts_.host_of.back() = transport_->host_of(rank);
       if (facts_.host_of.back() == rank) ++facts_.hosts;
     }
+    meeting.part();  // No rank opens a link before every transport is ready.
+    if (given.rank == 0 && given.log == log_level::info) {
+      std::fputs(report_routes(given, place.text, facts_, members).c_str(), stderr);
+    }
     monitor_ = std::make_unique<monitor>(network_, given.rank, std::move(socket),
                                          std::move(members), meeting.lines());
   }
@@ -194,14 +188,17 @@ class connected_job final : public job {
   std::unique_ptr<monitor> monitor_;  // Last, so that its thread stops before the rest goes.
 };
 
-/// Throws only coll::error.
+/// Throws only coll::error. `known` is the venue, if the settings are not to find it.
 template <net::transport Transport>
-std::shared_ptr<job> start_job(settings given, thread_launch* launch = nullptr) {
+std::shared_ptr<job> start_job(settings given, venue* known = nullptr,
+                               thread_launch* launch = nullptr) {
   if (given.size == 1) return std::make_shared<lone_job>(given);
   if (Transport::name != "auto") given.transport = Transport::name;
   try {
+    venue place = known != nullptr ? std::move(*known) : find_venue(given);
     // A forked child has the object but not its thread, and must not speak for its parent.
-    return {new connected_job<Transport>(given, launch), [owner = ::getpid()](const job* made) {
+    return {new connected_job<Transport>(given, place, launch),
+            [owner = ::getpid()](const job* made) {
               if (::getpid() == owner) delete made;
             }};
   } catch (...) {

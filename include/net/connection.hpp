@@ -3,9 +3,11 @@
 #include <netinet/tcp.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdint>
 #include <cstring>
 #include <functional>
+#include <list>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -26,7 +28,7 @@ class connection : public std::enable_shared_from_this<connection> {
 
   /// The longest frame from a stranger, and from a rank that has shown the job's secret.
   static constexpr std::size_t stranger_limit = 4096;
-  static constexpr std::size_t member_limit = std::size_t{1} << 30;
+  static constexpr std::size_t member_limit = std::size_t{1} << 28;
 
   connection(asio::io_context& io, descriptor socket) : socket_(adopt(io, std::move(socket))) {
     set_option(handle(), IPPROTO_TCP, TCP_NODELAY, 1);
@@ -64,10 +66,18 @@ class connection : public std::enable_shared_from_this<connection> {
         });
   }
 
-  void send(const std::string& frame) {
+  /// A frame as it travels. Many connections can queue the same one.
+  using packet = std::shared_ptr<const std::string>;
+  static packet pack(const std::string& frame) {
+    return std::make_shared<const std::string>(encode(frame));
+  }
+
+  void send(const std::string& frame) { send(pack(frame)); }
+
+  void send(packet frame) {
     if (!open_) return;
-    queued_ += encode(frame);
-    write();
+    queued_.push_back(std::move(frame));
+    if (queued_.size() == 1) write();
   }
 
   void close() {
@@ -126,19 +136,25 @@ class connection : public std::enable_shared_from_this<connection> {
     if (open_) read();
   }
 
-  /// Asio tries the write at once, so a short frame is with the kernel when send() returns. A
-  /// failed write is left for the reader to find, after whatever the peer sent first.
+  /// Short frames are with the kernel when send() returns. A failed write is left for the reader to
+  /// find, after whatever the peer sent first.
   void write() {
-    if (!writing_.empty() || queued_.empty()) return;
-    writing_.swap(queued_);
-    socket_.async_write_some(
-        asio::buffer(writing_),
-        [self = shared_from_this()](const boost::system::error_code& failure, std::size_t sent) {
-          if (failure || !self->open_) return;
-          self->queued_.insert(0, self->writing_, sent);
-          self->writing_ = std::string();
-          self->write();
-        });
+    while (!queued_.empty()) {
+      const std::string& next = *queued_.front();
+      const ssize_t sent =
+          ::send(handle(), &next[written_], next.size() - written_, MSG_DONTWAIT | MSG_NOSIGNAL);
+      if (sent < 0 && errno != EAGAIN && errno != EINTR) return;
+      if (sent < 0) break;
+      written_ += static_cast<std::size_t>(sent);
+      if (written_ < next.size()) continue;
+      written_ = 0;
+      queued_.pop_front();
+    }
+    if (queued_.empty()) return;
+    socket_.async_wait(asio_socket::wait_write,
+                       [self = shared_from_this()](const boost::system::error_code&) {
+                         if (self->open_) self->write();
+                       });
   }
 
   asio_socket socket_;
@@ -149,8 +165,8 @@ class connection : public std::enable_shared_from_this<connection> {
   std::function<void()> on_end_;
   std::string arriving_;
   std::size_t filled_ = 0;
-  std::string writing_;
-  std::string queued_;
+  std::list<packet> queued_;
+  std::size_t written_ = 0;  ///< Of the first.
 };
 
 }  // namespace coll::detail

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "../coll/error.hpp"
 #include "../detail/job.hpp"
 #include "../detail/ledger.hpp"
+#include "wire.hpp"
 
 // What monitors say to one another. Each frame is a `topic` and then the fields named beside it.
 namespace coll::detail {
@@ -42,11 +46,12 @@ struct testimony {
   std::string name;
   std::vector<reported_call> calls;
   bool left = false;  ///< The rank has destroyed the communicator.
+  int opening = -1;   ///< The rank to which it is waiting for a link to open.
 
   [[nodiscard]] std::uint64_t reached() const { return calls.empty() ? 0 : calls.back().number; }
 
   static void fields(auto& self, auto& wire) {
-    wire(self.communicator, self.name, self.calls, self.left);
+    wire(self.communicator, self.name, self.calls, self.left, self.opening);
   }
 };
 
@@ -92,7 +97,7 @@ struct roster {
 };
 
 inline testimony testify(const ledger& book, bool with_text) {
-  testimony told{book.id(), book.name(), {}};
+  testimony told{book.id(), book.name(), {}, false, book.opening()};
   for (const recorded_call& entry : book.executed()) {
     told.calls.push_back({entry.number, entry.hash, with_text ? describe(entry.made) : "",
                           with_text ? locate(entry.made) : ""});
@@ -126,15 +131,35 @@ struct verdict {
   static void fields(auto& self, auto& wire) { wire(self.code, self.ranks, self.text); }
 };
 
+/// A frame from the hub.
+struct notice {
+  topic about{};
+  std::uint64_t communicator = 0;
+  verdict found;
+  std::vector<departure> gone;
+
+  static std::optional<notice> parse(std::string_view frame) {
+    wire_reader read(frame);
+    notice told;
+    if (!read(told.about)) return std::nullopt;
+    const bool sound = (told.about == topic::summons && read(told.communicator)) ||
+                       (told.about == topic::verdict && read(told.communicator, told.found)) ||
+                       (told.about == topic::departures && read(told.gone)) ||
+                       (told.about == topic::will && read(told.gone.emplace_back()));
+    return sound ? std::optional(std::move(told)) : std::nullopt;
+  }
+};
+
 /// What each rank tells the others about itself at start-up.
 struct member_card {
   std::string process;  ///< "host node7, pid 4121"
   std::string monitor;  ///< The address at which it serves as hub, should its turn come.
   std::string machine;
   std::string cores;
+  std::string reason;  ///< Why it has that address.
 
   static void fields(auto& self, auto& wire) {
-    wire(self.process, self.monitor, self.machine, self.cores);
+    wire(self.process, self.monitor, self.machine, self.cores, self.reason);
   }
 };
 

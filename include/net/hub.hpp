@@ -95,7 +95,8 @@ class hub {
   }
 
   void tell_others(const std::string& frame) const {
-    for (const auto& [rank, line] : lines_) line->send(frame);
+    const connection::packet shared = connection::pack(frame);
+    for (const auto& [rank, line] : lines_) line->send(shared);
   }
 
   void record(departure gone) {
@@ -150,6 +151,13 @@ class hub {
 
   [[nodiscard]] bool is_rank(int rank) const {
     return static_cast<std::size_t>(rank) < members_.size();
+  }
+
+  [[nodiscard]] std::string identify(int rank) const {
+    const member_card& member = members_[static_cast<std::size_t>(rank)];
+    const address where(member.monitor);
+    return where.is_same_host({}) ? member.process
+                                  : concat(member.process, ", address ", where.host_text());
   }
 
   docket& docket_for(std::uint64_t id) { return cases_.try_emplace(id, io_).first->second; }
@@ -234,9 +242,8 @@ class hub {
     std::vector<std::string> whereabouts(open.ranks.size());
     std::map<int, fate> fates;
     for (const auto& [rank, number] : open.ranks) {
-      whereabouts[static_cast<std::size_t>(number)] =
-          concat(id == 0 || rank == number ? "" : concat("rank ", rank, " of the job, "),
-                 members_[static_cast<std::size_t>(rank)].process);
+      whereabouts[static_cast<std::size_t>(number)] = concat(
+          id == 0 || rank == number ? "" : concat("rank ", rank, " of the job, "), identify(rank));
       if (open.heard.contains(number) && open.heard.at(number).left) fates[number] = fate::left;
       const auto gone = departed_.find(rank);
       if (gone == departed_.end()) continue;

@@ -36,6 +36,7 @@ class judge {
     if (std::optional<verdict> loss = blame_loss(cause)) return loss;
     if (!cause) return std::nullopt;
     if (cause->code == errc::timeout) return blame_delay(*cause);
+    if (cause->code == errc::peer_lost) return blame_link(*cause, cause->witness, cause->suspect);
     return verdict::of(cause->as_error());
   }
 
@@ -131,6 +132,10 @@ class judge {
 
   [[nodiscard]] verdict blame_delay(const complaint& cause) const {
     verdict found{errc::timeout, not_at(cause.call), cause.text};
+    for (const auto& [rank, told] : heard_) {
+      if (found.ranks.empty() && is_rank(told.opening))
+        return blame_link(cause, rank, told.opening);
+    }
     std::vector<std::string> lines;
     lines.reserve(found.ranks.size());
     for (const int rank : found.ranks) {
@@ -140,8 +145,29 @@ class judge {
                                      : " does not answer: it is stopped or cut off"));
     }
     found.text += list(lines);
-    if (found.ranks.empty()) found.ranks = {cause.suspect};
+    if (!found.ranks.empty()) return found;
+    return {errc::timeout,
+            {cause.suspect},
+            cause.text + list({identify(cause.suspect) + " has not sent what is due" +
+                               (is_rank(cause.witness) ? " to " + identify(cause.witness) : "")})};
+  }
+
+  /// Neither rank is known to be gone.
+  [[nodiscard]] verdict blame_link(const complaint& cause, int caller, int callee) const {
+    verdict found = verdict::of(cause.as_error());
+    if (!is_rank(caller) || caller == callee) return found;
+    const bool both_answer = heard_.contains(callee);
+    if (both_answer) found.ranks = {std::min(caller, callee), std::max(caller, callee)};
+    found.text +=
+        list({concat(identify(caller), " cannot reach ", identify(callee)),
+              both_answer ? "both are alive: look for a firewall, a missing route or a wrong MTU "
+                            "between them, or choose another network with COLL_INTERFACE"
+                          : "that rank does not answer at all: it is stopped or cut off"});
     return found;
+  }
+
+  [[nodiscard]] bool is_rank(int rank) const {
+    return static_cast<std::size_t>(rank) < members_.size();
   }
 
   [[nodiscard]] std::string identify(int rank) const {

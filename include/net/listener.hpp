@@ -47,6 +47,7 @@ class listener {
 
  private:
   static constexpr std::chrono::seconds sweep_interval{5};
+  static constexpr std::size_t most_strangers = 64;
 
   struct stranger {
     std::shared_ptr<std::weak_ptr<connection>> caller;  ///< Emptied by its first frame.
@@ -66,7 +67,9 @@ class listener {
         ::accept4(socket_->handle(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
     trouble_ = {};
     if (!accepted && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
-      trouble_ = {errno, std::generic_category()};
+      const std::error_code failure(errno, std::generic_category());
+      if (drop_oldest()) return await();
+      trouble_ = failure;
       return retry_.set(std::chrono::milliseconds(10), [this] { await(); });
     }
     await();
@@ -76,6 +79,8 @@ class listener {
   void admit(const connection::pointer& caller) {
     const auto pending = std::make_shared<std::weak_ptr<connection>>(caller);
     if (strangers_.empty()) sweep_.set(sweep_interval, [this] { sweep(); });
+    std::erase_if(strangers_, [](const stranger& each) { return each.caller->expired(); });
+    if (strangers_.size() >= most_strangers) drop_oldest();
     strangers_.push_back({pending});
     caller->receive(
         connection::stranger_limit,
@@ -83,6 +88,15 @@ class listener {
           greet_(std::exchange(*pending, {}).lock(), frame);
         },
         nullptr);
+  }
+
+  /// A rank that is dropped for being slow calls again.
+  bool drop_oldest() {
+    while (!strangers_.empty() && strangers_.front().caller->expired()) strangers_.pop_front();
+    if (strangers_.size() < 2) return false;
+    strangers_.front().drop();
+    strangers_.pop_front();
+    return true;
   }
 
   void sweep() {

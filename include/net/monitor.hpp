@@ -20,6 +20,7 @@
 #include "../detail/quiet_thread.hpp"
 #include "connection.hpp"
 #include "control.hpp"
+#include "handshake.hpp"
 #include "hub.hpp"
 #include "listener.hpp"
 #include "network.hpp"
@@ -96,7 +97,9 @@ class monitor {
   void announce_close() {
     const auto sent = std::make_shared<std::atomic<bool>>();
     post([this, sent] {
-      const std::string frame = encode(topic::will, own_departure());
+      // Its splits may make more calls yet.
+      const std::string frame =
+          encode(topic::will, departure{rank_, fate::left, {testimony_on(0)}});
       hub_.tell_others(frame);
       if (line_) line_->send(frame);
       *sent = true;
@@ -157,13 +160,10 @@ class monitor {
   }
 
   void hear(std::string_view frame, bool from_own_hub) {
-    wire_reader read(frame);
-    topic about{};
-    std::uint64_t id = 0;
-    verdict found;
-    std::vector<departure> gone;
-    if (!read(about)) return;
-    if (about == topic::summons && read(id)) {
+    std::optional<notice> told = notice::parse(frame);
+    if (!told) return;
+    auto& [about, id, found, gone] = *told;
+    if (about == topic::summons) {
       const std::string reply = encode(topic::testimony, testimony_on(id));
       // Others may make this rank the hub before it has seen the old one go.
       if (from_own_hub) {
@@ -171,16 +171,16 @@ class monitor {
       } else {
         tell_hub(reply);
       }
-    } else if (about == topic::verdict && read(id, found)) {
+    } else if (about == topic::verdict) {
       verdicts_.try_emplace(id, found);
       unanswered_.erase(id);
       hub_.inherit(id, found);
       apply_verdict(id);
-    } else if (about == topic::departures && read(gone)) {
+    } else if (about == topic::departures) {
       for (departure& each : gone) hub_.record(std::move(each));
       lose_hub();
-    } else if (about == topic::will) {
-      hub_.hear(hub_rank_, frame);
+    } else {
+      hub_.accept_will(std::move(gone.front()));
     }
   }
 
@@ -242,7 +242,7 @@ class monitor {
         return rejoin();
       }
       follow(line);
-      line->send(encode(network_.secret, rank_, hub_rank_));
+      line->send(encode(greeting{network_.secret, rank_, hub_rank_}));
       line->send(encode(topic::departures, hub_.brief()));
       resend_complaints();
     });
@@ -254,14 +254,9 @@ class monitor {
   }
 
   void greet(const connection::pointer& caller, std::string_view frame) {
-    std::string secret;
-    int rank = 0;
-    int callee = 0;
-    if (leaving_ || !decode(frame, secret, rank, callee) || !same_secret(secret, network_.secret) ||
-        callee != rank_) {
-      return caller->close();
-    }
-    hub_.attach(rank, caller);
+    const auto member = greeting::admit(frame, network_.secret, rank_, members_.size());
+    if (leaving_ || !member) return caller->close();
+    hub_.attach(member->caller, caller);
   }
 
   /// Closing a socket with unread input discards its unsent output, so each side waits a moment

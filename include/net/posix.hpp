@@ -18,6 +18,8 @@
 #include <system_error>
 #include <utility>
 
+#include "wire.hpp"
+
 // Owners for what the kernel hands out.
 namespace coll::detail {
 
@@ -86,6 +88,10 @@ class mapping_table {
       throw std::system_error(EPROTO, std::generic_category(), "shared memory of the wrong size");
     }
     const std::lock_guard lock(mutex_);
+    if (by_inode_.size() >= sweep_at_) {
+      std::erase_if(by_inode_, [](const auto& each) { return each.second.expired(); });
+      sweep_at_ = 2 * by_inode_.size() + 64;
+    }
     std::weak_ptr<mapping>& known = by_inode_[status.st_ino];
     std::shared_ptr<mapping> found = known.lock();
     if (!found) known = found = std::make_shared<mapping>(file, bytes);
@@ -95,20 +101,18 @@ class mapping_table {
  private:
   std::mutex mutex_;
   std::map<ino_t, std::weak_ptr<mapping>> by_inode_;
+  std::size_t sweep_at_ = 64;
 };
 
 /// 128 random bits, in hexadecimal.
 inline std::string random_token() {
-  std::array<unsigned char, 16> bytes{};
+  std::array<char, 16> bytes{};
   ssize_t got = 0;
   do {
     got = ::getrandom(bytes.data(), bytes.size(), 0);
   } while (got < 0 && errno == EINTR);
   checked(got, "getrandom");
-  constexpr std::string_view digits = "0123456789abcdef";
-  std::string token;
-  for (const unsigned char byte : bytes) token += {digits[byte >> 4], digits[byte & 0xFU]};
-  return token;
+  return to_hex({bytes.data(), bytes.size()});
 }
 
 /// Takes the same time wherever the first difference is.

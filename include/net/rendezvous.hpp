@@ -2,9 +2,10 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <cstdint>
+#include <cstdio>
 #include <functional>
 #include <map>
 #include <optional>
@@ -18,44 +19,24 @@
 #include "../detail/settings.hpp"
 #include "connection.hpp"
 #include "control.hpp"
+#include "handshake.hpp"
+#include "interfaces.hpp"
 #include "network.hpp"
 #include "transport.hpp"
+#include "venue.hpp"
 
 namespace coll::detail {
 
-/// The first frame that a rank sends to rank 0. Its first three fields are the same in every
-/// version, so that versions that differ can say so.
-struct hello {
-  static constexpr std::uint32_t coll_magic = 0x6C6C6F63;  // "coll"
-
-  std::uint32_t magic = coll_magic;
-  std::uint32_t version = protocol_version;
-  std::string token;
-  int rank = 0;
-  int size = 0;
-  std::string transport;
-  std::string process;
-
-  static void fields(auto& self, auto& wire) {
-    wire(self.magic, self.version, self.token, self.rank, self.size, self.transport, self.process);
-  }
-};
-
-/// Every later frame of the start-up is one of these, and then the fields named beside it.
-enum class stage : std::uint8_t {
-  round,      ///< vector of string: one to rank 0, everyone's from it
-  failure,    ///< verdict
-  impatient,  ///< The sender's deadline has passed, and it wants to know who is missing.
-};
-
 inline std::string describe_process() { return concat("host ", host_name(), ", pid ", ::getpid()); }
 
-/// The start-up, in which every rank talks to rank 0 alone. It runs the io_context on the calling
+/// The start-up. In each round every rank sends rank 0 a text, and all the texts come back down a
+/// tree, so no rank's work grows faster than the job. It runs the io_context on the calling
 /// thread. A failure on any rank ends it on all that have arrived, with the same message.
 class rendezvous : public net::setup {
  public:
-  rendezvous(detail::network& net, const settings& given, const std::atomic<bool>* cancelled)
-      : network_(net), settings_(given), cancelled_(cancelled) {}
+  rendezvous(detail::network& net, const settings& given, const venue& place,
+             const std::atomic<bool>* cancelled)
+      : network_(net), settings_(given), venue_(place), cancelled_(cancelled) {}
   rendezvous(const rendezvous&) = delete;
   rendezvous& operator=(const rendezvous&) = delete;
   virtual ~rendezvous() = default;
@@ -67,6 +48,9 @@ class rendezvous : public net::setup {
 
   /// Returns once all ranks have arrived, with the network's host and secret set.
   virtual void meet() = 0;
+
+  /// A last, empty round, straight from rank 0: the next frame on a line is the monitor's.
+  virtual void part() = 0;
 
   /// The connections that the monitor goes on with, by rank.
   [[nodiscard]] const std::map<int, connection::pointer>& lines() const { return lines_; }
@@ -85,18 +69,54 @@ class rendezvous : public net::setup {
   }
 
  protected:
+  static constexpr int fan_out = 32;
+  static int parent_of(int rank) { return (rank - 1) / fan_out; }
+
   [[nodiscard]] hello introduction() const {
-    return {.token = settings_.token,
+    return {.token = venue_.token,
             .rank = rank(),
             .size = size(),
             .transport = settings_.transport,
-            .process = describe_process()};
+            .process = describe_process(),
+            .nonce = random_token()};
   }
 
-  [[nodiscard]] std::string root_text() const {
-    const bool bracketed = settings_.root_host.find(':') != std::string::npos;
-    return concat(bracketed ? "[" : "", settings_.root_host, bracketed ? "]:" : ":",
-                  settings_.root_port);
+  /// Settles where this rank listens. `proved` is an address by which it has talked to another
+  /// host.
+  void choose_host(bool all_local, const address& proved, std::string reason) {
+    const interface_filter& filter = settings_.interfaces;
+    if (all_local) {
+      if (filter.is_own && !filter.excludes) admitted_interfaces(filter, rank());
+      network_.host_reason = "all ranks are on one host";
+      return;
+    }
+    network_.host = proved;
+    network_.host_reason = std::move(reason);
+    if (filter.names.empty()) return;
+    const std::vector<interface_address> admitted = admitted_interfaces(filter, rank());
+    const interface_address& best =
+        *std::ranges::max_element(admitted, {}, [&](const interface_address& each) {
+          return each.where.is_loopback() ? -1
+                                          : (each.where.bytes() == proved.bytes()) +
+                                                (each.where.family() == proved.family());
+        });
+    if (best.where.is_loopback()) {
+      throw error(errc::bootstrap, {rank()},
+                  concat("coll: on rank ", rank(), ", only loopback matches ", filter.source,
+                         ", but the ranks are on several hosts"));
+    }
+    network_.host = best.where;
+    network_.host_reason = concat(best.name, " matches ", filter.source);
+  }
+
+  /// True once, when the start-up has taken long enough for someone to wonder.
+  bool should_warn() {
+    return settings_.log != log_level::error && elapsed() > std::chrono::seconds(20) &&
+           !std::exchange(warned_, true);
+  }
+
+  static void warn(const std::string& what) {
+    std::fprintf(stderr, "coll: warning: %s\n", what.c_str());
   }
 
   [[nodiscard]] seconds elapsed() const { return clock::now() - start_; }
@@ -123,24 +143,16 @@ class rendezvous : public net::setup {
 
   /// Reads a peer's frames until the monitor takes over.
   void attend(int other, const connection::pointer& line,
-              std::function<void(stage, std::vector<std::string>)> on_frame,
-              std::function<void()> on_end) {
+              std::function<void(stage_frame&)> on_frame, std::function<void()> on_end) {
     lines_[other] = line;
     line->receive(
         connection::member_limit,
         [this, other, on_frame = std::move(on_frame)](std::string_view frame) {
-          wire_reader read(frame);
-          stage about{};
-          verdict cause;
-          std::vector<std::string> texts;
-          if (read(about) && about == stage::failure && read(cause)) {
-            drop(other);
-            fail(std::move(cause));
-          } else if (about == stage::impatient || (about == stage::round && read(texts))) {
-            on_frame(about, std::move(texts));
-          } else {
-            fail({other}, concat("rank ", other, " does not speak this protocol"));
-          }
+          std::optional<stage_frame> heard = stage_frame::parse(frame);
+          if (!heard) return fail({other}, concat("rank ", other, " does not speak this protocol"));
+          if (heard->about != stage::failure) return on_frame(*heard);
+          drop(other);
+          fail(std::move(heard->cause));
         },
         [this, other, on_end = std::move(on_end)] {
           drop(other);
@@ -154,6 +166,7 @@ class rendezvous : public net::setup {
 
   detail::network& network_;
   const settings& settings_;
+  const venue& venue_;
 
  private:
   void step() { network_.io.run_one_for(std::chrono::milliseconds(20)); }
@@ -166,6 +179,7 @@ class rendezvous : public net::setup {
   clock::time_point start_ = clock::now();
   std::map<int, connection::pointer> lines_;
   std::optional<verdict> failure_;
+  bool warned_ = false;
 };
 
 }  // namespace coll::detail

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -18,160 +21,174 @@ namespace coll::detail {
 /// Rank 0's side of the start-up.
 class rendezvous_root final : public rendezvous {
  public:
-  /// `socket` is already listening, or empty.
-  rendezvous_root(detail::network& net, const settings& given, const std::atomic<bool>* cancelled,
-                  descriptor socket)
-      : rendezvous(net, given, cancelled), socket_(std::move(socket)) {}
+  /// `socket` is listening.
+  rendezvous_root(detail::network& net, const settings& given, const venue& place,
+                  const std::atomic<bool>* cancelled, descriptor socket)
+      : rendezvous(net, given, place, cancelled), socket_(std::move(socket)) {}
 
   void meet() override {
+    claims_.push_back(introduction());
     processes_[0] = describe_process();
-    // The port is closed before any rank can go on, so a second connect never meets this one.
-    {
-      const listener door(network_.io, socket_ ? std::move(socket_) : open_port(),
-                          [this](const auto& caller, auto frame) { greet(caller, frame); });
-      wait_until([this] { return static_cast<int>(processes_.size()) == size(); },
-                 [&] {
-                   check_deadline();
-                   if (is_shortage(door.trouble())) {
-                     throw std::system_error(door.trouble(),
-                                             concat("accepting ", size() - 1, " ranks"));
-                   }
-                 });
-    }
+    receive_guests();
     network_.secret = random_token();
-    broadcast({network_.secret, network_.host.bytes()});
+    network_.answer = random_token();
+    const std::string welcome =
+        encode(stage::round, std::vector<std::string>{network_.secret, network_.answer,
+                                                      all_local_ ? "" : reached_at_.bytes()});
+    for (const auto& [other, line] : lines()) line->send(welcome);
+    choose_host(all_local_, reached_at_, "the other ranks reached it there");
+    if (parent_of(size() - 1) == 0) return;
+    const std::vector<std::string> relays = collect({});
+    for (const auto& [other, line] : lines()) {
+      line->send(
+          encode(stage::round, std::vector{relays[static_cast<std::size_t>(parent_of(other))]}));
+    }
   }
 
   std::vector<std::string> all_gather(const std::string& mine) override {
+    std::vector<std::string> all = collect(mine);
+    const connection::packet frame = connection::pack(encode(stage::round, all));
+    for (const auto& [other, line] : lines()) {
+      if (parent_of(other) == 0) line->send(frame);
+    }
+    return all;
+  }
+
+  void part() override {
+    collect({});
+    for (const auto& [other, line] : lines())
+      line->send(encode(stage::round, std::vector<std::string>(1)));
+  }
+
+ private:
+  /// Once the job cannot start, how long the ranks still on their way have to come and hear why.
+  static constexpr std::chrono::milliseconds lingering{1000};
+
+  /// The port is closed before any rank can go on, so a second connect never meets this one.
+  void receive_guests() {
+    const listener door(network_.io, std::move(socket_),
+                        [this](const auto& caller, auto frame) { greet(caller, frame); });
+    check_descriptors();
+    wait_until([this] { return !doomed_since_ && static_cast<int>(processes_.size()) == size(); },
+               [&] {
+                 if (!doomed_since_) check_deadline();
+                 if (is_shortage(door.trouble()) && !shortage_) {
+                   throw std::system_error(door.trouble(),
+                                           concat("accepting ", size() - 1, " ranks"));
+                 }
+                 if (doomed_since_ &&
+                     (std::ssize(claims_) >= size() || elapsed() - *doomed_since_ > lingering))
+                   refuse_all();
+               });
+  }
+
+  void check_descriptors() {
+    rlimit limit{};
+    const std::size_t need =
+        count_descriptors() + static_cast<std::size_t>(size()) + descriptors_to_start;
+    if (::getrlimit(RLIMIT_NOFILE, &limit) != 0 || need <= limit.rlim_cur) return;
+    shortage_ = {
+        errc::resource,
+        {0},
+        concat("coll: rank 0 needs ", need, " file descriptors for a job of ", size(),
+               " ranks, but its limit is ", limit.rlim_cur, "; raise it with `ulimit -n`")};
+    doomed_since_ = elapsed();
+  }
+
+  void refuse_all() {
+    const verdict cause = shortage_ ? *shortage_ : review_claims(claims_).value_or(verdict{});
+    for (const connection::pointer& each : std::exchange(refused_, {}))
+      turn_away(each, encode(stage::failure, cause));
+    fail(cause);
+  }
+
+  void greet(const connection::pointer& caller, std::string_view frame) {
+    const std::optional<hello> guest = hello::parse(frame);
+    if (!guest) return caller->close();
+    if (!same_secret(guest->token, venue_.token) || !is_trusted(caller->handle())) {
+      return turn_away(caller, encode(stage::foreign));
+    }
+    if (!guest->nonce.empty() && !nonces_.insert(guest->nonce).second) return caller->close();
+    claims_.push_back(*guest);
+    if (shortage_) return turn_away(caller, encode(stage::failure, *shortage_));
+    caller->send(encode(stage::round, std::vector<std::string>()));  // "You are heard."
+    if (guest->terms() == claims_.front().terms() && guest->rank >= 0 && guest->rank < size() &&
+        !processes_.contains(guest->rank)) {
+      return admit(*guest, caller);
+    }
+    caller->receive(0, [](std::string_view) {}, nullptr);
+    refused_.push_back(caller);
+    if (!doomed_since_) doomed_since_ = elapsed();
+  }
+
+  static void turn_away(const connection::pointer& caller, const std::string& frame) {
+    caller->send(frame);
+    caller->close();
+  }
+
+  void admit(const hello& guest, const connection::pointer& caller) {
+    const address own = address::of(caller->handle());
+    if (all_local_ && !own.is_same_host(address::of_peer(caller->handle()))) {
+      all_local_ = false;
+      reached_at_ = own.with_port(0);
+    }
+    const int other = guest.rank;
+    processes_[other] = guest.process;
+    attend(
+        other, caller,
+        [this, other](stage_frame& heard) {
+          if (heard.about == stage::impatient)
+            return give_up(concat("rank ", other, "'s deadline"));
+          arrived_[other] = heard.texts.empty() ? "" : std::move(heard.texts.front());
+        },
+        [this, other] {
+          if (doomed_since_) return;
+          fail({other}, concat("rank ", other, " (", processes_[other], ") died during start-up"),
+               errc::peer_lost);
+        });
+  }
+
+  std::vector<std::string> collect(const std::string& mine) {
     arrived_[0] = mine;
     wait_until([this] { return static_cast<int>(arrived_.size()) == size(); },
                [this] { check_deadline(); });
     std::vector<std::string> all;
     all.reserve(arrived_.size());
     for (auto& [rank, text] : std::exchange(arrived_, {})) all.push_back(std::move(text));
-    broadcast(all);
     return all;
-  }
-
- private:
-  /// A literal address or "localhost" is bound as it is. Any other name may mean one address here
-  /// and another to the other hosts, so then every address is.
-  [[nodiscard]] descriptor open_port() const {
-    const std::string& host = settings_.root_host;
-    std::vector<address> candidates =
-        resolve(host, settings_.root_port, host == "localhost" ? 0 : AI_NUMERICHOST).addresses;
-    if (candidates.empty()) {
-      for (const char* any : {"::", "0.0.0.0"}) {
-        for (const address& each : resolve(any, settings_.root_port).addresses) {
-          candidates.push_back(each);
-        }
-      }
-    }
-    std::error_code last;
-    for (const address& where : candidates) {
-      try {
-        return listen_on(where);
-      } catch (const std::system_error& failure) {
-        if (is_shortage(failure.code())) throw;
-        last = failure.code();
-        if (last == std::errc::address_in_use) break;
-      }
-    }
-    throw error(errc::bootstrap, {0},
-                concat("coll: rank 0 cannot listen on ", root_text(), ": ", last.message(),
-                       last == std::errc::address_not_available
-                           ? "; COLL_ROOT must be an address of rank 0's host"
-                           : "; choose another port in COLL_ROOT"));
-  }
-
-  void greet(const connection::pointer& caller, std::string_view frame) {
-    hello guest;
-    guest.magic = 0;
-    const bool whole = decode(frame, guest);
-    if (guest.magic != hello::coll_magic || (!whole && guest.version == protocol_version)) {
-      return caller->close();
-    }
-    if (!same_secret(guest.token, settings_.token)) {
-      return turn_away(caller, {errc::bootstrap,
-                                {guest.rank},
-                                concat("coll: the job at ", root_text(),
-                                       " has another token; give all ranks of a job the same "
-                                       "COLL_TOKEN, and each job its own COLL_ROOT")});
-    }
-    if (const std::string conflict = find_conflict(guest); !conflict.empty()) {
-      const verdict cause{errc::bootstrap, {guest.rank}, "coll: " + conflict};
-      turn_away(caller, cause);
-      return fail(cause);
-    }
-    admit(guest, caller);
-  }
-
-  static void turn_away(const connection::pointer& caller, const verdict& cause) {
-    caller->send(encode(stage::failure, cause));
-    caller->close();
-  }
-
-  [[nodiscard]] std::string find_conflict(const hello& guest) const {
-    const auto differs = [&](std::string_view what, const auto& here, const auto& there) {
-      return concat("ranks disagree on ", what, ": rank 0 has ", here, ", and rank ", guest.rank,
-                    " (", guest.process, ") has ", there);
-    };
-    if (guest.version != protocol_version) {
-      return differs("coll's protocol version", protocol_version, guest.version);
-    }
-    if (guest.size != size()) return differs("the size (COLL_SIZE)", size(), guest.size);
-    if (guest.transport != settings_.transport) {
-      return differs("the transport (COLL_TRANSPORT)", settings_.transport, guest.transport);
-    }
-    if (guest.rank < 0 || guest.rank >= size()) return concat("there is no rank ", guest.rank);
-    if (const auto first = processes_.find(guest.rank); first != processes_.end()) {
-      return concat("two processes claim rank ", guest.rank, ": (", first->second, ") and (",
-                    guest.process, "); give each its own COLL_RANK");
-    }
-    return {};
-  }
-
-  void admit(const hello& guest, const connection::pointer& caller) {
-    // The address by which ranks reach this one is the best to advertise, if it is not loopback.
-    if (network_.host.size() == 0 || network_.host.is_loopback()) {
-      network_.host = address::of(caller->handle()).with_port(0);
-    }
-    const int other = guest.rank;
-    processes_[other] = guest.process;
-    caller->send(encode(stage::round, std::vector<std::string>()));  // "You are in."
-    attend(
-        other, caller,
-        [this, other](stage about, std::vector<std::string> texts) {
-          if (about == stage::impatient) return give_up(concat("rank ", other, "'s deadline"));
-          arrived_[other] = texts.empty() ? "" : std::move(texts.front());
-        },
-        [this, other] {
-          fail({other}, concat("rank ", other, " (", processes_[other], ") died during start-up"),
-               errc::peer_lost);
-        });
   }
 
   void check_deadline() {
     if (overdue()) give_up(concat("the deadline of ", settings_.connect_timeout));
+    if (should_warn())
+      warn(concat("rank 0 is still waiting for ", name_ranks(missing()), " at ", venue_.text));
+  }
+
+  [[nodiscard]] bool is_meeting() const { return static_cast<int>(processes_.size()) < size(); }
+
+  [[nodiscard]] std::vector<int> missing() const {
+    std::vector<int> ranks;
+    for (int other = 1; other < size(); ++other) {
+      if (!(is_meeting() ? processes_ : arrived_).contains(other)) ranks.push_back(other);
+    }
+    return ranks.empty() ? std::vector{0} : ranks;
   }
 
   void give_up(std::string_view limit) {
-    const bool meeting = static_cast<int>(processes_.size()) < size();
-    std::vector<int> missing;
-    for (int other = 1; other < size(); ++other) {
-      if (!(meeting ? processes_ : arrived_).contains(other)) missing.push_back(other);
-    }
-    if (missing.empty()) missing = {0};
-    fail(missing, concat(name_ranks(missing), meeting ? " did not connect to " : " stalled at ",
-                         root_text(), " by ", limit, " (COLL_CONNECT_TIMEOUT)"));
-  }
-
-  void broadcast(const std::vector<std::string>& texts) const {
-    const std::string frame = encode(stage::round, texts);
-    for (const auto& [other, line] : lines()) line->send(frame);
+    if (doomed_since_) return refuse_all();
+    fail(missing(),
+         concat(name_ranks(missing()), is_meeting() ? " did not connect to " : " stalled at ",
+                venue_.text, " by ", limit, " (COLL_CONNECT_TIMEOUT)"));
   }
 
   descriptor socket_;
+  std::vector<hello> claims_;
+  std::set<std::string> nonces_;
+  std::vector<connection::pointer> refused_;
+  std::optional<seconds> doomed_since_;
+  std::optional<verdict> shortage_;
+  bool all_local_ = true;
+  address reached_at_;  ///< By the first rank from another host.
   std::map<int, std::string> processes_;
   std::map<int, std::string> arrived_;  ///< For the current round.
 };

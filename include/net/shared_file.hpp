@@ -7,6 +7,7 @@
 #include <array>
 #include <cstddef>
 #include <cstring>
+#include <string>
 
 #include "posix.hpp"
 
@@ -21,7 +22,7 @@ inline descriptor make_shared_file(std::size_t bytes) {
   return file;
 }
 
-/// One byte, and on a local socket perhaps a descriptor with it.
+/// Some bytes, and on a local socket perhaps a descriptor with it.
 class file_message {
  public:
   file_message() {
@@ -32,10 +33,11 @@ class file_message {
   file_message& operator=(const file_message&) = delete;
   ~file_message() = default;
 
-  char byte = 0;
+  std::string bytes;  ///< For receive(), as many as may be read.
   descriptor file;
 
   ssize_t send(int socket) {
+    piece_ = {bytes.data(), bytes.size()};
     if (file) {
       cmsghdr* const rights = attach_control();
       rights->cmsg_level = SOL_SOCKET;
@@ -48,8 +50,10 @@ class file_message {
   }
 
   ssize_t receive(int socket) {
+    piece_ = {bytes.data(), bytes.size()};
     const cmsghdr* const rights = attach_control();
     const ssize_t got = ::recvmsg(socket, &message_, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (got > 0) bytes.resize(static_cast<std::size_t>(got));
     if (got > 0 && rights->cmsg_type == SCM_RIGHTS && rights->cmsg_len >= CMSG_LEN(sizeof(int))) {
       int number = -1;
       std::memcpy(&number, CMSG_DATA(rights), sizeof number);
@@ -65,7 +69,7 @@ class file_message {
     return reinterpret_cast<cmsghdr*>(control_.data());
   }
 
-  iovec piece_{&byte, 1};
+  iovec piece_{};
   msghdr message_{};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control_{};
 };

@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "handshake.hpp"
 #include "listener.hpp"
 #include "network.hpp"
 #include "shared_file.hpp"
@@ -32,7 +33,7 @@ class switchboard {
       : network_(setup.network()), rank_(setup.rank()), shared_bytes_(shared_bytes) {
     if (socket) {
       listener_.emplace(network_.io, std::move(socket),
-                        [this](const auto& caller, auto frame) { answer(caller, frame); });
+                        [this](const auto& caller, auto frame) { greet(caller, frame); });
     }
     directory_ = setup.all_gather(listener_ ? listener_->where().bytes() : "");
   }
@@ -46,7 +47,7 @@ class switchboard {
     const key id{peer, channel};
     const std::lock_guard lock(mutex_);
     const auto [found, is_new] = lines_.try_emplace(id);
-    if (is_new) asio::post(network_.io, [this, id] { dial(id); });
+    if (is_new) asio::post(network_.io, [this, id] { start_dialling(id); });
     line& state = found->second;
     if (state.failure) throw std::system_error(*state.failure);
     return std::exchange(state.link, std::nullopt);
@@ -78,38 +79,102 @@ class switchboard {
     std::optional<std::system_error> failure;
     int redials = 0;
     std::optional<alarm> redial;
+    std::optional<alarm> limit;
+    bool connected = false;
   };
+
+  struct reply_so_far {
+    std::string bytes;
+    descriptor file;
+  };
+
+  /// Over TCP each side sends this much before the link counts as open. It is more than a jumbo
+  /// frame, so a path that drops large packets fails here, and by name.
+  [[nodiscard]] std::string padding() const {
+    return std::string(shared_bytes_ == 0 ? 10'000 : 0, '.');
+  }
+
+  /// What follows `accepted`: the callee's proof of who it is.
+  [[nodiscard]] std::string reply_of(int callee) const {
+    return encode(network_.answer, callee, padding());
+  }
+
+  void start_dialling(const key& id) {
+    if (shared_bytes_ == 0) {
+      const std::lock_guard lock(mutex_);
+      if (!is_unsettled(id)) return;
+      const auto limit =
+          std::chrono::duration_cast<std::chrono::milliseconds>(network_.link_timeout);
+      lines_.at(id).limit.emplace(network_.io).set(limit, [this, id] { give_up(id); });
+    }
+    dial(id);
+  }
+
+  void give_up(const key& id) {
+    attempt(id, [&] {
+      const std::lock_guard lock(mutex_);
+      if (!is_unsettled(id)) return;
+      throw std::system_error(
+          ETIMEDOUT, std::generic_category(),
+          concat(lines_.at(id).connected
+                     ? "small packets pass but large ones do not, or nobody answers, at "
+                     : "connecting to ",
+                 address_of(id.first).text(), " for ", network_.link_timeout));
+    });
+  }
 
   void dial(const key& id) {
     attempt(id, [&] {
       const address to = address_of(id.first);
       connection::dial(network_.io, to, [this, id, to](const auto& made, std::error_code failure) {
         attempt(id, [&] {
+          if (failure == std::errc::resource_unavailable_try_again)
+            return redial(id);  // A full queue.
           if (failure) throw std::system_error(failure, "connecting to " + to.text());
-          made->send(encode(network_.secret, rank_, id.first, id.second));
-          await_answer(id, made);
+          made->send(encode(greeting{network_.secret, rank_, id.first, id.second}));
+          made->send(padding());
+          note_connected(id);
+          await_answer(id, made, std::make_shared<reply_so_far>());
         });
       });
     });
   }
 
-  void await_answer(const key& id, const connection::pointer& made) {
-    made->when_readable([this, id, made] { attempt(id, [&] { hear_answer(id, made); }); });
+  void note_connected(const key& id) {
+    const std::lock_guard lock(mutex_);
+    if (is_unsettled(id)) lines_.at(id).connected = true;
   }
 
-  void hear_answer(const key& id, const connection::pointer& made) {
-    file_message reply;
-    const ssize_t got = reply.receive(made->handle());
-    if (got < 0 && (errno == EAGAIN || errno == EINTR)) return await_answer(id, made);
-    if (got <= 0) return redial(id);
-    if (reply.byte == gone) {
+  void await_answer(const key& id, const connection::pointer& made,
+                    const std::shared_ptr<reply_so_far>& reply) {
+    made->when_readable(
+        [this, id, made, reply] { attempt(id, [&] { hear_answer(id, made, reply); }); });
+  }
+
+  /// It reads exactly the reply, since the peer's first message may be behind that.
+  void hear_answer(const key& id, const connection::pointer& made,
+                   const std::shared_ptr<reply_so_far>& reply) {
+    const std::string expected = accepted + reply_of(id.first);
+    file_message more;
+    more.bytes.resize(expected.size() - reply->bytes.size());
+    const ssize_t got = more.receive(made->handle());
+    if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR)) return redial(id);
+    if (got > 0) reply->bytes += more.bytes;
+    if (more.file) reply->file = std::move(more.file);
+    if (reply->bytes == std::string{crossed}) return;
+    if (reply->bytes == std::string{gone}) {
       throw std::system_error(ECONNREFUSED, std::generic_category(), "its communicator is gone");
     }
-    if (reply.byte != accepted) return;
-    if (shared_bytes_ != 0 && !reply.file) {
+    if (reply->bytes.size() < expected.size()) return await_answer(id, made, reply);
+    if (!same_secret(reply->bytes, expected)) {
+      throw std::system_error(
+          EACCES, std::generic_category(),
+          concat("what answers at ", address_of(id.first).text(), " is not that rank"));
+    }
+    if (shared_bytes_ != 0 && !reply->file) {
       throw std::system_error(EMFILE, std::generic_category(), "receiving shared memory");
     }
-    settle(id, socket_link(made->detach(), map(reply.file)));
+    settle(id, socket_link(made->detach(), map(reply->file)));
   }
 
   /// A listener may drop a caller for being slow, or for a full queue. Only a refusal is final.
@@ -124,28 +189,31 @@ class switchboard {
     state.redial.emplace(network_.io).set(std::chrono::milliseconds(5), [this, id] { dial(id); });
   }
 
-  void answer(const connection::pointer& caller, std::string_view frame) {
-    std::string secret;
-    key id;
-    int callee = 0;
-    if (!decode(frame, secret, id.first, callee, id.second) ||
-        !same_secret(secret, network_.secret) || callee != rank_ || id.first == rank_ ||
-        static_cast<std::size_t>(id.first) >= directory_.size()) {
-      return caller->close();
-    }
-    descriptor socket = caller->detach();
+  void greet(const connection::pointer& caller, std::string_view frame) {
+    const auto member = greeting::admit(frame, network_.secret, rank_, directory_.size());
+    if (!member) return caller->close();
+    caller->receive(
+        padding().size(),
+        [this, id = key{member->caller, member->channel}, pending = std::weak_ptr(caller)](
+            std::string_view) { answer(id, pending.lock()->detach()); },
+        nullptr);
+  }
+
+  void answer(const key& id, descriptor socket) {
     file_message reply;
     const bool is_closed = std::ranges::find(closed_, id.second) != closed_.end();
     if (is_closed || !claim(id)) {
-      reply.byte = is_closed ? gone : crossed;
+      reply.bytes = is_closed ? gone : crossed;
       reply.send(socket.get());
       return;
     }
     attempt(id, [&] {
-      reply.byte = accepted;
+      reply.bytes = accepted + reply_of(rank_);
       if (shared_bytes_ != 0) reply.file = make_shared_file(shared_bytes_);
       std::shared_ptr<mapping> shared = map(reply.file);
-      checked(reply.send(socket.get()), "answering");
+      if (checked(reply.send(socket.get()), "answering") != std::ssize(reply.bytes)) {
+        throw std::system_error(ENOBUFS, std::generic_category(), "answering");
+      }
       settle(id, socket_link(std::move(socket), std::move(shared)));
     });
   }
@@ -165,6 +233,7 @@ class switchboard {
     const std::lock_guard lock(mutex_);
     if (!is_unsettled(id)) return;
     lines_.at(id).settled = true;
+    lines_.at(id).limit.reset();
     lines_.at(id).link = std::move(link);
   }
 

@@ -15,7 +15,7 @@ class tcp {
   static constexpr std::string_view name = "tcp";
   using link = detail::socket_link;
 
-  explicit tcp(setup& job) : board_(job, detail::listen_on(job.network().host), 0) {}
+  explicit tcp(setup& job) : board_(job, job.network().listen(), 0) {}
 
   std::optional<link> try_open(int peer, std::uint64_t channel) {
     return board_.try_open(peer, channel);

@@ -21,9 +21,10 @@ class thread_team {
                   concat("coll: run needs from 1 to ", most_ranks, " ranks, not ", ranks));
     }
     settings_.size = ranks;
+    settings_.launcher = "coll::run";
   }
 
-  void run(const std::function<void(const settings&, thread_launch&)>& rank_main) {
+  void run(const std::function<void(const settings&, venue&, thread_launch&)>& rank_main) {
     std::vector<std::thread> threads;
     try {
       if (settings_.size > 1) open_port();
@@ -31,7 +32,9 @@ class thread_team {
       for (settings own = settings_; own.rank < own.size; ++own.rank) {
         threads.emplace_back([this, &rank_main, own] {
           try {
-            rank_main(own, launch_);
+            venue place{.text = where_.text(), .token = token_, .addresses = {where_}};
+            if (own.rank == 0) place.socket = std::move(socket_);
+            rank_main(own, place, launch_);
           } catch (...) {
             record_failure();
             launch_.cancelled = true;
@@ -60,10 +63,9 @@ class thread_team {
 
  private:
   void open_port() {
-    settings_.root_host = "127.0.0.1";
-    settings_.token = random_token();
-    launch_.root_socket = listen_on(resolve(settings_.root_host, 0).addresses.at(0));
-    settings_.root_port = address::of(launch_.root_socket.get()).port();
+    token_ = random_token();
+    socket_ = listen_locally();
+    where_ = address::of(socket_.get());
   }
 
   /// The first wins, but an error that may only echo another rank's yields to one that does not.
@@ -75,6 +77,9 @@ class thread_team {
   }
 
   settings settings_;
+  descriptor socket_;
+  address where_;
+  std::string token_;
   thread_launch launch_;
   std::mutex mutex_;
   std::exception_ptr failure_;

@@ -99,6 +99,26 @@ class wire_reader {
   bool sound_ = true;
 };
 
+inline constexpr std::string_view hex_digits = "0123456789abcdef";
+
+inline std::string to_hex(std::string_view bytes) {
+  std::string text;
+  for (const char each : bytes) {
+    const auto byte = static_cast<unsigned char>(each);
+    text += {hex_digits[byte >> 4], hex_digits[byte & 0xFU]};
+  }
+  return text;
+}
+
+/// Other letters give rubbish, for the next parser to refuse.
+inline std::string from_hex(std::string_view text) {
+  std::string bytes;
+  for (std::size_t at = 0; at + 1 < text.size(); at += 2) {
+    bytes += static_cast<char>(hex_digits.find(text[at]) << 4 | hex_digits.find(text[at + 1]));
+  }
+  return bytes;
+}
+
 template <class... Fields>
 std::string encode(const Fields&... fields) {
   wire_writer writer;

@@ -2,6 +2,9 @@
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <net/if.h>
+#include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -146,6 +149,19 @@ outcomes run_processes(int count, const std::function<void(int)>& body) {
 }
 
 coll::communicator connect(const coll::options& given) { return coll::connect(given); }
+
+coll::communicator connect_through(int rank, int size, const gatherer& through,
+                                   const coll::options& given) {
+  return coll::connect_through(rank, size, through, given);
+}
+
+bool enter_own_network() {
+  if (::unshare(CLONE_NEWNET) != 0 && ::unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0) return false;
+  ifreq loopback{};
+  std::string_view("lo").copy(loopback.ifr_name, 2);
+  loopback.ifr_flags = IFF_UP;
+  return ::ioctl(coll::detail::open_socket(AF_INET).get(), SIOCSIFFLAGS, &loopback) == 0;
+}
 
 void run(int ranks, const rank_body& body, const coll::options& given) {
   coll::run(ranks, body, given);

@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <source_location>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -53,9 +54,15 @@ outcomes run_job(const setting& how, int ranks, const rank_body& body, coll::opt
 /// Forks a process for each index. One that has stopped itself is killed once the rest have ended.
 outcomes run_processes(int count, const std::function<void(int)>& body);
 
-/// These two spare test files the cost of compiling <coll/connect.hpp>.
+/// These spare test files the cost of compiling <coll/connect.hpp>.
 coll::communicator connect(const coll::options& given = {});
+using gatherer = std::function<void(std::span<const std::byte>, std::span<std::byte>)>;
+coll::communicator connect_through(int rank, int size, const gatherer& through,
+                                   const coll::options& given = {});
 void run(int ranks, const rank_body& body, const coll::options& given = {});
+
+/// For a process of one thread. Returns false if it lacks the privilege.
+bool enter_own_network();
 
 /// A loopback port that nothing else is given while this lives, and that rank 0 can listen on.
 class reserved_port {

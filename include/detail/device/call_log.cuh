@@ -29,6 +29,11 @@ inline call_record record_of(const call& made, seconds timeout) {
           bit_cast<std::uint64_t>(timeout.count())};
 }
 
+/// Tells a call from its neighbours, in the few bits that a note has to spare.
+COLL_HOST_DEVICE constexpr std::uint32_t mark_of(const call_record& made) {
+  return static_cast<std::uint32_t>(mix(mix(made.kind, made.count), made.line) >> 48);
+}
+
 __device__ inline void write_log(status_page::log_entry& slot, std::uint64_t number,
                                  std::uint64_t hash, const call_record& made) {
   using entry = status_page::log_entry;

@@ -36,6 +36,7 @@ class exchange {
       block_state& state = context.states[blockIdx.x];
       broken = state.broken;
       block_bytes_ = 0;
+      mark_ = mark_of(made.record);
       signature_ = mix(state.hash, made.hash);
       if (blockIdx.x == 0 && !broken) log(state, made);
       if (made.enters == sequence::every_block ||
@@ -127,7 +128,8 @@ class exchange {
   }
 
   __device__ void report(std::uint32_t what, int peer) const {
-    shared_word<std::uint64_t>(status_->fault).store(note(what, peer), cuda::memory_order_relaxed);
+    shared_word<std::uint64_t>(status_->fault)
+        .store(note(what, peer) | mark_ << 16, cuda::memory_order_relaxed);
     // Pairs with the acquire in the watcher, which then finds the fault.
     shared_word<std::uint32_t>(status_->stop).store(1, cuda::memory_order_release);
   }
@@ -283,6 +285,7 @@ class exchange {
   status_page* status_;
   std::uint64_t signature_;
   std::size_t block_bytes_;
+  std::uint32_t mark_;
 };
 
 }  // namespace coll::detail::device

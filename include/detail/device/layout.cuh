@@ -110,7 +110,8 @@ struct status_page {
   };
   static constexpr std::uint64_t log_depth = 32;
 
-  // A note is 0, or a peer with one of these as its flag.
+  // A note is 0, or a peer in its low 16 bits with one of these as its flag. A fault has its call's
+  // mark in the 16 between.
   static constexpr std::uint32_t waiting = 1;
   static constexpr std::uint32_t unexpected_message = 2;
   static constexpr std::uint32_t peer_gone = 3;

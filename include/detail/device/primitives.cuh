@@ -90,8 +90,7 @@ class block_primitives {
                           int divisor, int least) {
     if (!sound_) return;
     if (threadIdx.x == 0) {
-      steps_.describe({{sources.items, sources.count}, {targets.items, targets.count}, among},
-                      !std::same_as<Op, no_operator>);
+      steps_.describe(step_of(sources, targets, among), !std::same_as<Op, no_operator>);
     }
     sound_ = device::carry_out<T>(steps_, op_, divisor, least);
   }

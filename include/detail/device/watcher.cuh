@@ -111,7 +111,7 @@ class watcher {
 
   void look(clock::time_point now) {
     inherit_abort();
-    if (kernels_stopped()) return explain(shared_word<std::uint64_t>(status_.fault).load());
+    if (kernels_stopped()) return explain(shared_word<std::uint64_t>(status_.fault).load(), now);
     // A load and a store, since the bus may have no atomics; a note that is lost is repeated.
     const std::uint64_t stall = shared_word<std::uint64_t>(status_.stall).load();
     if (stall == 0) return;
@@ -119,7 +119,7 @@ class watcher {
     attend(peer_of(stall), now);
   }
 
-  static int peer_of(std::uint64_t note) { return static_cast<int>(note & 0xFFFFFFFFU); }
+  static int peer_of(std::uint64_t note) { return static_cast<int>(note & 0xFFFFU); }
 
   void attend(int peer, clock::time_point now) {
     fabric::route& to = links_.routes()[static_cast<std::size_t>(peer)];
@@ -145,8 +145,13 @@ class watcher {
     next_report_ = now + backoff::report_interval;
   }
 
-  void explain(std::uint64_t fault) const {
+  void explain(std::uint64_t fault, clock::time_point now) {
     const std::optional<current_call> current = current_call::of(status_);
+    // Another block may find a fault before block 0 has logged the call.
+    const bool is_logged =
+        current && mark_of(record_of(current->logged.entry.made, {})) == (fault >> 16 & 0xFFFFU);
+    faulted_at_ = std::min(faulted_at_, now);
+    if (!is_logged && now - faulted_at_ < std::chrono::milliseconds(200)) return;
     const whereabouts at = current ? current->place() : whereabouts{};
     const int peer = peer_of(fault);
     if (flag_of(fault) == status_page::peer_gone) {
@@ -169,6 +174,7 @@ class watcher {
   std::uint64_t stalled_call_ = 0;
   clock::time_point stalled_since_;
   clock::time_point next_report_;
+  clock::time_point faulted_at_ = clock::time_point::max();
   std::atomic<bool> finishing_{};
   quiet_thread thread_;
 };

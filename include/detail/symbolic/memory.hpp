@@ -87,6 +87,25 @@ class memory {
     }
   }
 
+  /// Backends go through a step part by part, so a target may share a part with another region only
+  /// where both have it at the same place.
+  void check_apart(int rank, std::size_t step, const place& target, const place& other) const {
+    const auto storage = [this](const place& local) {
+      if (local.where == space::scratch) return 2 + local.layer;
+      return local.where == space::input && !posed_.in_place ? 1 : 0;
+    };
+    if (storage(target) != storage(other) || target == other || target.count() < 2) return;
+    std::vector<int> position(index(ranks_), -1);
+    for (int at = 0; at < other.count(); ++at) position[index(part_at(other, at))] = at;
+    for (int at = 0; at < target.count(); ++at) {
+      const int found = position[index(part_at(target, at))];
+      if (found < 0 || found == at) continue;
+      throw flaw{rank, step,
+                 concat("writes ", name_space(target), " part ", part_at(target, at),
+                        ", which it also uses at another place; go through scratch")};
+    }
+  }
+
   /// The sources all have the same number of parts.
   content fold(int rank, std::size_t step, std::span<const content* const> sources) {
     if (!posed_.rules.reduces())

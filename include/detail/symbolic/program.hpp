@@ -26,7 +26,7 @@ class program {
 
   template <class Sources, class Targets>
   void transfer(const Sources& sources, const Targets& targets, const group& among) {
-    add({{sources.items, sources.count}, {targets.items, targets.count}, among});
+    add(step_of(sources, targets, among));
   }
 
   [[nodiscard]] std::size_t size() const { return starts_.size() / 2; }

@@ -132,7 +132,9 @@ class simulation {
                          : memory_.fold(rank, number, sources);
     const bool is_own = sources.size() == 1 && verb.sources.items[0].where < space::scratch;
     verb.targets.each([&](bool is_region, const place& each) {
-      if (is_region && !is_barrier()) memory_.write(rank, number, each, result, is_own);
+      if (!is_region || is_barrier()) return;
+      verb.each_region([&](const place& other) { memory_.check_apart(rank, number, each, other); });
+      memory_.write(rank, number, each, result, is_own);
     });
     if (own.peers.size() == own.senders) return;
     if (parts > 1 && posed_.promised.sends_single_parts && !is_barrier()) {

@@ -1,0 +1,288 @@
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <barrier>
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include <detail/launchers.hpp>
+#include <net/address.hpp>
+#include <net/handshake.hpp>
+
+#include "support/catch.hpp"
+#include "support/job.hpp"
+
+using namespace std::chrono_literals;
+using coll::errc;
+using test::expect;
+
+namespace {
+
+using environment = std::map<std::string, std::string>;
+
+void inherit(const environment& given) {
+  for (const auto& [name, value] : given) ::setenv(name.c_str(), value.c_str(), 1);
+}
+
+environment under_torchrun(int rank, const std::string& id, int restarts = 0) {
+  return {{"RANK", std::to_string(rank)},
+          {"WORLD_SIZE", "2"},
+          {"LOCAL_WORLD_SIZE", "2"},
+          {"MASTER_ADDR", "localhost"},
+          {"MASTER_PORT", "29500"},
+          {"TORCHELASTIC_RUN_ID", id},
+          {"TORCHELASTIC_RESTART_COUNT", std::to_string(restarts)}};
+}
+
+coll::detail::descriptor knock(const coll::detail::address& to, const std::string& bytes) {
+  coll::detail::descriptor socket(::socket(to.family(), SOCK_STREAM, 0));
+  for (int tries = 0; ::connect(socket.get(), to.data(), to.size()) != 0; ++tries) {
+    expect(tries < 2000, "nothing listens at " + to.text());
+    test::pause(5ms);
+  }
+  ::send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  return socket;
+}
+
+std::string read_to_end(const coll::detail::descriptor& socket) {
+  std::string all;
+  for (char letter = 0; ::recv(socket.get(), &letter, 1, 0) == 1;) all += letter;
+  return all;
+}
+
+std::vector<coll::detail::address> own_listeners() {
+  std::vector<coll::detail::address> found;
+  for (int socket = 0; socket < 100; ++socket) {
+    int listens = 0;
+    socklen_t size = sizeof listens;
+    ::getsockopt(socket, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size);
+    if (listens != 0) found.push_back(coll::detail::address::of(socket));
+  }
+  return found;
+}
+
+}  // namespace
+
+TEST_CASE("the innermost launcher says which rank this is", "[launch]") {
+  const environment batch{{"SLURM_PROCID", "0"}, {"SLURM_NTASKS", "8"}};
+  const std::vector<std::pair<environment, const char*>> layers{
+      {{{"SLURM_PROCID", "1"},
+        {"SLURM_STEP_NUM_TASKS", "9"},
+        {"SLURM_STEP_NODELIST", "n[01-09]"},
+        {"PMI_RANK", "1"},
+        {"PMI_SIZE", "9"}},
+       "srun"},
+      {{{"PMI_RANK", "2"}, {"MPI_LOCALNRANKS", "1"}}, "Hydra"},
+      {{{"OMPI_COMM_WORLD_RANK", "3"}, {"OMPI_COMM_WORLD_SIZE", "9"}}, "Open MPI"},
+      {{{"RANK", "4"}, {"WORLD_SIZE", "9"}, {"MASTER_ADDR", "n01"}}, "torchrun"},
+      {{{"COLL_RANK", "5"}, {"COLL_SIZE", "9"}, {"COLL_ROOT", "n01:1"}}, "COLL_RANK"}};
+  test::require_success(test::run_processes(1, [&](int) {
+    inherit(batch);
+    expect(coll::detail::read_settings({}).size == 1, "a batch script is no step");
+    int rank = 0;
+    for (const auto& [layer, launcher] : layers) {
+      inherit(layer);
+      const coll::detail::settings read = coll::detail::read_settings({});
+      expect(read.rank == ++rank && read.size == 9 && read.launcher == launcher, launcher);
+      expect(coll::detail::read_settings({.root = "mine:7"}).root_port == 7);
+    }
+  }));
+  CHECK(coll::detail::first_host("gpu[007-009,12],cpu3") == "gpu007");
+  CHECK(coll::detail::first_host("rack[2,4]-n[01-16].site") == "rack2-n01.site");
+  CHECK(coll::detail::first_host("login,gpu[1-2]") == "login");
+}
+
+TEST_CASE("a restarted job does not meet its old self", "[launch]") {
+  const std::string id = coll::detail::random_token();
+  const test::outcomes ended = test::run_processes(3, [&](int index) {
+    const bool is_old = index == 0;
+    inherit(under_torchrun(index == 1 ? 0 : 1, id, is_old ? 0 : 1));
+    if (index == 2) test::pause(200ms);
+    coll::communicator comm = test::connect({.connect_timeout = is_old ? 1s : 30s});
+    expect(coll::all_reduce(comm, index) == 3);
+  });
+  test::require_error(ended[0], errc::bootstrap, {0});
+  test::require_success({ended[1], ended[2]});
+}
+
+TEST_CASE("a port that a launcher's job guesses may be taken", "[launch]") {
+  environment job = under_torchrun(0, coll::detail::random_token());
+  job["LOCAL_WORLD_SIZE"] = "1";
+  job["MASTER_ADDR"] = "127.0.0.1";
+  // In a network of its own, so that no guess reaches anything but this test.
+  const test::outcome ended =
+      test::run_processes(1, [&](int) {
+        if (!test::enter_own_network()) return;
+        inherit(job);
+        const std::string told = test::attempt([] {
+                                   static_cast<void>(test::connect({.connect_timeout = 1ms}));
+                                 }).message;
+        const auto port =
+            static_cast<std::uint16_t>(std::stoi(told.substr(told.find("port ") + 5)));
+        const auto silent =
+            coll::detail::listen_on(coll::detail::address::numeric("127.0.0.1", port));
+        for (const test::outcome& each : test::run_processes(2, [](int rank) {
+               inherit({{"RANK", std::to_string(rank)}});
+               coll::communicator comm = test::connect({.connect_timeout = 30s});
+               expect(coll::all_reduce(comm, 1) == 2);
+             })) {
+          expect(!each.threw, each.message);
+        }
+        throw std::runtime_error("ran");
+      }).front();
+  if (!ended.threw) WARN("Skipped: this needs the privilege to make a network namespace.");
+  CHECK((!ended.threw || ended.message == "ran"));
+}
+
+TEST_CASE("ranks meet through an application's all-gather, which also carries a bad setting",
+          "[launch]") {
+  for (const bool is_sound : {true, false}) {
+    std::barrier everyone(3);
+    std::vector<std::byte> board(3000);
+    test::outcomes ended(3);
+    std::vector<std::jthread> ranks;
+    ranks.reserve(3);
+    for (std::size_t rank = 0; rank < 3; ++rank) {
+      ranks.emplace_back([&, rank] {
+        const auto all_gather = [&](std::span<const std::byte> mine, std::span<std::byte> all) {
+          std::ranges::copy(mine, &board.at(rank * mine.size()));
+          everyone.arrive_and_wait();
+          std::memcpy(all.data(), board.data(), all.size());
+          everyone.arrive_and_wait();
+        };
+        ended[rank] = test::attempt([&] {
+          coll::communicator comm = test::connect_through(
+              static_cast<int>(rank), 3, all_gather, {.log = is_sound || rank != 2 ? "" : "loud"});
+          expect(coll::all_gather(comm, rank) == std::vector<std::size_t>{0, 1, 2});
+        });
+      });
+    }
+    ranks.clear();
+    if (is_sound) test::require_success(ended);
+    for (const test::outcome& each : is_sound ? test::outcomes() : ended) {
+      test::require_error(each, errc::bootstrap, {2});
+      CHECK(each.says("options::log is \"loud\""));
+    }
+  }
+  const auto idle = [](auto, auto) {};
+  CHECK(test::attempt([&] { test::connect_through(0, 2, idle); }).says("did not deliver"));
+  CHECK(test::attempt([&] { test::connect_through(2, 2, idle); }).says("rank 2 of 2"));
+}
+
+TEST_CASE("a taken port fails at once, with the port and the remedy", "[launch]") {
+  const test::reserved_port port;
+  REQUIRE(::listen(port.socket(), 1) == 0);
+  const test::outcome ended =
+      test::attempt([&] { test::connect({.rank = 0, .size = 2, .root = port.root()}); });
+  test::require_error(ended, errc::bootstrap, {0});
+  CHECK(ended.says(port.root() + ": Address already in use; choose another port"));
+}
+
+TEST_CASE("ranks 0, 1, 0, 1 are all told of both claimants", "[launch]") {
+  const test::reserved_port port;
+  for (const test::outcome& each : test::run_processes(4, [&](int index) {
+         test::pause(index * 30ms);
+         test::connect({.rank = index % 2, .size = 4, .root = port.root()});
+       })) {
+    test::require_error(each, errc::bootstrap, {0, 1});
+    CHECK((each.says("two processes claim rank 0: (host ") &&
+           each.says("two processes claim rank 1")));
+  }
+}
+
+TEST_CASE("ranks that differ in a term are refused with every value, and the few are blamed",
+          "[launch]") {
+  const test::reserved_port port;
+  for (const test::outcome& each : test::run_processes(4, [&](int rank) {
+         test::connect({.rank = rank,
+                        .size = 4,
+                        .root = port.root(),
+                        .transport = rank == 0   ? "shm"
+                                     : rank == 3 ? "auto"
+                                                 : "tcp"});
+       })) {
+    test::require_error(each, errc::bootstrap, {0, 3});
+    CHECK((each.says("rank 0 has shm") && each.says("ranks 1-2 have tcp") &&
+           each.says("rank 3 has auto")));
+  }
+
+  const test::outcomes ended = test::run_processes(2, [&](int rank) {
+    if (rank == 0) test::connect({.rank = 0, .size = 2, .root = port.root()});
+    using namespace coll::detail;
+    const hello later{.version = 99,
+                      .token = "",
+                      .rank = 1,
+                      .size = 2,
+                      .transport = "",
+                      .process = "tomorrow",
+                      .nonce = ""};
+    expect(read_to_end(knock(address::numeric("127.0.0.1", port.port()), encode(encode(later))))
+               .find("rank 1 has 99 (tomorrow)") != std::string::npos);
+  });
+  test::require_error(ended[0], errc::bootstrap, {1});
+  CHECK(ended[0].says("protocol version"));
+  test::require_success({ended[1]});
+}
+
+TEST_CASE("no listener gives a stranger anything, and none is held up by them", "[launch]") {
+  for (const char* transport : {"shm", "tcp"}) {
+    test::require_success(
+        test::run_job({test::ranks_as::processes, transport}, 3, [](coll::communicator& comm) {
+          using namespace coll::detail;
+          const std::vector<address> listeners = own_listeners();
+          expect(listeners.size() == 2);
+          std::vector<descriptor> silent;
+          for (const address& each : listeners) {
+            const greeting forged{std::string(32, '0'), (comm.rank() + 1) % 3, comm.rank(), 0};
+            for (const std::string& noise :
+                 {encode(encode(forged)), std::string("GET / HTTP/1.1\r\n\r\n"),
+                  std::string("\xFF\xFF\xFF\xFF")}) {
+              expect(read_to_end(knock(each, noise)).empty());
+            }
+            const linger reset{1, 0};
+            ::setsockopt(knock(each, "\x10").get(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+            for (int count = 0; count < 100; ++count) silent.push_back(knock(each, ""));
+            expect(read_to_end(silent[silent.size() - 100]).empty());
+          }
+          expect(coll::all_reduce(comm, 1) == 3);
+        }));
+  }
+}
+
+TEST_CASE("a link is refused where something else has taken a rank's port", "[launch]") {
+  const test::outcomes ended =
+      test::run_job({test::ranks_as::processes, "tcp"}, 2, [](coll::communicator& comm) {
+        using namespace coll::detail;
+        std::vector<address> ports = own_listeners();
+        std::ranges::sort(ports, {}, &address::port);
+        std::array<std::uint16_t, 2> theirs{ports.at(0).port(), ports.at(1).port()};
+        coll::broadcast(comm, theirs, 1);
+        coll::barrier(comm);
+        if (comm.rank() == 1) return;
+        test::pause(400ms);
+        std::vector<std::jthread> impostors;
+        std::vector<descriptor> doors;
+        doors.reserve(2);
+        for (const std::uint16_t port : theirs) {
+          impostors.emplace_back(
+              [door = doors.emplace_back(listen_on(address::numeric("127.0.0.1", port))).get()](
+                  const std::stop_token& stop) {
+                std::vector<descriptor> callers;
+                for (const std::string yes(20'000, 'y'); !stop.stop_requested(); test::pause(1ms)) {
+                  if (descriptor caller{::accept(door, nullptr, nullptr)})
+                    ::send(callers.emplace_back(std::move(caller)).get(), yes.data(), yes.size(),
+                           MSG_NOSIGNAL);
+                }
+              });
+        }
+        const test::outcome sent = test::attempt([&] { coll::send(comm, 42, 1); });
+        impostors.clear();
+        expect(sent.says("is not that rank"), sent.message);
+      });
+  test::require_success(ended);
+}

@@ -1,0 +1,62 @@
+// One rank of a job that a script starts. It connects twice, uses every link, and says how it went.
+//
+//   rank [quick]     quick: one connect and one small all-reduce, with the time and memory they
+//   took
+
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include <chrono>
+#include <cstdio>
+#include <string>
+#include <vector>
+
+#include <coll/coll.hpp>
+
+namespace {
+
+std::string listeners() {
+  std::string found;
+  for (int socket = 0; socket < 64; ++socket) {
+    int listens = 0;
+    socklen_t size = sizeof listens;
+    if (::getsockopt(socket, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size) != 0 || listens == 0)
+      continue;
+    const auto where = coll::detail::address::of(socket);
+    if (!where.is_same_host({})) found += " " + where.host_text();
+  }
+  return found.empty() ? " only locally" : found;
+}
+
+bool sums(coll::communicator& comm, std::size_t count, auto algorithm) {
+  std::vector<int> data(count, comm.rank());
+  coll::all_reduce(comm.with(algorithm), data);
+  return data == std::vector<int>(count, comm.size() * (comm.size() - 1) / 2);
+}
+
+}  // namespace
+
+int main(int argc, char** /*argv*/) try {
+  const auto start = std::chrono::steady_clock::now();
+  coll::communicator comm = coll::connect();
+  if (!sums(comm, 1, coll::automatic{})) return 3;
+  if (argc > 1) {
+    rusage used{};
+    ::getrusage(RUSAGE_SELF, &used);
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+    if (comm.rank() == 0)
+      std::printf("%d ranks: %.2f s, %ld KiB\n", comm.size(), time.count(), used.ru_maxrss);
+    comm.close();
+    return 0;
+  }
+  coll::communicator again = coll::connect({.log = "error"});
+  if (!sums(again, 100'000, coll::direct{})) return 3;
+  std::printf("rank %d of %d is right, on %d hosts, and listens%s\n", comm.rank(), comm.size(),
+              coll::detail::access::context(comm).facts.hosts, listeners().c_str());
+  comm.close();
+  return 0;
+} catch (const coll::error& failure) {
+  std::printf("%s of %s: %s\n", std::string(to_string(failure.code())).c_str(),
+              coll::detail::name_ranks(failure.ranks()).c_str(), failure.what());
+  return 1;
+}
