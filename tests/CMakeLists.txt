@@ -72,7 +72,8 @@ if(plain_build)
   endforeach()
   foreach(prefix IN LISTS COLL_TEST_MPI)
     get_filename_component(name ${prefix} NAME)
-    coll_add_test(mpirun-at-${name} ${mpirun} ${prefix}/bin/mpiexec ${prefix}/bin/mpicxx)
+    coll_add_test(mpirun-at-${name} ${mpirun} ${prefix}/bin/mpiexec ${prefix}/bin/mpicxx
+      -Wl,-rpath,${prefix}/lib)
   endforeach()
 
   coll_add_test(misuse ${scripts}/misuse.sh ${CMAKE_CXX_COMPILER}

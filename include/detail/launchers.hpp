@@ -68,9 +68,10 @@ inline bool read_torchrun(settings& into) {
 inline bool read_open_mpi(settings& into) {
   if (!is_launched_by("Open MPI", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", into))
     return false;
-  into.channel = launcher_channel::pmix;
+  // The second is a random key, which version 4 gives to the job's processes.
   into.job = values_of("PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports");
   into.all_local = has_all_ranks("OMPI_COMM_WORLD_LOCAL_SIZE", into);
+  if (!into.all_local) into.channel = launcher_channel::pmix;
   return true;
 }
 

@@ -5,18 +5,19 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
+#include <chrono>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
-#include <cstring>
 #include <memory>
 #include <stdexcept>
 #include <string>
 #include <string_view>
 
+#include "../detail/call_state.hpp"
+#include "../detail/launchers.hpp"
 #include "../detail/machine.hpp"
-#include "../detail/settings.hpp"
+#include "pmi.hpp"
 #include "side_channel.hpp"
 
 namespace coll::detail {
@@ -36,17 +37,15 @@ class pmix_channel final : public store_channel {
     return library != nullptr ? std::make_unique<pmix_channel>(given, library) : nullptr;
   }
 
-  /// The library stays loaded: it leaves handlers behind.
   pmix_channel(const settings& given, void* library)
       : store_channel(given.rank, given.size), library_(library), patience_(given.connect_timeout) {
-    call("PMIx_Init", &self_, static_cast<info*>(nullptr), std::size_t{0});
-  }
-
-  /// It counts its users, so an MPI that has started is not disturbed.
-  ~pmix_channel() override {
-    const auto finalize =
-        reinterpret_cast<int (*)(const info*, std::size_t)>(::dlsym(library_, "PMIx_Finalize"));
-    if (finalize != nullptr) finalize(nullptr, 0);
+    // MPI_Init may come later, and it fails if this rank has left PMIx by then. Open MPI 5's also
+    // fails if anything but itself has entered first.
+    if (!mpi_says("MPI_Initialized")) {
+      static const mpi_session entered_by_mpi;
+    }
+    static const session until_exit(*this);
+    self_ = until_exit.self;
   }
 
  private:
@@ -56,14 +55,10 @@ class pmix_channel final : public store_channel {
   };
 
   struct value {
-    static constexpr std::uint16_t boolean = 1;
     static constexpr std::uint16_t string = 3;
-    static constexpr std::uint16_t integer = 6;
 
     std::uint16_t type;
     union {
-      bool flag;
-      int number;
       char* text;
       std::array<std::uint64_t, 3> widest;
     } data;
@@ -75,8 +70,52 @@ class pmix_channel final : public store_channel {
     value held;
   };
 
-  static constexpr std::uint8_t global_scope = 3;
-  static constexpr int timed_out = -24;
+  /// PMIx counts its users, so this may lie within an MPI's own session, or round it.
+  struct session {
+    explicit session(const pmix_channel& by)
+        : finalize(reinterpret_cast<decltype(finalize)>(::dlsym(by.library_, "PMIx_Finalize"))) {
+      by.call("PMIx_Init", &self, static_cast<info*>(nullptr), std::size_t{0});
+    }
+    session(const session&) = delete;
+    session& operator=(const session&) = delete;
+    ~session() {
+      if (finalize != nullptr && ::getpid() == owner) finalize(nullptr, 0);
+    }
+
+    int (*finalize)(const info*, std::size_t);
+    process self{};
+    pid_t owner = ::getpid();
+  };
+
+  /// Nothing, unless the process has Open MPI 5, whose handles are the addresses of its symbols.
+  struct mpi_session {
+    mpi_session() {
+      const auto start = reinterpret_cast<int (*)(void*, void*, void**)>(
+          ::dlsym(RTLD_DEFAULT, "MPI_Session_init"));
+      void* const no_info = ::dlsym(RTLD_DEFAULT, "ompi_mpi_info_null");
+      void* const errors_return = ::dlsym(RTLD_DEFAULT, "ompi_mpi_errors_return");
+      if (!start || !no_info || !errors_return || start(no_info, errors_return, &handle) != 0)
+        handle = nullptr;
+    }
+    mpi_session(const mpi_session&) = delete;
+    mpi_session& operator=(const mpi_session&) = delete;
+    ~mpi_session() {
+      const auto end =
+          reinterpret_cast<int (*)(void**)>(::dlsym(RTLD_DEFAULT, "MPI_Session_finalize"));
+      if (handle != nullptr && end != nullptr && ::getpid() == owner) end(&handle);
+    }
+
+    void* handle = nullptr;
+    pid_t owner = ::getpid();
+  };
+
+  struct published {
+    process owner;
+    std::array<char, 512> key;
+    value held;
+  };
+
+  static constexpr int not_found = -46;
 
   /// The path at which the nearest ancestor that has the library has it mapped.
   static std::string launchers_library() {
@@ -97,46 +136,53 @@ class pmix_channel final : public store_channel {
     return {};
   }
 
+  /// Returns 0 or `not_found`.
   template <class... Arguments>
-  void call(const char* name, Arguments... arguments) const {
+  int call(const char* name, Arguments... arguments) const {
     const auto function = reinterpret_cast<int (*)(Arguments...)>(::dlsym(library_, name));
     const int status = function != nullptr ? function(arguments...) : -1;
-    if (status == timed_out) {
-      throw std::runtime_error(
-          concat("not every rank called connect within ", patience_, " (COLL_CONNECT_TIMEOUT)"));
-    }
-    if (status != 0) {
-      throw std::runtime_error(concat("the launcher's ", name, " failed with status ", status,
-                                      "; use coll::from_mpi, or set COLL_ROOT"));
-    }
+    if (status == 0 || status == not_found) return status;
+    throw std::runtime_error(concat("the launcher's ", name, " failed with status ", status,
+                                    "; use coll::from_mpi, or set COLL_ROOT"));
   }
 
+  [[nodiscard]] std::array<char, 512> key_of(int rank, const std::string& key) const {
+    std::array<char, 512> whole{};
+    concat(key, "-", rank, "-", self_.job.data()).copy(whole.data(), whole.size() - 1);
+    return whole;
+  }
+
+  /// By publishing, which leaves the puts and fences to MPI.
   void put(const std::string& key, const std::string& text) override {
-    value given{value::string, {.text = const_cast<char*>(text.c_str())}};
-    call("PMIx_Put", global_scope, key.c_str(), &given);
-    call("PMIx_Commit");
+    const info entry{
+        key_of(rank_, key), 0, {value::string, {.text = const_cast<char*>(text.c_str())}}};
+    call("PMIx_Publish", &entry, std::size_t{1});
   }
 
-  void fence() override {
-    const int limit = static_cast<int>(std::min(std::ceil(patience_.count()), 1e9));
-    const std::array<info, 2> options{{{{"pmix.collect"}, 0, {value::boolean, {.flag = true}}},
-                                       {{"pmix.timeout"}, 0, {value::integer, {.number = limit}}}}};
-    call("PMIx_Fence", static_cast<process*>(nullptr), std::size_t{0}, options.data(),
-         options.size());
-  }
+  /// get() waits instead.
+  void fence() override {}
 
   std::string get(int rank, const std::string& key) override {
-    const process owner{self_.job, static_cast<std::uint32_t>(rank)};
-    value* found = nullptr;
-    call("PMIx_Get", &owner, key.c_str(), static_cast<info*>(nullptr), std::size_t{0}, &found);
-    const std::unique_ptr<value, void (*)(void*)> held(found, std::free);
-    if (!held || held->type != value::string || held->data.text == nullptr) return {};
-    const std::unique_ptr<char, void (*)(void*)> text(held->data.text, std::free);
+    published found{{}, key_of(rank, key), {}};
+    while (call("PMIx_Lookup", &found, std::size_t{1}, static_cast<info*>(nullptr),
+                std::size_t{0}) != 0) {
+      const seconds waited = clock::now() - start_;
+      if (waited > patience_) {
+        throw error(errc::bootstrap, {rank},
+                    concat("coll: rank ", rank_, " did not hear from rank ", rank,
+                           " through the launcher within ", patience_, " (COLL_CONNECT_TIMEOUT)"));
+      }
+      sleep_for(std::chrono::duration_cast<std::chrono::microseconds>(
+          std::min(waited / 4, seconds(0.5))));
+    }
+    if (found.held.type != value::string || found.held.data.text == nullptr) return {};
+    const std::unique_ptr<char, void (*)(void*)> text(found.held.data.text, std::free);
     return text.get();
   }
 
   void* library_;
   seconds patience_;
+  clock::time_point start_ = clock::now();
   process self_{};
 };
 

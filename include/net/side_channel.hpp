@@ -60,7 +60,7 @@ class all_gather_channel final : public side_channel {
   function all_gather_;
 };
 
-/// A launcher's store of text, with a fence after which every rank sees what the others have put.
+/// A launcher's store of text, in which a get after a fence finds what was put before it.
 class store_channel : public side_channel {
  public:
   std::vector<std::string> gather(const std::string& mine) final {

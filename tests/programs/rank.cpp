@@ -3,6 +3,7 @@
 //   rank [quick]     quick: one connect and one small all-reduce, with the time and memory they
 //   took
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -22,6 +23,7 @@ std::string listeners() {
     socklen_t size = sizeof listens;
     if (::getsockopt(socket, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size) != 0 || listens == 0)
       continue;
+    if ((::fcntl(socket, F_GETFD) & FD_CLOEXEC) == 0) continue;  // The launcher's, inherited.
     const auto where = coll::detail::address::of(socket);
     if (!where.is_same_host({})) found += " " + where.host_text();
   }

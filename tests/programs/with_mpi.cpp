@@ -37,7 +37,7 @@ int main(int argc, char** argv) try {
   if (ranks != MPI_COMM_WORLD) MPI_Comm_free(&ranks);
   MPI_Finalize();
   coll::barrier(*comm);
-  std::puts(right ? "both agree" : "they differ");
+  std::fputs(right ? "both agree\n" : "they differ\n", stdout);
   return right ? 0 : 1;
 } catch (const coll::error& failure) {
   std::puts(failure.what());

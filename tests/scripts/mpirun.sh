@@ -26,10 +26,15 @@ chmod +x "$scratch/remote"
 # The launcher runs on c, which is not rank 0's host.
 if "$mpiexec" --version | grep -q HYDRA; then
   here=(timeout 60 "$on" c "$mpiexec")
+  # Over UCX's TCP, MPICH 4.0 hangs in MPI_Finalize with no coll in the program.
+  export UCX_TLS=self,sm FI_PROVIDER=tcp FI_TCP_IFACE=eth0
   across=("${here[@]}" -launcher rsh -launcher-exec "$scratch/remote" -iface eth0 -hosts "node-a:2,node-b:2")
 else
+  # Open MPI itself needs to be told of docker0.
+  export OMPI_MCA_oob_tcp_if_include=eth0 PRTE_MCA_prte_if_include=eth0
+  export OMPI_MCA_pml=ob1 OMPI_MCA_btl=^openib,ofi,uct OMPI_MCA_btl_tcp_if_include=eth0
   here=(timeout 60 "$on" c "$mpiexec" --oversubscribe --bind-to none)
-  across=("${here[@]}" --mca plm_rsh_agent "$scratch/remote" --mca oob_tcp_if_include eth0 --host "node-a:2,node-b:2")
+  across=("${here[@]}" --mca plm_rsh_agent "$scratch/remote" --host "node-a:2,node-b:2")
 fi
 
 expect 0 "" "${here[@]}" -n 3 "$bin/rank"
@@ -42,5 +47,7 @@ expect 0 "" "$mpicxx" -std=c++20 -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX "$@" -I"
   -include "$root/tests/support/prebuilt.hpp" "$root/tests/programs/with_mpi.cpp" "$prebuilt" -o "$scratch/with_mpi"
 for order in coll-first mpi-first from-mpi; do
   expect 0 "" "${here[@]}" -n 4 "$scratch/with_mpi" $order
+  count 4 "both agree"
+  expect 0 "" "${across[@]}" -n 4 "$scratch/with_mpi" $order
   count 4 "both agree"
 done
