@@ -99,6 +99,9 @@ concept defined = requires {
 };
 
 template <class Policy>
+concept keeps_order = requires { requires Policy::keeps_rank_order; };
+
+template <class Policy>
 inline constexpr bool starts_from_init = false;
 template <class Algo>
 inline constexpr bool starts_from_init<exclusive_scan_policy<Algo>> = true;

@@ -56,9 +56,8 @@ typename Executor::result transform_call(const Executor& on, First& first, Secon
   using result = typename Executor::result;
   static_assert(!std::same_as<unwrapped<Op>, avg>,
                 "coll: transform_all_reduce cannot take avg; sum, and divide by the count");
-  if constexpr (!check_reachable<Executor, First, Second>() || !check_element<GivenT, T>()) {
-    return result();
-  } else if constexpr (!check_operator<T, Op>() || !check_policy<all_reduce_policy<algo>, Op>()) {
+  if constexpr (!check_reachable<Executor, First, Second>() ||
+                !check_types<GivenT, T, all_reduce_policy<algo>, Op>()) {
     return result();
   } else {
     const auto left = on.elements(first);

@@ -27,17 +27,13 @@ template <class Policy>
   static_assert(std::is_void_v<collective> || detail::defined<Policy>,
                 "coll: this algorithm has no policy for this collective");
   if constexpr (!std::is_void_v<collective> && detail::defined<Policy>) {
-    return detail::symbolic::prove(
-        {collective::rules, Policy::name, requires { requires Policy::keeps_rank_order;
+    const auto run = [](detail::symbolic::primitives& p) { detail::apply_policy<Policy>(p); };
+    return detail::symbolic::prove({collective::rules, Policy::name, detail::keeps_order<Policy>,
+                                    detail::plan_of<Policy>, run},
+                                   options);
+  } else {
+    return {};
   }
-  , detail::plan_of<Policy>,
-      [](detail::symbolic::primitives& p) { detail::apply_policy<Policy>(p); }
-},
-        options);
-}  // namespace coll
-else {
-  return {};
-}
 }
 
 template <class Policy>

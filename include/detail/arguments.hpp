@@ -165,7 +165,7 @@ consteval bool check_operator() {
 
 template <class Policy, class Op>
 consteval bool check_policy() {
-  constexpr bool in_order = commutes<Op> || requires { requires Policy::keeps_rank_order; };
+  constexpr bool in_order = commutes<Op> || keeps_order<Policy>;
   static_assert(defined<Policy>,
                 "coll: this algorithm has no policy for this collective; use automatic or direct, "
                 "or specialize the collective's policy with `name` and `run`");
@@ -173,6 +173,25 @@ consteval bool check_policy() {
                 "coll: this algorithm cannot keep the rank order that the operator needs; use "
                 "direct or automatic, or wrap the operator in coll::commutative");
   return defined<Policy> && in_order;
+}
+
+template <class Given, class T, class Policy, class Op, bool Scan = false>
+consteval bool check_types() {
+  if constexpr (check_element<Given, T>()) {
+    return check_operator<T, Op, Scan>() && check_policy<Policy, Op>();
+  }
+  return false;
+}
+
+template <class Executor, class In, class Out, class Given, class Policy, class Op,
+          bool MayBeUnused, bool Scan>
+consteval bool check_arguments() {
+  if constexpr (check_reachable<Executor, In, Out>()) {
+    if constexpr (check_buffers<Executor, In, Out, MayBeUnused>()) {
+      return check_types<Given, element_of<In>, Policy, Op, Scan>();
+    }
+  }
+  return false;
 }
 
 /// Of the algorithm given as a template argument and the one given to `with`, whichever there is.

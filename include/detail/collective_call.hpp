@@ -132,13 +132,9 @@ typename Executor::result collective_call(const Executor& on, std::remove_refere
   using algo = typename pick_algorithm<GivenAlgo, typename Executor::algorithm>::type;
   constexpr call_rules rules = Collective::rules;
   constexpr bool may_be_unused = rules.output == held::at_root && !InPlace;
-  if constexpr (!check_reachable<Executor, In, Out>()) {
-    return result();
-  } else if constexpr (!check_buffers<Executor, In, Out, may_be_unused>() ||
-                       !check_element<GivenT, T>()) {
-    return result();
-  } else if constexpr (!check_operator<T, Op, rules.is_scan()>() ||
-                       !check_policy<typename Collective::template policy<algo>, Op>()) {
+  using policy = typename Collective::template policy<algo>;
+  if constexpr (!check_arguments<Executor, In, Out, GivenT, policy, Op, may_be_unused,
+                                 rules.is_scan()>()) {
     return result();
   } else {
     detail::describe_side(on, in, given.input);

@@ -76,7 +76,7 @@ class parcel_line {
 
   void attach(std::unique_ptr<any_link> link, bool lower) {
     link_ = std::move(link);
-    stream_.emplace(*link_, lower);
+    stream_ = std::make_unique<fastest_stream>(*link_, lower);
   }
 
   void send(shipment& item) { unsent_.push(item); }
@@ -273,7 +273,7 @@ class parcel_line {
   }
 
   std::unique_ptr<any_link> link_;
-  std::optional<fastest_stream> stream_;
+  std::unique_ptr<fastest_stream> stream_;
   shipment_queue unsent_;   // A send's way: here, and if it is long,
   shipment_queue offered_;  // here
   shipment_queue sending_;  // and here.

@@ -15,7 +15,9 @@ struct two_levels {
   static constexpr std::string_view pieces[] = {"hierarchical<", LocalPolicy::name, ", ",
                                                 AcrossPolicy::name, ">"};
   static constexpr auto letters = [] {
-    std::array<char, 16 + pieces[1].size() + pieces[3].size()> joined{};
+    std::array<char, 16 + std::string_view(LocalPolicy::name).size() +
+                         std::string_view(AcrossPolicy::name).size()>
+        joined{};
     std::size_t next = 0;
     for (const std::string_view piece : pieces) {
       for (const char letter : piece) joined[next++] = letter;
@@ -26,8 +28,7 @@ struct two_levels {
  public:
   static constexpr std::string_view name{letters.data(), letters.size()};
   /// For an operator that needs the order, a host counts only as far as its ranks are consecutive.
-  static constexpr bool keeps_rank_order =
-      requires { requires LocalPolicy::keeps_rank_order && AcrossPolicy::keeps_rank_order; };
+  static constexpr bool keeps_rank_order = keeps_order<LocalPolicy> && keeps_order<AcrossPolicy>;
 };
 
 }  // namespace coll::detail

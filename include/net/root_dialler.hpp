@@ -36,7 +36,11 @@ class root_dialler {
   }
   root_dialler(const root_dialler&) = delete;
   root_dialler& operator=(const root_dialler&) = delete;
-  ~root_dialler() { stop(); }
+  ~root_dialler() {
+    for (const attempt& each : attempts_) {
+      if (each.line) each.line->close();
+    }
+  }
 
   /// Whether the resolver is sure that there is no such host.
   [[nodiscard]] bool is_unknown_host() const { return lookup_status_ == EAI_NONAME; }
