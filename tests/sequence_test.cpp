@@ -92,7 +92,7 @@ class program {
     for (int rank = 0; rank < parent.size(); ++rank) {
       if (color(rank) == color(parent.rank())) members.push_back(rank);
     }
-    std::ranges::stable_sort(members, {}, key);
+    std::ranges::sort(members, {}, [&](int rank) { return std::pair(key(rank), rank); });
     coll::communicator part = parent.split(color(parent.rank()), key(parent.rank()));
     expect(coll::all_gather(part, parent.rank()) == members, "the members of a split");
     finish(flying_.size());

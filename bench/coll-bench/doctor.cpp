@@ -87,9 +87,8 @@ finding test_pair(const coll::communicator& world, int low, int high) {
 }
 
 /// In round k, the ranks that add up to k are partners.
-std::vector<finding> test_all(coll::communicator& comm) {
+void test_all(coll::communicator& comm, std::vector<finding>& own) {
   const int me = comm.rank(), n = comm.size();
-  std::vector<finding> own;
   for (int round = 0; round < n; ++round) {
     const int partner = (round + n - me) % n, low = std::min(me, partner);
     for (int turn = 0; turn < (n <= few_ranks ? n : 1); ++turn) {
@@ -102,7 +101,6 @@ std::vector<finding> test_all(coll::communicator& comm) {
       coll::broadcast(comm.with(coll::direct{}), std::span<int>(), 0);
     }
   }
-  return own;
 }
 
 void rate(std::vector<finding>& all, bool shares_memory) {
@@ -132,9 +130,8 @@ void print(std::vector<finding>& all, const std::vector<host>& hosts) {
   const auto slow =
       std::ranges::count_if(all, [](const finding& each) { return each.badness > tolerance; });
   if (all.size() > most_rows) {
-    std::ranges::stable_sort(all, std::ranges::greater{}, [](const finding& each) {
-      return each.failed() ? 1e300 : each.badness;
-    });
+    std::ranges::sort(all, std::ranges::greater{},
+                      [](const finding& each) { return each.failed() ? 1e300 : each.badness; });
     all.resize(most_rows);
     std::printf("# The worst %zu:\n", most_rows);
   } else {
@@ -157,10 +154,7 @@ void print(std::vector<finding>& all, const std::vector<host>& hosts) {
   std::printf("# %td failed, %td slow\n", failed, slow);
 }
 
-}  // namespace
-
-bool examine_links(coll::communicator& comm) {
-  const std::vector<finding> own = test_all(comm);
+bool collect(coll::communicator& comm, const std::vector<finding>& own) {
   const auto on = comm.with(coll::direct{});
   host name{};
   coll::detail::host_name().copy(name.data(), name.size() - 1);
@@ -174,6 +168,23 @@ bool examine_links(coll::communicator& comm) {
   std::fflush(stdout);
   coll::broadcast(on, works, 0);
   return works;
+}
+
+}  // namespace
+
+bool examine_links(coll::communicator& comm) {
+  std::vector<finding> own;
+  try {
+    test_all(comm, own);
+    return collect(comm, own);
+  } catch (const coll::error&) {
+    // A link of rank 0's is at fault, and the error names it. Each rank tells what it had found.
+    for (const finding& each : own) {
+      std::printf("ranks %d and %d: %.2f us, %.3f GB/s %s\n", each.low, each.high, each.latency,
+                  each.bandwidth, each.failure.data());
+    }
+    throw;
+  }
 }
 
 }  // namespace bench

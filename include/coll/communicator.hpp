@@ -122,20 +122,21 @@ class communicator {
     struct choice {
       int color;
       int key;
-      int member;
+      int rank;
     };
     const detail::ledger& book = context().state.book();
-    const choice own[] = {{color, key, book.members()[static_cast<std::size_t>(rank())]}};
+    const choice own[] = {{color, key, rank()}};
     std::vector<choice> all(static_cast<std::size_t>(size()));
     detail::moving_call<Call, choice, butterfly, decltype((own)), decltype((all))>(executor(), own,
                                                                                    all, {}, where);
     std::erase_if(all, [color](const choice& each) { return each.color != color; });
-    std::ranges::stable_sort(all, {}, &choice::key);
+    std::ranges::sort(all, {}, [](const choice& each) { return std::pair(each.key, each.rank); });
     detail::identity part{
         detail::mix(detail::mix(book.id(), book.calls()), static_cast<std::uint32_t>(color)),
         detail::concat(book.name(), "/", book.calls(), ":", color),
         {}};
-    for (const choice& each : all) part.members.push_back(each.member);
+    for (const choice& each : all)
+      part.members.push_back(book.members()[static_cast<std::size_t>(each.rank)]);
     return communicator(
         std::make_unique<detail::host_context>(context().state.owner(), std::move(part)));
   }

@@ -52,13 +52,15 @@ inline bool read_torchrun(settings& into) {
     return false;
   }
   // MASTER_PORT is PyTorch's to listen on, so it only tells one job from another.
-  into.job = values_of("MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT");
+  into.job = values_of("MASTER_PORT", "TORCHELASTIC_RUN_ID");
   into.all_local = has_all_ranks("LOCAL_WORLD_SIZE", into);
   into.root_host = variable("MASTER_ADDR").text();
   if (into.root_host.starts_with('['))
     into.root_host = into.root_host.substr(1, into.root_host.size() - 2);
   if (into.all_local) {
-    // Each agent has a folder of its own, with one for each attempt in it.
+    // Each agent has a folder and a count of its own. Across hosts, the agents have ended the old
+    // attempt before they start the new one.
+    into.job += values_of("TORCHELASTIC_RESTART_COUNT");
     const std::string file = variable("TORCHELASTIC_ERROR_FILE").text();
     into.job += file.substr(0, file.rfind("/attempt_") + 1);
   }

@@ -142,6 +142,9 @@ class connected_job final : public job {
 
  private:
   descriptor open_door(const settings& given, venue& place) {
+    // It could listen all the same, but then the rank 0 that has the name would never hear of it.
+    if (place.is_named && is_elsewhere(place.host))
+      rendezvous_guest(network_, given, place, nullptr).challenge();
     try {
       return open_venue(place);
     } catch (const error&) {

@@ -30,11 +30,12 @@ struct hello {
   int size = 0;
   std::string transport;
   std::string process;
-  std::string nonce;  ///< The same on all of one rank's calls, should it reach rank 0 twice.
+  std::string nonce;      ///< The same on all of one rank's calls, should it reach rank 0 twice.
+  unsigned families = 0;  ///< As own_families() gives them.
 
   static void fields(auto& self, auto& wire) {
     wire(self.magic, self.version, self.token, self.rank, self.size, self.transport, self.process,
-         self.nonce);
+         self.nonce, self.families);
   }
 
   static std::optional<hello> parse(std::string_view frame) {

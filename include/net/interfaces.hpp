@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <memory>
 #include <string>
+#include <system_error>
+#include <tuple>
 #include <vector>
 
 #include "../coll/error.hpp"
@@ -36,11 +38,39 @@ inline std::vector<interface_address> list_interfaces() {
     if (!where.is_link_local()) found.push_back({each->ifa_name, where});
   }
   const interface_filter host_only = interface_filter::parse("docker,virbr,br-,cni,podman,lxc");
-  std::ranges::stable_sort(found, {}, [&](const interface_address& each) {
-    return 4 * each.where.is_loopback() + 2 * host_only.admits(each.name) +
-           (each.where.family() == AF_INET6);
+  std::ranges::sort(found, {}, [&](const interface_address& each) {
+    return std::tuple(each.where.is_loopback(), host_only.admits(each.name),
+                      each.where.family() == AF_INET6, each.name, each.where.bytes());
   });
   return found;
+}
+
+inline unsigned family_bit(const address& where) { return where.family() == AF_INET ? 1U : 2U; }
+
+/// A bit for each family in which this host has an address beyond loopback.
+inline unsigned own_families() {
+  unsigned families = 0;
+  try {
+    for (const interface_address& each : list_interfaces()) {
+      if (!each.where.is_loopback()) families |= family_bit(each.where);
+    }
+  } catch (const std::system_error&) {
+    return ~0U;  // A sandbox may forbid asking.
+  }
+  return families;
+}
+
+/// `proved`, or if some rank lacks its family, another address of the same interface.
+inline address in_common_family(const address& proved, unsigned families) {
+  if ((families & family_bit(proved)) != 0) return proved;
+  const std::vector<interface_address> all = list_interfaces();
+  const auto own =
+      std::ranges::find(all, proved.bytes(), [](const auto& each) { return each.where.bytes(); });
+  for (const interface_address& each : all) {
+    if (own != all.end() && each.name == own->name && (families & family_bit(each.where)) != 0)
+      return each.where;
+  }
+  return proved;
 }
 
 /// Throws if there are none.

@@ -46,12 +46,18 @@ class listener {
   [[nodiscard]] std::error_code trouble() const { return trouble_; }
 
  private:
-  static constexpr std::chrono::seconds sweep_interval{5};
-  static constexpr std::size_t most_strangers = 64;
+  using steady = std::chrono::steady_clock;
+
+  /// How long a stranger may be silent; and how long if they are many, or descriptors are short.
+  /// Hundreds of ranks may call at once and be slow to speak, so their number alone drops none.
+  static constexpr std::chrono::seconds patience{10};
+  static constexpr std::chrono::seconds short_patience{1};
+  static constexpr std::size_t many_strangers = 64;
+  static constexpr std::chrono::milliseconds sweep_interval{250};
 
   struct stranger {
     std::shared_ptr<std::weak_ptr<connection>> caller;  ///< Emptied by its first frame.
-    bool swept_once = false;
+    steady::time_point since = steady::now();
 
     void drop() const {
       if (const connection::pointer silent = caller->lock()) silent->close();
@@ -68,8 +74,8 @@ class listener {
     trouble_ = {};
     if (!accepted && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
       const std::error_code failure(errno, std::generic_category());
-      if (drop_oldest()) return await();
-      trouble_ = failure;
+      sweep(true);
+      if (strangers_.empty()) trouble_ = failure;
       return retry_.set(std::chrono::milliseconds(10), [this] { await(); });
     }
     await();
@@ -78,9 +84,7 @@ class listener {
 
   void admit(const connection::pointer& caller) {
     const auto pending = std::make_shared<std::weak_ptr<connection>>(caller);
-    if (strangers_.empty()) sweep_.set(sweep_interval, [this] { sweep(); });
-    std::erase_if(strangers_, [](const stranger& each) { return each.caller->expired(); });
-    if (strangers_.size() >= most_strangers) drop_oldest();
+    if (strangers_.empty()) sweep_.set(sweep_interval, [this] { sweep(false); });
     strangers_.push_back({pending});
     caller->receive(
         connection::stranger_limit,
@@ -90,21 +94,15 @@ class listener {
         nullptr);
   }
 
-  /// A rank that is dropped for being slow calls again.
-  bool drop_oldest() {
-    while (!strangers_.empty() && strangers_.front().caller->expired()) strangers_.pop_front();
-    if (strangers_.size() < 2) return false;
-    strangers_.front().drop();
-    strangers_.pop_front();
-    return true;
-  }
-
-  void sweep() {
-    for (; !strangers_.empty() && strangers_.front().swept_once; strangers_.pop_front()) {
+  void sweep(bool is_short) {
+    std::erase_if(strangers_, [](const stranger& each) { return each.caller->expired(); });
+    const steady::time_point cut =
+        steady::now() -
+        (is_short || strangers_.size() > many_strangers ? short_patience : patience);
+    for (; !strangers_.empty() && strangers_.front().since < cut; strangers_.pop_front()) {
       strangers_.front().drop();
     }
-    for (stranger& each : strangers_) each.swept_once = true;
-    if (!strangers_.empty()) sweep_.set(sweep_interval, [this] { sweep(); });
+    if (!strangers_.empty()) sweep_.set(sweep_interval, [this] { sweep(false); });
   }
 
   asio::io_context& io_;

@@ -123,8 +123,9 @@ class pmi_channel final : public store_channel {
         throw std::runtime_error("the launcher has closed its socket (PMI_FD)");
       }
       if (clock::now() - start_ > patience_) {
-        throw std::runtime_error(
-            concat("not every rank called connect within ", patience_, " (COLL_CONNECT_TIMEOUT)"));
+        throw error(errc::bootstrap, {},
+                    concat("coll: not every rank called connect within ", patience_,
+                           " (COLL_CONNECT_TIMEOUT)"));
       }
       pollfd watched{socket_, event, 0};
       ::poll(&watched, 1, 50);

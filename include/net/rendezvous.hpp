@@ -78,20 +78,23 @@ class rendezvous : public net::setup {
             .size = size(),
             .transport = settings_.transport,
             .process = describe_process(),
-            .nonce = random_token()};
+            .nonce = random_token(),
+            .families = own_families()};
   }
 
-  /// Settles where this rank listens. `proved` is an address by which it has talked to another
+  /// Settles where this rank listens. `reached` is an address by which it has talked to another
   /// host.
-  void choose_host(bool all_local, const address& proved, std::string reason) {
+  void choose_host(bool all_local, const address& reached, unsigned families, std::string reason) {
     const interface_filter& filter = settings_.interfaces;
     if (all_local) {
       if (filter.is_own && !filter.excludes) admitted_interfaces(filter, rank());
       network_.host_reason = "all ranks are on one host";
       return;
     }
-    network_.host = proved;
-    network_.host_reason = std::move(reason);
+    const address proved = network_.host = in_common_family(reached, families);
+    network_.host_reason = proved.family() == reached.family()
+                               ? std::move(reason)
+                               : "some ranks lack its other family of addresses";
     if (filter.names.empty()) return;
     const std::vector<interface_address> admitted = admitted_interfaces(filter, rank());
     const interface_address& best =

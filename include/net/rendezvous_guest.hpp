@@ -43,14 +43,16 @@ class rendezvous_guest final : public rendezvous {
       const root_dialler dialler = dial();
       wait_until([this] { return heard_; }, [&] { check_dialling(dialler); });
     }
-    const std::vector<std::string> welcome = await_reply(3);
+    const std::vector<std::string> welcome = await_reply(4);
     network_.secret = welcome[0];
     network_.answer = welcome[1];
+    unsigned families = 0;
+    static_cast<void>(decode(welcome[3], families));
     // The address by which this rank reached rank 0 is known to work, unless they share a host.
     if (is_beside_root_) {
-      choose_host(welcome[2].empty(), address(welcome[2]), "it is on rank 0's host");
+      choose_host(welcome[2].empty(), address(welcome[2]), families, "it is on rank 0's host");
     } else {
-      choose_host(false, own_address_, "it reached rank 0 from there");
+      choose_host(false, own_address_, families, "it reached rank 0 from there");
     }
     if (parent_of(size() - 1) != 0) join_relays();
   }
@@ -114,8 +116,9 @@ class rendezvous_guest final : public rendezvous {
     if (!overdue()) return;
     if (!std::exchange(asked_, true)) tell_root(encode(stage::impatient));
     if (elapsed() < settings_.connect_timeout + grace) return;
-    fail({0}, concat("rank ", rank(), " was still waiting for ", awaited, " at its deadline of ",
-                     settings_.connect_timeout, " (COLL_CONNECT_TIMEOUT)"));
+    fail({0}, concat("rank ", rank(), " at ", own_address_.host_text(), " was still waiting for ",
+                     awaited, " at its deadline of ", settings_.connect_timeout,
+                     " (COLL_CONNECT_TIMEOUT)"));
   }
 
   void tell_root(const std::string& frame) const {
@@ -124,7 +127,10 @@ class rendezvous_guest final : public rendezvous {
 
   std::vector<std::string> await_reply(std::size_t expected) {
     wait_until([this] { return !reply_.empty(); },
-               [this] { check_deadline(concat("rank 0 at ", venue_.text)); });
+               [this] {
+                 check_deadline(concat("rank 0 at ", venue_.text,
+                                       ", which is stopped or whose large packets are lost,"));
+               });
     if (reply_.size() != expected) {
       throw error(errc::bootstrap, {0}, "coll: rank 0 does not speak this protocol");
     }
@@ -176,6 +182,9 @@ class rendezvous_guest final : public rendezvous {
       wait_until([&] { return linked && children_.size() == children; },
                  [&] {
                    if (!linked && elapsed() > limit) unreachable("no answer");
+                   if (door && is_shortage(door->trouble()))
+                     throw std::system_error(door->trouble(),
+                                             concat("accepting ", children, " more ranks"));
                    check_deadline("other ranks to call it");
                  });
     } catch (...) {

@@ -33,10 +33,11 @@ class rendezvous_root final : public rendezvous {
     network_.secret = random_token();
     network_.answer = random_token();
     const std::string welcome =
-        encode(stage::round, std::vector<std::string>{network_.secret, network_.answer,
-                                                      all_local_ ? "" : reached_at_.bytes()});
+        encode(stage::round,
+               std::vector<std::string>{network_.secret, network_.answer,
+                                        all_local_ ? "" : reached_at_.bytes(), encode(families_)});
     for (const auto& [other, line] : lines()) line->send(welcome);
-    choose_host(all_local_, reached_at_, "the other ranks reached it there");
+    choose_host(all_local_, reached_at_, families_, "the other ranks reached it there");
     if (parent_of(size() - 1) == 0) return;
     const std::vector<std::string> relays = collect({});
     for (const auto& [other, line] : lines()) {
@@ -61,25 +62,25 @@ class rendezvous_root final : public rendezvous {
   }
 
  private:
-  /// Once the job cannot start, how long the ranks still on their way have to come and hear why.
-  static constexpr std::chrono::milliseconds lingering{1000};
+  /// Once the job cannot start, how long it waits for each next rank to come and hear why.
+  static constexpr std::chrono::milliseconds lingering{2000};
 
   /// The port is closed before any rank can go on, so a second connect never meets this one.
   void receive_guests() {
     const listener door(network_.io, std::move(socket_),
                         [this](const auto& caller, auto frame) { greet(caller, frame); });
     check_descriptors();
-    wait_until([this] { return !doomed_since_ && static_cast<int>(processes_.size()) == size(); },
-               [&] {
-                 if (!doomed_since_) check_deadline();
-                 if (is_shortage(door.trouble()) && !shortage_) {
-                   throw std::system_error(door.trouble(),
-                                           concat("accepting ", size() - 1, " ranks"));
-                 }
-                 if (doomed_since_ &&
-                     (std::ssize(claims_) >= size() || elapsed() - *doomed_since_ > lingering))
-                   refuse_all();
-               });
+    wait_until(
+        [this] { return !doomed_since_ && static_cast<int>(processes_.size()) == size(); },
+        [&] {
+          if (!doomed_since_) check_deadline();
+          if (is_shortage(door.trouble()) && !shortage_) {
+            throw std::system_error(door.trouble(), concat("accepting ", size() - 1, " ranks"));
+          }
+          if (doomed_since_ &&
+              (std::ssize(claims_) >= largest_size_ || elapsed() - *doomed_since_ > lingering))
+            refuse_all();
+        });
   }
 
   void check_descriptors() {
@@ -110,6 +111,8 @@ class rendezvous_root final : public rendezvous {
     }
     if (!guest->nonce.empty() && !nonces_.insert(guest->nonce).second) return caller->close();
     claims_.push_back(*guest);
+    largest_size_ = std::max(largest_size_, guest->size);
+    if (doomed_since_) doomed_since_ = elapsed();
     if (shortage_) return turn_away(caller, encode(stage::failure, *shortage_));
     caller->send(encode(stage::round, std::vector<std::string>()));  // "You are heard."
     if (guest->terms() == claims_.front().terms() && guest->rank >= 0 && guest->rank < size() &&
@@ -134,6 +137,7 @@ class rendezvous_root final : public rendezvous {
     }
     const int other = guest.rank;
     processes_[other] = guest.process;
+    families_ &= guest.families;
     attend(
         other, caller,
         [this, other](stage_frame& heard) {
@@ -176,13 +180,28 @@ class rendezvous_root final : public rendezvous {
 
   void give_up(std::string_view limit) {
     if (doomed_since_) return refuse_all();
-    fail(missing(),
-         concat(name_ranks(missing()), is_meeting() ? " did not connect to " : " stalled at ",
-                venue_.text, " by ", limit, " (COLL_CONNECT_TIMEOUT)"));
+    const std::string by = concat(" by ", limit, " (COLL_CONNECT_TIMEOUT)");
+    const std::vector<int> late = missing();
+    if (is_meeting())
+      return fail(late, concat(name_ranks(late), " did not connect to ", venue_.text, by));
+    // The lowest is the nearest to the root of the tree, and may hold up the rest.
+    const int parent = parent_of(late.front());
+    fail(late,
+         concat(name_ranks(late), " stalled during start-up", by, "\n  ", locate(late.front()),
+                " is stopped, or large packets from ", locate(parent), " do not reach it"));
+  }
+
+  [[nodiscard]] std::string locate(int rank) const {
+    const auto line = lines().find(rank);
+    const address where =
+        line != lines().end() ? address::of_peer(line->second->handle()) : reached_at_;
+    return concat("rank ", rank, where.size() == 0 ? "" : concat(" at ", where.host_text()));
   }
 
   descriptor socket_;
   std::vector<hello> claims_;
+  int largest_size_ = size();
+  unsigned families_ = own_families();  ///< That every rank has.
   std::set<std::string> nonces_;
   std::vector<connection::pointer> refused_;
   std::optional<seconds> doomed_since_;

@@ -84,6 +84,16 @@ inline descriptor open_venue(venue& place) {
                                       : "; set COLL_ROOT to a free port of its host"));
 }
 
+/// Whether a name has addresses, and none of them is this host's.
+inline bool is_elsewhere(const std::string& name) {
+  if (!resolve(name, 0, AI_NUMERICHOST).addresses.empty()) return false;
+  const std::vector<address> all = resolve(name, 0).addresses;
+  return !all.empty() && std::ranges::none_of(all, [](const address& each) {
+    const descriptor probe(::socket(each.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    return ::bind(probe.get(), each.data(), each.size()) == 0;
+  });
+}
+
 /// The same for processes that can reach one another's loopback and local sockets.
 inline std::string network_stack_id() {
   std::array<char, 64> link{};

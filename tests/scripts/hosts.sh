@@ -77,8 +77,10 @@ ip link delete dev fast-a
 ip link delete dev fast-b
 
 # A second rank 0, on another host.
-expect 1 "" job "a a b b" "$(at 10.7.0.1:29400); COLL_RANK=\$((r % 2))"
-count 4 "two processes claim rank 0: \(host node-a, pid [0-9]+\) and \(host node-b"
+for root in 10.7.0.1 node-a; do
+  expect 1 "" job "a a b b" "$(at $root:29400); COLL_RANK=\$((r % 2)); ((r < 2)) || sleep 0.3"
+  count 4 "two processes claim rank 0: \(host node-a, pid [0-9]+\) and \(host node-b"
+done
 
 expect 0 "0 failed" job "a a b c" "$(at node-a:29400)" "$bin/coll-bench" --doctor
 count 5 " tcp .* node-. node-."
@@ -112,9 +114,13 @@ ip link set dev to-b mtu 1280
 COLL_CONNECT_TIMEOUT=1500ms expect 1 "ranks 0-1: " job "a b" "$(at node-a:29400)"
 count 2 "small packets pass but large ones do not"
 says "address 10.7.0.1.*address 10.7.0.2|address 10.7.0.2.*address 10.7.0.1"
+COLL_CONNECT_TIMEOUT=3 expect 1 "" job "$(printf 'a %.0s' {1..19})b" "$(at node-a:29400)"
+says "rank 19 at 10.7.0.2 is stopped, or large packets from rank 0 at 10.7.0.1"
 ip link set dev to-b mtu 1500
 
-# IPv6 off on two hosts; and then IPv6 alone, on loopback too.
+# IPv6 off on one host, and then on two; and then IPv6 alone, on loopback too.
+"$on" b sh -c 'echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6'
+expect 0 "listens 10.7.0.3" job "a c b" "$(at node-a:29400); ((r != 1)) || COLL_ROOT='[fd07::1]:29400'"
 expect 0 "on 2 hosts" job "a b" "echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6; $(at node-a:29400)"
 ip -n c -4 address flush dev eth0
 ip -n c -4 address flush dev lo
