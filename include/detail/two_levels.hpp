@@ -12,7 +12,7 @@ namespace coll::detail {
 template <class LocalPolicy, class AcrossPolicy>
 struct two_levels {
  private:
-  static constexpr std::string_view pieces[] = {"hierarchical<", LocalPolicy::name, ", ",
+  static constexpr std::string_view pieces[5] = {"hierarchical<", LocalPolicy::name, ", ",
                                                 AcrossPolicy::name, ">"};
   static constexpr auto letters = [] {
     std::array<char, 16 + std::string_view(LocalPolicy::name).size() +
