@@ -12,14 +12,3 @@ coll_add_program(coll-bench
   coll-bench/main.cpp coll-bench/cases.cpp coll-bench/doctor.cpp coll-bench/flags.cpp
   coll-bench/report.cpp)
 target_link_libraries(coll-bench PRIVATE nlohmann_json::nlohmann_json)
-
-# `tools/dev bench` builds this by hand against each MPI. The target is for the linter.
-if(COLL_BUILD_TESTS)
-  set(MPI_CXX_SKIP_MPICXX ON)
-  find_package(MPI QUIET COMPONENTS CXX)
-  if(MPI_CXX_FOUND)
-    coll_add_program(versus-mpi versus_mpi.cpp)
-    set_target_properties(versus-mpi PROPERTIES EXCLUDE_FROM_ALL ON)
-    target_link_libraries(versus-mpi PRIVATE MPI::MPI_CXX)
-  endif()
-endif()

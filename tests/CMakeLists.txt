@@ -26,9 +26,8 @@ function(coll_add_test name)
 endfunction()
 
 # Compiles a program's files in batches, each of which instantiates the library once.
-option(COLL_BATCH_TESTS "Compile the tests' files in batches" ON)
 function(coll_share_instantiations target batch)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${COLL_BATCH_TESTS} UNITY_BUILD_BATCH_SIZE ${batch})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${batch})
 endfunction()
 
 # One program, with one CTest test for each file's tag.
@@ -78,14 +77,6 @@ if(plain_build)
 
   coll_add_test(misuse ${scripts}/misuse.sh ${CMAKE_CXX_COMPILER}
     ${CMAKE_CURRENT_SOURCE_DIR}/misuse/misuse.cpp -std=c++20 -I${PROJECT_SOURCE_DIR}/include)
-  # Never built: it tells clang-tidy how to read these files.
-  add_library(built-elsewhere OBJECT EXCLUDE_FROM_ALL misuse/misuse.cpp fuzz/parsers.cpp programs/with_mpi.cpp)
-  coll_set_up_target(built-elsewhere)
-  set(MPI_CXX_SKIP_MPICXX ON)
-  find_package(MPI QUIET COMPONENTS CXX)
-  if(MPI_CXX_FOUND)
-    target_link_libraries(built-elsewhere PRIVATE MPI::MPI_CXX)
-  endif()
   foreach(way IN ITEMS installed subdirectory)
     coll_add_test(package-${way} ${scripts}/package.sh ${bin} ${way}
       -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")

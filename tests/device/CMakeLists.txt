@@ -42,11 +42,3 @@ coll_add_test(device-bench stand-in-bench 2 1024 600000)
 coll_add_test(device-ptx ${scripts}/ptx.sh ${CUDAToolkit_NVCC_EXECUTABLE})
 coll_add_test(package-cuda ${scripts}/package.sh ${bin} cuda
   -DCMAKE_CUDA_COMPILER=${CUDAToolkit_NVCC_EXECUTABLE} "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")
-
-# Never built: it tells clang-tidy how to read the files that other builds compile.
-set(elsewhere kernels.cu mutants/mutant.cu ${PROJECT_SOURCE_DIR}/examples/gpu_norm/norm.cu
-  ${PROJECT_SOURCE_DIR}/examples/gpu_norm/main.cpp)
-coll_add_stand_in_program(for-the-linter ${elsewhere})
-set_target_properties(for-the-linter PROPERTIES EXCLUDE_FROM_ALL ON)
-target_link_libraries(for-the-linter PRIVATE coll-test-support)
-target_compile_definitions(for-the-linter PRIVATE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)

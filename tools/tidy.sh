@@ -1,0 +1,46 @@
+# shellcheck shell=bash
+# Runs clang-tidy on every source. Most of its time goes on the headers, so it reads the sources in
+# a few batches. The analyzer follows the files that one named UnifiedSource includes.
+
+# batch FILE...: one source that includes them all. A program's gets a namespace of its own.
+batch() {
+  local file number=0
+  echo '// NOLINTBEGIN(bugprone-suspicious-include,readability-duplicate-include)'
+  for file; do
+    if grep -q '^int main' "$file" && ! grep -q '^namespace [a-z]' "$file"; then
+      sed -n -e '/^#include </p' -e "s|^#include \"|&$PWD/$(dirname "$file")/|p" "$file"
+      printf 'namespace program_%d {\n#include "%s"\n}\n' $((++number)) "$PWD/$file"
+    else
+      echo "#include \"$PWD/$file\""
+    fi
+  done
+  echo '// NOLINTEND(bugprone-suspicious-include,readability-duplicate-include)'
+}
+
+tidy() {
+  local folder=build/lint host device programs stand_in cuda mpi
+  mkdir -p $folder
+  mapfile -t host < <(sources | grep -E '^tests/(support/)?[^/]*\.cpp$' | grep -v -e catch2_main -e prebuilt)
+  mapfile -t device < <(sources | grep -E '\.cu$|^examples/gpu_norm/.*\.cpp$')
+  mapfile -t stand_in < <(sources | grep -E '^tests/stand_in/.*\.cpp$')
+  host=(tests/support/catch2_main.cpp "${host[@]}")
+  mapfile -t programs < <(sources | grep -E '\.cpp$' |
+    grep -vxF -f <(printf '%s\n' "${host[@]}" "${device[@]}" "${stand_in[@]}"))
+  batch "${host[@]}" >$folder/UnifiedSource-host.cpp
+  batch "${programs[@]}" >$folder/UnifiedSource-programs.cpp
+  batch "${device[@]}" >$folder/UnifiedSource-device.cpp
+
+  mpi=$(mpicxx.mpich -show | grep -oP -m1 -- "-I\K\S+")
+  local flags="-- -std=c++20 -Iinclude -DCOLL_CATCH_VERSION=2"
+  {
+    echo "$folder/UnifiedSource-host.cpp $flags"
+    echo "$folder/UnifiedSource-programs.cpp $flags -isystem $mpi"
+    if has_command nvcc; then
+      cuda=$(nvcc --dryrun -c -x cu /dev/null 2>&1 | sed -n 's/^#\$ INCLUDES="-I\([^"]*\)".*/\1/p')
+      flags+=" -Itests/stand_in/include -isystem $cuda -isystem $cuda/cccl"
+      echo "$folder/UnifiedSource-device.cpp $flags -include stand_in.hpp" \
+        -DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP
+      printf "%s $flags\n" "${stand_in[@]}"
+    fi
+  } | xargs -P "$(nproc)" -L 1 clang-tidy-19 --quiet
+}
