@@ -27,7 +27,7 @@ add_library(coll::coll ALIAS coll)
 target_compile_features(coll INTERFACE cxx_std_20)
 target_include_directories(coll INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${coll_include_dir}>)
-target_link_libraries(coll INTERFACE Boost::headers Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(coll INTERFACE Boost::headers nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 
 # For .cu files, in a project that enables CUDA. nvcc brings its own headers and runtime.
 add_library(coll-cuda INTERFACE)

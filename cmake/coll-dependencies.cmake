@@ -30,3 +30,11 @@ if(NOT TARGET Boost::headers)
   endif()
   unset(coll_boost_version)
 endif()
+
+if(NOT TARGET nlohmann_json::nlohmann_json)
+  find_package(nlohmann_json 3.9 QUIET)
+endif()
+if(NOT TARGET nlohmann_json::nlohmann_json)
+  string(CONCAT coll_MISSING "coll needs nlohmann/json 3.9 or later. Install nlohmann-json3-dev "
+    "(Debian, Ubuntu) or json-devel (Fedora), or set nlohmann_json_ROOT.")
+endif()

@@ -84,16 +84,38 @@ class communicator {
     context().state.confess(errc::aborted, detail::concat("aborted: ", why));
   }
 
+  /// Collective over the ranks that are left, as a rule after an error: a new communicator of them,
+  /// in their order here. All that return agree on its members. It throws `peer_lost` unless they
+  /// are a majority of the ranks not known to have exited.
+  [[nodiscard]] communicator shrink() {
+    const detail::call_state& state = context().state;
+    const detail::ledger& book = state.book();
+    if (closed_ || book.is_disowned()) state.throw_failure();
+    context_->queue.drain();
+    detail::identity rest{detail::mix(detail::mix(book.id(), "shrink"), shrinks_),
+                          book.name() + "/shrunk",
+                          {},
+                          state.is_whole()};
+    rest.members = state.owner()->find_survivors(book, rest.id, state.facts().timeout);
+    ++shrinks_;
+    if (std::ranges::count(rest.members, state.owner()->facts().rank) == 0) {
+      throw error(errc::peer_lost, {rank()},
+                  detail::concat("coll: the others have shrunk without rank ", rank()));
+    }
+    return communicator(std::make_unique<detail::host_context>(state.owner(), std::move(rest)));
+  }
+
   /// Collective: waits for this rank's requests, throws unless every rank has made the same calls,
   /// and closes the links. Later calls throw `invalid_argument`; a second `close` does nothing.
   void close(std::source_location where = std::source_location::current()) {
     if (closed_) return;
     const detail::host_executor<> on = executor();
     detail::no_operator none;
+    on.state().throw_if_failed();
     context_->parcels.drain();
     detail::start<detail::close_call, butterfly, std::byte>(on, {}, none, where);
     closed_ = true;
-    if (on.state().book().id() == 0) on.state().owner()->announce_close();
+    if (on.state().is_whole()) on.state().owner()->announce_close(on.state().book().id());
     on.state().book().fail({errc::invalid_argument,
                             {rank()},
                             detail::concat("coll: rank ", rank(), " used a closed communicator")});
@@ -143,6 +165,7 @@ class communicator {
 
   std::unique_ptr<detail::host_context> context_;
   bool closed_ = false;
+  std::uint64_t shrinks_ = 0;
 };
 
 /// A communicator over one transport. It is a `communicator`, so a function that takes one serves
@@ -162,6 +185,8 @@ class basic_communicator : public communicator {
     return basic_communicator(communicator::split_by_host(where));
   }
 
+  [[nodiscard]] basic_communicator shrink() { return basic_communicator(communicator::shrink()); }
+
  private:
   friend struct detail::access;
 
@@ -174,7 +199,7 @@ namespace detail {
 struct access {
   template <class Transport>
   static basic_communicator<Transport> make_world(std::shared_ptr<job> owner) {
-    identity world{0, "world", {}};
+    identity world{0, "world", {}, true};
     for (int rank = 0; rank < owner->facts().size; ++rank) world.members.push_back(rank);
     return basic_communicator<Transport>(
         communicator(std::make_unique<host_context>(std::move(owner), std::move(world))));

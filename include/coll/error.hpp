@@ -39,10 +39,11 @@ constexpr std::string_view to_string(errc code) noexcept {
 class error : public std::runtime_error {
  public:
   /// `ranks` must be sorted.
-  error(errc code, std::vector<int> ranks, const std::string& message)
+  error(errc code, std::vector<int> ranks, const std::string& message, std::string history = {})
       : std::runtime_error(message),
         code_(code),
-        ranks_(std::make_shared<const std::vector<int>>(std::move(ranks))) {}
+        facts_(std::make_shared<const facts>(
+            facts{std::move(ranks), history.empty() ? "[]" : std::move(history)})) {}
 
   // Declared so that a move copies, and never leaves an error without its ranks.
   error(const error&) noexcept = default;
@@ -52,11 +53,20 @@ class error : public std::runtime_error {
   [[nodiscard]] errc code() const noexcept { return code_; }
 
   /// The ranks at fault, sorted. Empty when the fault has no rank, such as a bad setting.
-  [[nodiscard]] const std::vector<int>& ranks() const noexcept { return *ranks_; }
+  [[nodiscard]] const std::vector<int>& ranks() const noexcept { return facts_->ranks; }
+
+  /// The ranks' latest calls on the communicator, as JSON: an array of objects, each with `ranks`
+  /// and their `calls`, oldest first. A call has a `number`, the `call` and its `location`.
+  [[nodiscard]] const std::string& history() const noexcept { return facts_->history; }
 
  private:
+  struct facts {
+    std::vector<int> ranks;
+    std::string history;
+  };
+
   errc code_;
-  std::shared_ptr<const std::vector<int>> ranks_;  // Shared: copying an exception must not throw.
+  std::shared_ptr<const facts> facts_;  // Shared: copying an exception must not throw.
 };
 
 }  // namespace coll

@@ -19,6 +19,9 @@ struct options {
   std::optional<std::chrono::duration<double>> timeout{};
   /// COLL_CONNECT_TIMEOUT: how long to wait for the other ranks to start; 5 minutes by default.
   std::optional<std::chrono::duration<double>> connect_timeout{};
+  /// COLL_SILENCE_TIMEOUT: how long a rank may be stopped or cut off before the others give it up;
+  /// 60 seconds by default. The shortest of the ranks' values holds for all.
+  std::optional<std::chrono::duration<double>> silence_timeout{};
   std::string log{};  ///< COLL_LOG: "error", "warn" or "info".
 };
 

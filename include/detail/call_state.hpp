@@ -3,7 +3,6 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <ctime>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,6 +11,7 @@
 #include <vector>
 
 #include "../coll/error.hpp"
+#include "deadline.hpp"
 #include "job.hpp"
 #include "ledger.hpp"
 #include "slice.hpp"
@@ -20,19 +20,12 @@
 
 namespace coll::detail {
 
-using clock = std::chrono::steady_clock;
-
-/// A signal may cut it short.
-inline void sleep_for(std::chrono::microseconds time) {
-  const timespec length{time.count() / 1'000'000, time.count() % 1'000'000 * 1000};
-  ::nanosleep(&length, nullptr);
-}
-
 /// What tells a communicator from the others of its job.
 struct identity {
   std::uint64_t id;
   std::string name;
   std::vector<int> members;  ///< The job's number for each rank.
+  bool is_whole = false;     ///< It is the world, or what is left of that.
 };
 
 inline job_facts facts_among(const job_facts& whole, const std::vector<int>& members) {
@@ -58,6 +51,7 @@ class call_state {
  public:
   call_state(std::shared_ptr<job> owner, identity own)
       : job_(std::move(owner)),
+        is_whole_(own.is_whole),
         ledger_(std::make_shared<ledger>(own.id, std::move(own.name), std::move(own.members))),
         facts_(facts_among(job_->facts(), ledger_->members())),
         hosts_(facts_.host_of, false),
@@ -71,6 +65,7 @@ class call_state {
 
   [[nodiscard]] const std::shared_ptr<job>& owner() const { return job_; }
   [[nodiscard]] const job_facts& facts() const { return facts_; }
+  [[nodiscard]] bool is_whole() const { return is_whole_; }
   /// The hosts as a call sees them, which depends on whether its operator needs the rank order.
   [[nodiscard]] const host_map& hosts(bool ordered) const { return ordered ? runs_ : hosts_; }
   /// Room for the current call's tables of blocks.
@@ -101,8 +96,10 @@ class call_state {
     hurried_allowed_ = allowed;
   }
 
-  /// That deadline, if it has passed.
-  [[nodiscard]] std::optional<seconds> missed_hurry(clock::time_point now) const {
+  /// That deadline, if it has passed. The process was suspended for `asleep` since the last look.
+  [[nodiscard]] std::optional<seconds> missed_hurry(clock::time_point now,
+                                                    clock::duration asleep) const {
+    if (asleep.count() != 0) hurried_since_ = std::min(now, hurried_since_.load() + asleep);
     const seconds allowed = hurried_allowed_;
     return now - hurried_since_.load() > allowed ? std::optional(allowed) : std::nullopt;
   }
@@ -142,6 +139,12 @@ class call_state {
     throw_failure();
   }
 
+  /// Has the ranks' histories compared. The note stands until it is cleared.
+  void report_stall(const wait_note& note) const {
+    ledger_->waits().post(note);
+    job_->report_stall();
+  }
+
   // Each of these reports what this rank saw of a peer, and waits for the verdict.
 
   [[gnu::cold]] void report_loss(int peer, whereabouts at, std::string_view how) const {
@@ -171,8 +174,8 @@ class call_state {
   [[noreturn, gnu::cold]] void throw_failure() const { throw error(*ledger_->failure()); }
 
  private:
-  /// Twice what an inquiry may take. It runs out only if the rank that judges is frozen or cut off.
-  static constexpr std::chrono::milliseconds verdict_patience{1000};
+  /// The monitor answers within a second even if the hub does not, unless it is starved of time.
+  static constexpr std::chrono::seconds verdict_patience{3};
 
   void accuse(errc code, int suspect, whereabouts at, std::string_view what,
               int partner = -1) const {
@@ -185,10 +188,10 @@ class call_state {
     ledger_->fail(fault.as_error());
   }
 
-  static void submit(job& owner, const ledger& book, const complaint& fault) {
+  static void submit(job& owner, ledger& book, const complaint& fault) {
     owner.report(book, fault);
-    const clock::time_point limit = clock::now() + verdict_patience;
-    while (!book.announced() && clock::now() < limit) {
+    for (deadline limit(verdict_patience); !book.announced() && !limit.has_passed();) {
+      limit.advance(clock::now());
       sleep_for(std::chrono::microseconds(200));
     }
   }
@@ -216,13 +219,14 @@ class call_state {
   }
 
   std::shared_ptr<job> job_;
+  bool is_whole_;
   std::shared_ptr<ledger> ledger_;
   job_facts facts_;
   host_map hosts_;
   host_map runs_;
   std::atomic<bool> busy_{};
   std::vector<extent> extents_;
-  std::atomic<clock::time_point> hurried_since_{};
+  mutable std::atomic<clock::time_point> hurried_since_{};
   std::atomic<seconds> hurried_allowed_{seconds::max()};
 };
 

@@ -44,7 +44,7 @@ class courier {
   /// Blocks.
   void carry(const parcel& outgoing, const parcel& incoming, seconds timeout) {
     errand own(*this, outgoing, incoming, timeout);
-    if (!post(own)) drive([&own] { return own.is_done(); });
+    if (!post(own)) drive(&own, [&own] { return own.is_done(); });
     own.throw_if_failed();
   }
 
@@ -56,7 +56,7 @@ class courier {
 
   /// Waits for the asynchronous calls.
   void drain() {
-    if (!is_idle()) drive([this] { return is_idle(); });
+    if (!is_idle()) drive(nullptr, [this] { return is_idle(); });
   }
 
   /// The communicator must have failed.
@@ -70,13 +70,17 @@ class courier {
   /// One call.
   struct errand final : task {
     errand(courier& by, const parcel& sent, const parcel& received, seconds timeout)
-        : owner(by), limit{timeout, {}}, halves{{{sent, !sent}, {received, !received}}} {}
+        : owner(by), limit(timeout), halves{{{sent, !sent}, {received, !received}}} {}
 
     void await() noexcept override {
-      owner.drive([this] { return is_done(); });
+      owner.drive(this, [this] { return is_done(); });
     }
 
+    /// The half that it is waiting for.
+    [[nodiscard]] const parcel& late() const { return halves[halves[1].done ? 0 : 1].what; }
+
     courier& owner;
+    bool holds_caller = false;
     deadline limit;
     std::array<shipment, 2> halves;
     std::shared_ptr<errand> self;  ///< If it is asynchronous, until it is done.
@@ -118,13 +122,15 @@ class courier {
     }
   }
 
-  /// Several links may be waited for, so a sleeper polls. It is at most a sixteenth late.
+  /// Several links may be waited for, so a sleeper polls. It is at most a sixteenth late. `own` is
+  /// the call that this thread is waiting for, if it is one in particular.
   template <class Done>
-  void drive(const Done& done) noexcept {
+  void drive(errand* own, const Done& done) noexcept {
     std::optional<backoff> pace;
     while (true) {
       std::unique_lock lock(mutex_);
       if (done()) return;
+      if (own != nullptr) own->holds_caller = true;
       bool moved = false;
       guarded([&] { moved = pump(); });
       if (done()) return;
@@ -132,14 +138,21 @@ class courier {
       const clock::time_point now = clock::now();
       if (now >= next_inspection_) guarded([&] { inspect(now); });
       if (done()) return;
-      if (pace->is_due(now) && !active_.empty()) {
-        state_.owner()->report_stall(state_.book(), state_.book().calls(), active_.front());
+      if (pace->is_due(now) && !errands_.empty()) {
+        const auto held = std::ranges::find(errands_, true, &errand::holds_caller);
+        report_stall(held != errands_.end() ? **held : *errands_.front(), false);
       }
       lock.unlock();
       while (posting_ != 0) ::sched_yield();  // The mutex is not fair.
       if (moved) continue;
       if (const auto nap = pace->pass(now)) sleep_for(*nap / 8);
     }
+  }
+
+  void report_stall(const errand& call, bool overdue) {
+    reported_ = &call;
+    state_.report_stall(
+        {state_.book().calls(), call.late().peer(), call.late().made, !call.holds_caller, overdue});
   }
 
   /// Any failure fails the communicator, and with it every call.
@@ -166,6 +179,10 @@ class courier {
   void retire(errand& call, std::exception_ptr failure) {
     const std::shared_ptr<errand> kept = std::move(call.self);
     if (kept) --in_background_;
+    if (reported_ == &call) {
+      reported_ = nullptr;
+      state_.book().waits().clear(true);
+    }
     call.complete(std::move(failure));
   }
 
@@ -208,10 +225,11 @@ class courier {
   void inspect(clock::time_point now) {
     next_inspection_ = now + std::chrono::milliseconds(1);
     for (errand* call : errands_) {
-      if (!call->limit.start) call->limit.start = now;
-      if (now - call->limit.start.value_or(now) <= call->limit.allowed) continue;
-      const parcel& late = call->halves[call->halves[1].done ? 0 : 1].what;
-      return state_.report_timeout(late.peer(), {.transfer = &late.made}, call->limit.allowed);
+      call->limit.advance(now);
+      if (call->limit.turns_overdue()) report_stall(*call, true);
+      if (!call->limit.has_passed()) continue;
+      const parcel& late = call->late();
+      return state_.report_timeout(late.peer(), {.transfer = &late.made}, call->limit.allowed());
     }
     for (const int peer : active_) {
       parcel_line& line = *lines_[static_cast<std::size_t>(peer)];
@@ -230,6 +248,7 @@ class courier {
   std::vector<std::unique_ptr<parcel_line>> dead_lines_;
   std::vector<int> active_;  ///< The peers whose lines have work.
   std::vector<errand*> errands_;
+  const errand* reported_ = nullptr;  ///< The ledger says that it is waiting.
   clock::time_point next_inspection_;
   std::atomic<std::size_t> in_background_{};
   std::atomic<int> posting_{};

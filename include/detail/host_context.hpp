@@ -132,6 +132,7 @@ class host_context {
   }
 
   [[gnu::noinline]] void await_queue(seconds timeout) {
+    state.throw_if_failed();
     state.hurry(timeout);
     queue.drain();
     state.hurry(seconds::max());

@@ -64,10 +64,11 @@ class host_executor {
   request defer(Work work) const {
     state().throw_if_failed();
     try {
-      return request(context_->queue.push(
-          [work = std::move(work), later = host_executor<>(*context_, timeout_, true)]() mutable {
-            work(later);
-          }));
+      return request(
+          context_->queue.push(
+              [work = std::move(work),
+               later = host_executor<>(*context_, timeout_, true)]() mutable { work(later); }),
+          state().shared_book());
     } catch (const std::exception& failure) {
       state().refuse(errc::resource, concat("could not queue a call: ", failure.what()));
     }
@@ -108,7 +109,7 @@ class host_executor {
   /// A send, a receive or both. Either may be absent.
   result exchange(const parcel& outgoing, const parcel& incoming) const {
     if constexpr (Defers) {
-      return request(context_->parcels.start(outgoing, incoming, timeout_));
+      return request(context_->parcels.start(outgoing, incoming, timeout_), state().shared_book());
     } else {
       context_->parcels.carry(outgoing, incoming, timeout_);
     }

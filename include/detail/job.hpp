@@ -10,12 +10,11 @@
 
 #include "../coll/error.hpp"
 #include "../net/transport.hpp"
+#include "deadline.hpp"
 #include "ledger.hpp"
 
 // The line between the calls and the network. Everything that needs Asio is on its far side.
 namespace coll::detail {
-
-using seconds = std::chrono::duration<double>;
 
 /// Any model of net::link. A system call follows most of these, so the indirection is free; shared
 /// memory is asked for once and then used directly.
@@ -89,13 +88,17 @@ class job {
   virtual void enrol(std::shared_ptr<ledger> book) = 0;
   /// The communicator is gone: its links close, and the monitor keeps only its last calls.
   virtual void withdraw(std::shared_ptr<ledger> book) = 0;
-  /// Says that a call is waiting for `peer`, which has the ranks' histories compared. It does not
+  /// Says that a ledger has news of a wait, which has the ranks' histories compared. It does not
   /// allocate.
-  virtual void report_stall(ledger& book, std::uint64_t call, int peer) = 0;
+  virtual void report_stall() = 0;
   /// Asks for a verdict, which arrives in the ledger.
-  virtual void report(const ledger& book, const complaint& fault) = 0;
+  virtual void report(ledger& book, const complaint& fault) = 0;
   /// Lets the others know, before it returns, that this process may now end without dying.
-  virtual void announce_close() = 0;
+  virtual void announce_close(std::uint64_t communicator) = 0;
+  /// Collective over a communicator's members that are left: which those are. `successor` tells
+  /// this agreement from all others. Throws coll::error.
+  virtual std::vector<int> find_survivors(const ledger& book, std::uint64_t successor,
+                                          seconds timeout) = 0;
 
   /// Holds on to something until the job ends.
   void keep(std::shared_ptr<void> thing) {

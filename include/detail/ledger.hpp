@@ -5,13 +5,14 @@
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "../coll/error.hpp"
-#include "bits.hpp"
 #include "signature.hpp"
+#include "waits.hpp"
 
 namespace coll::detail {
 
@@ -32,11 +33,18 @@ class ledger {
       : id_(id), name_(std::move(name)), members_(std::move(members)) {}
   ledger(const ledger&) = delete;
   ledger& operator=(const ledger&) = delete;
-  ~ledger() { delete failure_.load(); }
+  ~ledger() = default;
 
   [[nodiscard]] std::uint64_t id() const { return id_; }
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const std::vector<int>& members() const { return members_; }
+  /// Of a rank of the job; -1 if it is not a member.
+  [[nodiscard]] int rank_of(int member) const {
+    for (std::size_t rank = 0; rank < members_.size(); ++rank) {
+      if (members_[rank] == member) return static_cast<int>(rank);
+    }
+    return -1;
+  }
   [[nodiscard]] std::uint64_t calls() const { return calls_.load(std::memory_order_acquire); }
 
   /// Returns the running hash, which every message of the call carries.
@@ -91,12 +99,23 @@ class ledger {
   /// Null while all is well. The acquire pairs with the release in fail().
   [[nodiscard]] const error* failure() const { return failure_.load(std::memory_order_acquire); }
 
-  /// The first failure stands.
+  /// The first failure stands, though it takes the history from a later one if it has none.
   void fail(const error& cause) {
-    const error* none = nullptr;
-    const auto* copy = new error(cause);
-    if (!failure_.compare_exchange_strong(none, copy, std::memory_order_acq_rel)) delete copy;
+    const std::lock_guard lock(mutex_);
+    if (!first_) {
+      failure_.store(&first_.emplace(cause), std::memory_order_release);
+    } else if (!with_history_ && first_->history().size() < cause.history().size()) {
+      with_history_.emplace(first_->code(), first_->ranks(), first_->what(), cause.history());
+      failure_.store(&*with_history_, std::memory_order_release);
+    }
   }
+
+  /// For a forked child, which can take no lock. `cause` must outlive the ledger.
+  void disown(const error& cause) {
+    disowned_ = true;
+    failure_ = &cause;
+  }
+  [[nodiscard]] bool is_disowned() const { return disowned_; }
 
   /// Whether the other ranks have been told of the failure, so that this one may exit.
   [[nodiscard]] bool announced() const { return announced_.load(std::memory_order_acquire); }
@@ -106,19 +125,9 @@ class ledger {
   [[nodiscard]] int opening() const { return opening_; }
   void set_opening(int peer) { opening_ = peer; }
 
-  /// A note for the monitor that call `number` is waiting for `peer`; take_stall() clears it.
-  struct stall {
-    std::uint32_t number = 0;  ///< The low bits.
-    int peer = -1;
-  };
-  void note_stall(std::uint64_t number, int peer) {
-    stall_.store(pack({static_cast<std::uint32_t>(number), peer}));
-  }
-  stall take_stall() { return bit_cast<stall>(stall_.exchange(pack({}))); }
+  [[nodiscard]] wait_board& waits() { return waits_; }
 
  private:
-  static std::uint64_t pack(stall note) { return bit_cast<std::uint64_t>(note); }
-
   struct entry {
     std::atomic<std::uint64_t> hash{};
     std::atomic<const call_kind*> kind{};
@@ -135,7 +144,10 @@ class ledger {
   std::array<entry, depth> entries_{};
   std::atomic<bool> announced_{};
   std::atomic<int> opening_{-1};
-  std::atomic<std::uint64_t> stall_{pack({})};
+  std::atomic<bool> disowned_{};
+  wait_board waits_;
+  std::optional<error> first_;
+  std::optional<error> with_history_;
   std::uint64_t id_;
   std::string name_;
   std::vector<int> members_;

@@ -52,7 +52,7 @@ class messenger {
   void begin(std::uint64_t signature, seconds timeout, bool oversized) {
     signature_ = signature;
     block_bytes_.reset();
-    deadline_ = {timeout, std::nullopt};
+    deadline_ = deadline(timeout);
     oversized_ = oversized;
   }
 

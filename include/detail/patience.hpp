@@ -17,12 +17,6 @@
 
 namespace coll::detail {
 
-/// A call's deadline. It starts at the first stall, so that a call without one reads no clock.
-struct deadline {
-  seconds allowed{};
-  std::optional<clock::time_point> start;
-};
-
 /// Paces a wait: spin, then yield, then sleep.
 class backoff {
  public:
@@ -31,8 +25,6 @@ class backoff {
   static constexpr std::chrono::milliseconds report_interval{200};
 
   explicit backoff(bool crowded) : crowded_(crowded) {}
-
-  [[nodiscard]] clock::time_point start() const { return start_; }
 
   /// Lets a moment pass. Once it is time to sleep, it returns for how long instead: the caller
   /// knows what to sleep on.
@@ -72,21 +64,26 @@ class backoff {
 class patience {
  public:
   patience(const call_state& state, deadline& limit, int peer)
-      : state_(state), limit_(limit), peer_(peer), pace_(state.facts().crowded) {
-    if (!limit_.start) limit_.start = pace_.start();
+      : state_(state), limit_(limit), peer_(peer), pace_(state.facts().crowded) {}
+  patience(const patience&) = delete;
+  patience& operator=(const patience&) = delete;
+  ~patience() {
+    if (has_reported_) state_.book().waits().clear(false);
   }
 
   /// As backoff::pass(), but it throws if the call has failed.
   std::optional<std::chrono::microseconds> pass() {
     state_.throw_if_failed();
     const clock::time_point now = clock::now();
-    const bool is_late = now - limit_.start.value_or(now) > limit_.allowed;
-    if (const std::optional<seconds> missed = is_late ? limit_.allowed : state_.missed_hurry(now)) {
-      state_.report_timeout(peer_, {state_.book().calls()}, *missed);
+    const std::optional<seconds> hurried = state_.missed_hurry(now, limit_.advance(now));
+    if (limit_.has_passed() || hurried) {
+      state_.report_timeout(peer_, {state_.book().calls()}, hurried.value_or(limit_.allowed()));
       state_.throw_failure();
     }
-    if (pace_.is_due(now))
-      state_.owner()->report_stall(state_.book(), state_.book().calls(), peer_);
+    if (const bool overdue = limit_.turns_overdue(); pace_.is_due(now) || overdue) {
+      has_reported_ = true;
+      state_.report_stall({.number = state_.book().calls(), .peer = peer_, .overdue = overdue});
+    }
     return pace_.pass(now);
   }
 
@@ -95,6 +92,7 @@ class patience {
   deadline& limit_;
   int peer_;
   backoff pace_;
+  bool has_reported_ = false;
 };
 
 /// Null until the link is open. If it never will be, this fails the communicator and throws.

@@ -38,6 +38,7 @@ struct settings {
   interface_filter interfaces;
   seconds timeout = std::chrono::minutes(30);
   seconds connect_timeout = std::chrono::minutes(5);
+  seconds silence_timeout = std::chrono::minutes(1);
   log_level log = log_level::warn;
 };
 
@@ -153,6 +154,8 @@ inline settings read_common_settings(const options& given) {
   found.timeout = read_duration("COLL_TIMEOUT", "timeout", given.timeout, found.timeout);
   found.connect_timeout = read_duration("COLL_CONNECT_TIMEOUT", "connect_timeout",
                                         given.connect_timeout, found.connect_timeout);
+  found.silence_timeout = read_duration("COLL_SILENCE_TIMEOUT", "silence_timeout",
+                                        given.silence_timeout, found.silence_timeout);
   if (const setting transport{"COLL_TRANSPORT", "transport", given.transport}) {
     found.transport = lower_case(transport.text());
     if (found.transport != "auto" && found.transport != "shm" && found.transport != "tcp") {

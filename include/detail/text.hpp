@@ -40,10 +40,12 @@ inline std::string_view trim(std::string_view text) {
   return text.substr(first, text.find_last_not_of(blanks) - first + 1);
 }
 
-/// "rank 3", or "ranks 0-2, 7", for a sorted list.
+/// "rank 3", or "ranks 0-2, 7", for a sorted list. A ragged one is cut short.
 inline std::string name_ranks(const std::vector<int>& ranks) {
   std::string text = ranks.size() == 1 ? "rank " : "ranks ";
+  constexpr std::size_t longest = 48;
   for (std::size_t first = 0; first < ranks.size();) {
+    if (text.size() > longest) return concat(text, " and ", ranks.size() - first, " more");
     std::size_t last = first;
     while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
     text += concat(first == 0 ? "" : ", ", ranks[first]);

@@ -13,7 +13,7 @@ template <class LocalPolicy, class AcrossPolicy>
 struct two_levels {
  private:
   static constexpr std::string_view pieces[5] = {"hierarchical<", LocalPolicy::name, ", ",
-                                                AcrossPolicy::name, ">"};
+                                                 AcrossPolicy::name, ">"};
   static constexpr auto letters = [] {
     std::array<char, 16 + std::string_view(LocalPolicy::name).size() +
                          std::string_view(AcrossPolicy::name).size()>

@@ -6,7 +6,9 @@
 #include <atomic>
 #include <cmath>
 #include <cstdio>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <system_error>
@@ -17,6 +19,8 @@
 #include "../detail/machine.hpp"
 #include "../detail/settings.hpp"
 #include "../detail/shortage.hpp"
+#include "fork_guard.hpp"
+#include "history.hpp"
 #include "monitor.hpp"
 #include "network.hpp"
 #include "rendezvous_guest.hpp"
@@ -40,9 +44,15 @@ class lone_job final : public job {
   }
   void enrol(std::shared_ptr<ledger> book) override { book->set_announced(); }
   void withdraw(std::shared_ptr<ledger> /*book*/) override {}
-  void report_stall(ledger& /*book*/, std::uint64_t /*call*/, int /*peer*/) override {}
-  void report(const ledger& /*book*/, const complaint& /*fault*/) override {}
-  void announce_close() override {}
+  void report_stall() override {}
+  void report(ledger& book, const complaint& fault) override {
+    book.fail(with_own_history(fault.as_error(), book, 0));
+  }
+  void announce_close(std::uint64_t /*communicator*/) override {}
+  std::vector<int> find_survivors(const ledger& book, std::uint64_t /*successor*/,
+                                  seconds /*timeout*/) override {
+    return book.members();
+  }
 
  private:
   job_facts facts_;
@@ -123,22 +133,34 @@ class connected_job final : public job {
     return std::make_unique<erased_link<typename Transport::link>>(std::move(*link));
   }
 
-  void enrol(std::shared_ptr<ledger> book) override { monitor_->enrol(std::move(book)); }
+  void enrol(std::shared_ptr<ledger> book) override {
+    {
+      const std::lock_guard lock(mutex_);
+      guarded_.try_emplace(book, *book, in_child_);
+    }
+    monitor_->enrol(std::move(book));
+  }
   void withdraw(std::shared_ptr<ledger> book) override {
     if (::getpid() != process_) return;
+    {
+      const std::lock_guard lock(mutex_);
+      guarded_.erase(book);
+    }
     monitor_->withdraw(book);
     if constexpr (requires { transport_->close_channel(book->id()); }) {
       transport_->close_channel(book->id());
       transport_->close_channel(parcel_channel(book->id()));
     }
   }
-  void report_stall(ledger& book, std::uint64_t call, int peer) override {
-    monitor_->report_stall(book, call, peer);
+  void report_stall() override { monitor_->report_stall(); }
+  void report(ledger& book, const complaint& fault) override { monitor_->report(book, fault); }
+  void announce_close(std::uint64_t communicator) override {
+    monitor_->announce_close(communicator);
   }
-  void report(const ledger& book, const complaint& fault) override {
-    monitor_->report(book, fault);
+  std::vector<int> find_survivors(const ledger& book, std::uint64_t successor,
+                                  seconds timeout) override {
+    return monitor_->find_survivors(book, successor, timeout);
   }
-  void announce_close() override { monitor_->announce_close(); }
 
  private:
   descriptor open_door(const settings& given, venue& place) {
@@ -158,8 +180,9 @@ class connected_job final : public job {
     descriptor socket = network_.listen();
     transport_ = std::make_unique<Transport>(static_cast<net::setup&>(meeting));
 
-    const member_card own{describe_process(), address::of(socket.get()).bytes(), machine_id(),
-                          affinity_mask(), network_.host_reason};
+    const member_card own{describe_process(),   address::of(socket.get()).bytes(),
+                          machine_id(),         affinity_mask(),
+                          network_.host_reason, given.silence_timeout.count()};
     std::vector<member_card> members;
     for (const std::string& card : meeting.all_gather(encode(own))) {
       if (!decode(card, members.emplace_back())) throw std::runtime_error("a malformed greeting");
@@ -180,11 +203,18 @@ class connected_job final : public job {
     if (given.rank == 0 && given.log == log_level::info) {
       std::fputs(report_routes(given, place.text, facts_, members).c_str(), stderr);
     }
-    monitor_ = std::make_unique<monitor>(network_, given.rank, std::move(socket),
-                                         std::move(members), meeting.lines());
+    monitor_ =
+        std::make_unique<monitor>(network_, given.rank, std::move(socket), std::move(members),
+                                  meeting.lines(), given.log != log_level::error);
   }
 
   pid_t process_ = ::getpid();
+  error in_child_{errc::invalid_argument,
+                  {},
+                  "coll: this process is a forked child of the one that connected, and cannot use "
+                  "its communicators; it may call connect itself"};
+  std::mutex mutex_;
+  std::map<std::shared_ptr<ledger>, fork_guard> guarded_;
   network network_;
   job_facts facts_;
   std::unique_ptr<Transport> transport_;

@@ -16,6 +16,7 @@
 
 #include "address.hpp"
 #include "event_loop.hpp"
+#include "fork_guard.hpp"
 #include "posix.hpp"
 #include "wire.hpp"
 
@@ -30,7 +31,8 @@ class connection : public std::enable_shared_from_this<connection> {
   static constexpr std::size_t stranger_limit = 4096;
   static constexpr std::size_t member_limit = std::size_t{1} << 28;
 
-  connection(asio::io_context& io, descriptor socket) : socket_(adopt(io, std::move(socket))) {
+  connection(asio::io_context& io, descriptor socket)
+      : socket_(adopt(io, std::move(socket))), guard_(handle()) {
     set_option(handle(), IPPROTO_TCP, TCP_NODELAY, 1);
   }
 
@@ -80,7 +82,20 @@ class connection : public std::enable_shared_from_this<connection> {
     if (queued_.size() == 1) write();
   }
 
+  /// Sends an empty frame, unless others are waiting. It allocates nothing.
+  void ping() {
+    if (!open_ || !queued_.empty()) return;
+    const std::size_t sent = write_some(std::string_view("\0\0\0", prefix));
+    if (sent == 0 || sent == prefix) return;
+    written_ = sent;
+    send(std::string());
+  }
+
+  /// Whether the network gave out, so that its end says nothing about the peer.
+  [[nodiscard]] bool was_cut() const { return was_cut_; }
+
   void close() {
+    guard_ = {};
     boost::system::error_code ignored;
     std::ignore = socket_.close(ignored);
     retire();
@@ -88,6 +103,7 @@ class connection : public std::enable_shared_from_this<connection> {
 
   /// Hands the socket over. Reads are exact, so nothing past the last frame has been consumed.
   descriptor detach() {
+    guard_ = {};
     descriptor socket(socket_.release());
     retire();
     return socket;
@@ -120,6 +136,7 @@ class connection : public std::enable_shared_from_this<connection> {
     socket_.async_read_some(
         asio::buffer(arriving_.data() + filled_, arriving_.size() - filled_),
         [self = shared_from_this()](const boost::system::error_code& failure, std::size_t got) {
+          self->note_failure(failure.value());
           if (self->open_) self->on_read(failure.failed(), got);
         });
   }
@@ -136,16 +153,26 @@ class connection : public std::enable_shared_from_this<connection> {
     if (open_) read();
   }
 
+  void note_failure(int code) {
+    was_cut_ |=
+        code == ETIMEDOUT || code == EHOSTUNREACH || code == ENETUNREACH || code == ECONNREFUSED;
+  }
+
+  std::size_t write_some(std::string_view bytes) {
+    const ssize_t sent = ::send(handle(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent < 0) note_failure(errno);
+    return sent < 0 ? 0 : static_cast<std::size_t>(sent);
+  }
+
   /// Short frames are with the kernel when send() returns. A failed write is left for the reader to
   /// find, after whatever the peer sent first.
   void write() {
     while (!queued_.empty()) {
       const std::string& next = *queued_.front();
-      const ssize_t sent =
-          ::send(handle(), &next[written_], next.size() - written_, MSG_DONTWAIT | MSG_NOSIGNAL);
-      if (sent < 0 && errno != EAGAIN && errno != EINTR) return;
-      if (sent < 0) break;
-      written_ += static_cast<std::size_t>(sent);
+      const std::size_t sent = write_some(std::string_view(next).substr(written_));
+      if (sent == 0 && errno != EAGAIN && errno != EINTR) return;
+      if (sent == 0) break;
+      written_ += sent;
       if (written_ < next.size()) continue;
       written_ = 0;
       queued_.pop_front();
@@ -158,7 +185,9 @@ class connection : public std::enable_shared_from_this<connection> {
   }
 
   asio_socket socket_;
+  fork_guard guard_;
   bool open_ = true;
+  bool was_cut_ = false;
   bool reading_ = false;
   std::size_t limit_ = stranger_limit;
   std::function<void(std::string_view)> on_frame_;

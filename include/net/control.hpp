@@ -17,16 +17,21 @@ namespace coll::detail {
 
 enum class topic : std::uint8_t {
   // To the hub.
-  stall,      ///< testimony without its text, the rank that is waited for, roster
+  stall,      ///< stall, roster
   complaint,  ///< complaint, roster
   testimony,  ///< testimony
+  ballot,     ///< ballot
   // From the hub.
-  summons,  ///< a communicator's id
-  verdict,  ///< a communicator's id, verdict
-  // Either way: the sender is leaving, or has just joined a new hub.
-  departures,  ///< vector of departure
-  // Either way: how to record the sender, should its connection simply end.
-  will,  ///< departure
+  summons,   ///< a communicator's id
+  verdict,   ///< a communicator's id, verdict
+  warning,   ///< its text
+  canvass,   ///< a communicator's id, and its successor's
+  decision,  ///< decision
+  // Either way. So is the empty frame, which is a heartbeat.
+  departures,  ///< vector of departure: the sender is leaving, or has just joined a new hub
+  losses,      ///< fate, roster: these are gone, and the receiver may be among them
+  will,        ///< departure: how to record the sender, should its connection simply end
+  incident,    ///< incident
 };
 
 struct reported_call {
@@ -40,18 +45,43 @@ struct reported_call {
   }
 };
 
+/// What a rank is waiting for.
+struct reported_wait {
+  std::uint64_t communicator = 0;
+  std::uint64_t number = 0;  ///< 0 for a point-to-point call.
+  int peer = 0;              ///< In the job's numbers.
+  bool background = false;
+  std::string text;
+
+  static void fields(auto& self, auto& wire) {
+    wire(self.communicator, self.number, self.peer, self.background, self.text);
+  }
+};
+
 /// One rank's latest calls on one communicator, oldest first.
 struct testimony {
   std::uint64_t communicator = 0;
   std::string name;
   std::vector<reported_call> calls;
-  bool left = false;  ///< The rank has destroyed the communicator.
-  int opening = -1;   ///< The rank to which it is waiting for a link to open.
+  bool left = false;                   ///< The rank has destroyed the communicator.
+  int opening = -1;                    ///< The rank to which it is waiting for a link to open.
+  std::vector<reported_wait> waits{};  ///< On any communicator.
 
   [[nodiscard]] std::uint64_t reached() const { return calls.empty() ? 0 : calls.back().number; }
 
   static void fields(auto& self, auto& wire) {
-    wire(self.communicator, self.name, self.calls, self.left, self.opening);
+    wire(self.communicator, self.name, self.calls, self.left, self.opening, self.waits);
+  }
+};
+
+struct stall {
+  testimony told;  ///< Without its text.
+  int peer = 0;
+  bool is_transfer = false;
+  bool overdue = false;
+
+  static void fields(auto& self, auto& wire) {
+    wire(self.told, self.peer, self.is_transfer, self.overdue);
   }
 };
 
@@ -105,10 +135,12 @@ inline testimony testify(const ledger& book, bool with_text) {
   return told;
 }
 
+/// In order of how much is known.
 enum class fate : std::uint8_t {
   left,      ///< It said goodbye.
   died,      ///< Its connection ended without that.
   vanished,  ///< It was gone when a monitor called; nobody saw how.
+  silent,    ///< It may be alive, but has been given up.
 };
 
 struct departure {
@@ -124,11 +156,58 @@ struct verdict {
   errc code = errc::aborted;
   std::vector<int> ranks;
   std::string text;
+  std::string history{};
 
   static verdict of(const error& fault) { return {fault.code(), fault.ranks(), fault.what()}; }
-  [[nodiscard]] error as_error() const { return {code, ranks, text}; }
+  [[nodiscard]] error as_error() const { return {code, ranks, text, history}; }
 
-  static void fields(auto& self, auto& wire) { wire(self.code, self.ranks, self.text); }
+  static void fields(auto& self, auto& wire) {
+    wire(self.code, self.ranks, self.text, self.history);
+  }
+};
+
+/// What the whole job is told of a verdict.
+struct incident {
+  std::uint64_t communicator = 0;
+  roster members;
+  roster culprits;
+  std::string text;
+
+  static void fields(auto& self, auto& wire) {
+    wire(self.communicator, self.members, self.culprits, self.text);
+  }
+};
+
+/// Where a rank stands on a `shrink`.
+enum class stance : std::uint8_t { absent, left, willing, overdue, given_up };
+
+struct ballot {
+  std::uint64_t communicator = 0;
+  std::uint64_t successor = 0;
+  roster members;
+  stance position = stance::absent;
+  int accepted_from = -1;  ///< The latest hub whose proposal it has stored.
+  roster accepted;
+
+  [[nodiscard]] bool is_willing() const {
+    return position == stance::willing || position == stance::overdue;
+  }
+
+  static void fields(auto& self, auto& wire) {
+    wire(self.communicator, self.successor, self.members, self.position, self.accepted_from,
+         self.accepted);
+  }
+};
+
+struct decision {
+  std::uint64_t successor = 0;
+  bool is_final = false;
+  roster survivors;
+  verdict refusal;  ///< Has no text unless there is one.
+
+  static void fields(auto& self, auto& wire) {
+    wire(self.successor, self.is_final, self.survivors, self.refusal);
+  }
 };
 
 /// A frame from the hub.
@@ -137,15 +216,25 @@ struct notice {
   std::uint64_t communicator = 0;
   verdict found;
   std::vector<departure> gone;
+  fate how{};
+  roster lost;
+  incident news;
+  decision made;
 
   static std::optional<notice> parse(std::string_view frame) {
     wire_reader read(frame);
     notice told;
     if (!read(told.about)) return std::nullopt;
-    const bool sound = (told.about == topic::summons && read(told.communicator)) ||
-                       (told.about == topic::verdict && read(told.communicator, told.found)) ||
-                       (told.about == topic::departures && read(told.gone)) ||
-                       (told.about == topic::will && read(told.gone.emplace_back()));
+    const bool sound =
+        (told.about == topic::summons && read(told.communicator)) ||
+        (told.about == topic::verdict && read(told.communicator, told.found)) ||
+        (told.about == topic::warning && read(told.found.text)) ||
+        (told.about == topic::canvass && read(told.communicator, told.made.successor)) ||
+        (told.about == topic::decision && read(told.made)) ||
+        (told.about == topic::losses && read(told.how, told.lost)) ||
+        (told.about == topic::incident && read(told.news)) ||
+        (told.about == topic::departures && read(told.gone)) ||
+        (told.about == topic::will && read(told.gone.emplace_back()));
     return sound ? std::optional(std::move(told)) : std::nullopt;
   }
 };
@@ -157,9 +246,10 @@ struct member_card {
   std::string machine;
   std::string cores;
   std::string reason;  ///< Why it has that address.
+  double silence = 0;  ///< Its silence timeout, in seconds.
 
   static void fields(auto& self, auto& wire) {
-    wire(self.process, self.monitor, self.machine, self.cores, self.reason);
+    wire(self.process, self.monitor, self.machine, self.cores, self.reason, self.silence);
   }
 };
 

@@ -29,6 +29,9 @@ namespace asio = boost::asio;
 // The executor is named because nvcc cannot compile the default one.
 using asio_protocol = asio::generic::stream_protocol;
 using asio_socket = asio::basic_stream_socket<asio_protocol, asio::io_context::executor_type>;
+using asio_timer = asio::basic_waitable_timer<std::chrono::steady_clock,
+                                              asio::wait_traits<std::chrono::steady_clock>,
+                                              asio::io_context::executor_type>;
 
 inline std::system_error to_system_error(const boost::system::error_code& code,
                                          const std::string& what) {
@@ -66,10 +69,31 @@ class alarm {
   }
 
  private:
-  using steady = std::chrono::steady_clock;
-  asio::basic_waitable_timer<steady, asio::wait_traits<steady>, asio::io_context::executor_type>
-      timer_;
+  asio_timer timer_;
   std::shared_ptr<std::function<void()>> action_;
+};
+
+/// Runs a function again and again, with a pause between. It allocates nothing.
+class metronome {
+ public:
+  metronome(asio::io_context& io, std::chrono::milliseconds pause, std::function<void()> action)
+      : timer_(io), pause_(pause), action_(std::move(action)) {
+    await();
+  }
+
+ private:
+  void await() {
+    timer_.expires_after(pause_);
+    timer_.async_wait([this](const boost::system::error_code& failure) {
+      if (failure) return;
+      await();
+      action_();
+    });
+  }
+
+  asio_timer timer_;
+  std::chrono::milliseconds pause_;
+  std::function<void()> action_;
 };
 
 /// Has the io_context's thread run a function. Unlike a post, ringing allocates nothing.

@@ -4,199 +4,235 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "../detail/job.hpp"
 #include "../detail/text.hpp"
-#include "control.hpp"
+#include "dispute.hpp"
+#include "hearing.hpp"
 
 namespace coll::detail {
 
 /// Finds who is at fault, from what the ranks have said. It sends nothing and reads no clock.
-/// Ranks are the communicator's own, and `members` says where each is.
 class judge {
  public:
-  judge(const std::vector<std::string>& members, const std::map<int, fate>& departed,
-        const std::map<int, testimony>& heard)
-      : members_(members), departed_(departed), heard_(heard), disputed_(first_difference()) {}
+  /// `cause` is what a rank has complained of. Without one there may be no fault at all.
+  judge(const hearing& known, const std::optional<complaint>& cause)
+      : known_(known), cause_(cause), disputed_(first_difference(known)) {
+    if (cause) needed_ = cause->call;
+    known.for_each_wait([this](int, const reported_wait& wait) {
+      needed_ = std::max(needed_, wait.number);
+      const auto peer = known_.ranks.find(wait.peer);
+      if (wait.number == 0 && peer != known_.ranks.end()) awaited_.insert(peer->second);
+    });
+  }
 
   /// Whether ranks that are still on their way could change the verdict.
-  [[nodiscard]] bool wants_more(const std::optional<complaint>& cause) const {
+  [[nodiscard]] bool wants_more() const {
+    if (cause_ && cause_->confession) return false;
     if (disputed_) {
-      return std::ranges::any_of(not_at(*disputed_),
-                                 [this](int rank) { return !departed_.contains(rank); });
+      return std::ranges::any_of(known_.not_at(*disputed_),
+                                 [this](int rank) { return !known_.departed.contains(rank); });
     }
-    return cause && cause->code == errc::peer_lost && !departed_.contains(cause->suspect);
+    return cause_ && cause_->code == errc::peer_lost && !known_.departed.contains(cause_->suspect);
   }
 
   /// The deepest cause comes first: a mismatch makes ranks leave, and a loss makes them late.
-  [[nodiscard]] std::optional<verdict> decide(const std::optional<complaint>& cause) const {
-    if (disputed_) return blame_mismatch(*disputed_);
-    if (std::optional<verdict> loss = blame_loss(cause)) return loss;
-    if (!cause) return std::nullopt;
-    if (cause->code == errc::timeout) return blame_delay(*cause);
-    if (cause->code == errc::peer_lost) return blame_link(*cause, cause->witness, cause->suspect);
-    return verdict::of(cause->as_error());
+  [[nodiscard]] std::optional<verdict> decide() const {
+    if (cause_ && cause_->confession) return as_told(*cause_);
+    if (disputed_) return blame_mismatch(known_, *disputed_);
+    if (std::optional<verdict> loss = blame_loss()) return loss;
+    if (!cause_) return std::nullopt;
+    if (cause_->code == errc::timeout) return blame_delay(*cause_);
+    if (cause_->code == errc::peer_lost)
+      return blame_link(*cause_, cause_->witness, cause_->suspect);
+    return as_told(*cause_);
+  }
+
+  /// Who holds up a call, and where every rank is.
+  [[nodiscard]] verdict blame_delay(const complaint& cause) const {
+    std::vector<int> late = known_.not_at(cause.call);
+    for (const auto& [rank, told] : known_.heard) {
+      if (late.empty() && known_.is_rank(told.opening))
+        return blame_link(cause, rank, told.opening);
+    }
+    if (late.empty()) late = {cause.suspect};
+    std::set<int> culprits;
+    for (const int rank : late) culprits.insert(end_of_waits(rank, cause.witness));
+
+    std::vector<std::string> lines;
+    lines.reserve(culprits.size());
+    for (const int rank : culprits) lines.push_back(known_.identify(rank) + delay_of(rank, cause));
+    std::map<std::string, std::vector<int>> waiting;
+    for (const auto& [rank, told] : known_.heard) {
+      for (const reported_wait& wait : told.waits) {
+        if (!culprits.contains(rank)) waiting[wait.text].push_back(rank);
+      }
+    }
+    std::vector<std::string> others;
+    others.reserve(waiting.size());
+    for (const auto& [text, ranks] : waiting) {
+      others.push_back(
+          concat(name_ranks(ranks), ranks.size() == 1 ? " is" : " are", " waiting in ", text));
+    }
+    return {errc::timeout,
+            {culprits.begin(), culprits.end()},
+            cause.text + hearing::list(lines) + hearing::list(others)};
   }
 
  private:
-  /// A report lists at most this many lines of ranks.
-  static constexpr std::size_t most_lines = 8;
-
-  [[nodiscard]] std::optional<std::uint64_t> first_difference() const {
-    std::map<std::uint64_t, std::uint64_t> hashes;
-    std::optional<std::uint64_t> first;
-    for (const auto& [rank, told] : heard_) {
-      for (const reported_call& call : told.calls) {
-        if (hashes.try_emplace(call.number, call.hash).first->second == call.hash) continue;
-        first = std::min(call.number, first.value_or(call.number));
-      }
-    }
-    return first;
-  }
-
-  /// The ranks not known to have begun this call.
-  [[nodiscard]] std::vector<int> not_at(std::uint64_t call) const {
-    std::vector<int> ranks;
-    for (int rank = 0; rank < static_cast<int>(members_.size()); ++rank) {
-      const auto told = heard_.find(rank);
-      if (told == heard_.end() || told->second.reached() < call) ranks.push_back(rank);
-    }
-    return ranks;
-  }
-
-  [[nodiscard]] verdict blame_mismatch(std::uint64_t number) const {
-    struct party {
-      const reported_call* call;
-      std::vector<int> ranks;
-    };
-    std::vector<party> parties;  // In order of their lowest rank, which settles a tie.
-    for (const auto& [rank, told] : heard_) {
-      const auto call = std::ranges::find(told.calls, number, &reported_call::number);
-      if (call == told.calls.end()) continue;
-      auto same =
-          std::ranges::find(parties, call->hash, [](const party& p) { return p.call->hash; });
-      if (same == parties.end()) same = parties.insert(same, {&*call, {}});
-      same->ranks.push_back(rank);
-    }
-    const auto majority =
-        std::ranges::max_element(parties, {}, [](const party& p) { return p.ranks.size(); });
-    std::rotate(parties.begin(), majority, majority + 1);
-
-    verdict found{errc::mismatch,
-                  {},
-                  concat("coll: ranks disagree on call #", number, " of communicator \"",
-                         heard_.at(parties.front().ranks.front()).name, "\"")};
-    std::vector<std::string> lines;
-    std::size_t rank_width = 0;
-    std::size_t call_width = 0;
-    for (const party& each : parties) {
-      rank_width = std::max(rank_width, name_ranks(each.ranks).size());
-      call_width = std::max(call_width, each.call->text.size());
-    }
-    for (const party& each : parties) {
-      lines.push_back(concat(padded(name_ranks(each.ranks), rank_width), "  ",
-                             padded(each.call->text, call_width), "  at ", each.call->location));
-      if (&each == &parties.front()) continue;
-      found.ranks.insert(found.ranks.end(), each.ranks.begin(), each.ranks.end());
-    }
-    std::ranges::sort(found.ranks);
-    found.text += list(lines);
-    return found;
-  }
-
-  [[nodiscard]] std::optional<verdict> blame_loss(const std::optional<complaint>& cause) const {
-    verdict found{errc::peer_lost, {}, {}};
-    std::vector<std::string> lines;
-    for (const auto& [rank, gone] : departed_) {
-      const auto told = heard_.find(rank);
-      const bool too_soon = cause && gone == fate::left && told != heard_.end() &&
-                            told->second.reached() < cause->call;
-      const bool missed = cause && cause->code == errc::peer_lost && cause->suspect == rank;
-      if (gone != fate::died && !too_soon && !missed) continue;
-      found.ranks.push_back(rank);
-      lines.push_back(
-          concat(identify(rank), gone == fate::died
-                                     ? " died, or exited without destroying its communicator"
-                                 : gone == fate::left ? concat(" left ", progress(rank))
-                                                      : " is gone"));
-    }
-    if (found.ranks.empty()) return std::nullopt;
-    found.text = concat("coll: lost ", name_ranks(found.ranks), list(lines));
-    if (cause)
-      found.text +=
-          concat("\n  seen as: ", std::string_view(cause->text).substr(cause->text.find(' ') + 1));
-    return found;
-  }
-
-  [[nodiscard]] verdict blame_delay(const complaint& cause) const {
-    verdict found{errc::timeout, not_at(cause.call), cause.text};
-    for (const auto& [rank, told] : heard_) {
-      if (found.ranks.empty() && is_rank(told.opening))
-        return blame_link(cause, rank, told.opening);
-    }
-    std::vector<std::string> lines;
-    lines.reserve(found.ranks.size());
+  [[nodiscard]] verdict as_told(const complaint& cause) const {
+    verdict found = verdict::of(cause.as_error());
     for (const int rank : found.ranks) {
-      lines.push_back(
-          concat(identify(rank), heard_.contains(rank)
-                                     ? concat(" is alive but late: it is ", progress(rank))
-                                     : " does not answer: it is stopped or cut off"));
+      if (known_.is_rank(rank)) found.text += "\n  at fault: " + known_.identify(rank);
     }
-    found.text += list(lines);
-    if (!found.ranks.empty()) return found;
-    return {errc::timeout,
-            {cause.suspect},
-            cause.text + list({identify(cause.suspect) + " has not sent what is due" +
-                               (is_rank(cause.witness) ? " to " + identify(cause.witness) : "")})};
+    return found;
+  }
+
+  /// Whether a rank is gone that was still needed.
+  [[nodiscard]] bool is_missed(int rank) const {
+    const auto told = known_.heard.find(rank);
+    const bool too_soon = told != known_.heard.end() && told->second.reached() < needed_;
+    const auto gone = known_.departed.find(rank);
+    if (gone == known_.departed.end())
+      return known_.shrinking.contains(rank) && (too_soon || awaited_.contains(rank));
+    if (gone->second == fate::died || gone->second == fate::silent) return true;
+    return (gone->second == fate::left && too_soon) ||
+           (cause_ && cause_->code == errc::peer_lost && cause_->suspect == rank);
+  }
+
+  /// The ranks whose fault made this one stop, if it is not its own.
+  [[nodiscard]] std::vector<int> origin_of(int rank) const {
+    const auto earlier = known_.troubled.find(rank);
+    const auto gone = known_.departed.find(rank);
+    const fate how = gone == known_.departed.end() ? fate::left : gone->second;
+    if (earlier == known_.troubled.end() || how == fate::silent) return {};
+    // A rank may well get over an error, and later die of something else.
+    std::vector<int> origin = earlier->second.origin;
+    if (how == fate::died || !earlier->second.is_fresh)
+      std::erase_if(origin, [this](int other) { return !known_.departed.contains(other); });
+    return origin;
+  }
+
+  [[nodiscard]] std::optional<verdict> blame_loss() const {
+    std::vector<int> lost;
+    std::set<int> seen;
+    for (int rank = 0; known_.is_rank(rank); ++rank) {
+      if (is_missed(rank)) lost.push_back(*seen.insert(rank).first);
+    }
+    if (lost.empty()) return std::nullopt;
+    std::set<int> culprits;
+    std::map<std::string, std::vector<int>> followers;
+    for (std::size_t next = 0; next < lost.size(); ++next) {
+      const int rank = lost[next];
+      const std::vector<int> origin = origin_of(rank);
+      if (origin.empty()) culprits.insert(rank);
+      for (const int other : origin) {
+        if (seen.insert(other).second) lost.push_back(other);
+      }
+      if (const auto earlier = known_.troubled.find(rank); earlier != known_.troubled.end())
+        followers[earlier->second.text].push_back(rank);
+    }
+    if (culprits.empty()) culprits = seen;
+
+    verdict found{errc::peer_lost, {culprits.begin(), culprits.end()}, {}};
+    std::vector<std::string> lines;
+    lines.reserve(culprits.size());
+    for (const int rank : culprits) lines.push_back(known_.identify(rank) + end_of(rank));
+    std::vector<std::string> notes;
+    for (auto& [text, ranks] : followers) {
+      std::ranges::sort(ranks);
+      notes.push_back(concat(name_ranks(ranks), " stopped after this error: ", text));
+    }
+    found.text = concat("coll: lost ", name_ranks(found.ranks), hearing::list(lines),
+                        hearing::list(notes), where_seen());
+    return found;
+  }
+
+  [[nodiscard]] std::string where_seen() const {
+    if (cause_) return "\n  seen as: " + cause_->text.substr(cause_->text.find(' ') + 1);
+    std::string text;
+    known_.for_each_wait([&](int rank, const reported_wait& wait) {
+      if (text.empty()) text = concat("\n  rank ", rank, " was waiting in ", wait.text);
+    });
+    return text;
+  }
+
+  [[nodiscard]] std::string end_of(int rank) const {
+    const auto gone = known_.departed.find(rank);
+    if (gone == known_.departed.end()) {
+      return known_.shrinking.contains(rank) ? " has called shrink " + known_.progress(rank)
+                                             : " caused an error that stopped others";
+    }
+    if (gone->second == fate::left) return " left " + known_.progress(rank);
+    if (gone->second == fate::died) return " died, or exited without destroying its communicator";
+    if (gone->second != fate::silent) return " is gone";
+    return concat(" has been silent for ", known_.silence_timeout,
+                  " (COLL_SILENCE_TIMEOUT): it is stopped or cut off");
+  }
+
+  /// What holds up a rank's own thread, if anything does.
+  [[nodiscard]] const reported_wait* wait_of(int rank) const {
+    const auto told = known_.heard.find(rank);
+    if (told == known_.heard.end()) return nullptr;
+    const auto wait = std::ranges::find(told->second.waits, false, &reported_wait::background);
+    return wait == told->second.waits.end() ? nullptr : &*wait;
+  }
+
+  /// Follows who waits for whom, to a member that waits for no other. In a deadlock there is none,
+  /// and it is the rank itself.
+  [[nodiscard]] int end_of_waits(int rank, int witness) const {
+    std::set<int> passed;
+    for (int at = rank; passed.insert(at).second;) {
+      const reported_wait* const wait = wait_of(at);
+      if (wait == nullptr) return at == witness ? rank : at;
+      const auto next = known_.ranks.find(wait->peer);
+      if (next == known_.ranks.end()) return at;
+      at = next->second;
+    }
+    return rank;
+  }
+
+  [[nodiscard]] std::string delay_of(int rank, const complaint& cause) const {
+    const auto told = known_.heard.find(rank);
+    if (told == known_.heard.end() && !known_.departed.contains(rank))
+      return " does not answer: it is stopped or cut off";
+    if (known_.departed.contains(rank)) return end_of(rank);
+    const bool is_late = told->second.reached() < cause.call;
+    const std::string state =
+        is_late ? concat(" is alive but late: it has not reached call #", cause.call)
+                : " is alive, but has not sent or taken what is due";
+    const reported_wait* const wait = wait_of(rank);
+    if (wait == nullptr) return concat(state, "; it is ", known_.progress(rank));
+    const auto peer = known_.ranks.find(wait->peer);
+    return concat(
+        state, "; it is waiting for rank ",
+        peer != known_.ranks.end() ? as_text(peer->second) : concat(wait->peer, " of the job"),
+        " in ", wait->text);
   }
 
   /// Neither rank is known to be gone.
   [[nodiscard]] verdict blame_link(const complaint& cause, int caller, int callee) const {
     verdict found = verdict::of(cause.as_error());
-    if (!is_rank(caller) || caller == callee) return found;
-    const bool both_answer = heard_.contains(callee);
+    if (!known_.is_rank(caller) || caller == callee) return found;
+    const bool both_answer = known_.heard.contains(callee);
+    found.ranks = {callee};
     if (both_answer) found.ranks = {std::min(caller, callee), std::max(caller, callee)};
-    found.text +=
-        list({concat(identify(caller), " cannot reach ", identify(callee)),
-              both_answer ? "both are alive: look for a firewall, a missing route or a wrong MTU "
-                            "between them, or choose another network with COLL_INTERFACE"
-                          : "that rank does not answer at all: it is stopped or cut off"});
+    found.text += hearing::list(
+        {concat(known_.identify(caller), " cannot reach ", known_.identify(callee)),
+         both_answer ? "both are alive: look for a firewall, a missing route or a wrong MTU "
+                       "between them, or choose another network with COLL_INTERFACE"
+                     : "that rank does not answer at all: it is stopped or cut off"});
     return found;
   }
 
-  [[nodiscard]] bool is_rank(int rank) const {
-    return static_cast<std::size_t>(rank) < members_.size();
-  }
-
-  [[nodiscard]] std::string identify(int rank) const {
-    return concat("rank ", rank, " (", members_[static_cast<std::size_t>(rank)], ")");
-  }
-
-  [[nodiscard]] std::string progress(int rank) const {
-    const auto told = heard_.find(rank);
-    if (told == heard_.end() || told->second.calls.empty()) return "before its first call";
-    const reported_call& last = told->second.calls.back();
-    return concat("after call #", last.number, ", ", last.text, " at ", last.location);
-  }
-
-  static std::string padded(std::string text, std::size_t width) {
-    text.resize(width, ' ');
-    return text;
-  }
-
-  static std::string list(const std::vector<std::string>& lines) {
-    std::string text;
-    for (std::size_t i = 0; i < std::min(lines.size(), most_lines); ++i) text += "\n  " + lines[i];
-    if (lines.size() > most_lines) text += concat("\n  and ", lines.size() - most_lines, " more");
-    return text;
-  }
-
-  const std::vector<std::string>& members_;
-  const std::map<int, fate>& departed_;
-  const std::map<int, testimony>& heard_;
+  const hearing& known_;
+  const std::optional<complaint>& cause_;
   std::optional<std::uint64_t> disputed_;
+  std::uint64_t needed_ = 0;  ///< The latest collective in which a rank is waiting.
+  std::set<int> awaited_;     ///< By point-to-point calls.
 };
 
 }  // namespace coll::detail

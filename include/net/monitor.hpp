@@ -1,56 +1,59 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <deque>
+#include <cstdio>
 #include <exception>
 #include <functional>
 #include <map>
 #include <memory>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <utility>
 #include <vector>
 
-#include "../detail/call_state.hpp"
-#include "../detail/job.hpp"
-#include "../detail/ledger.hpp"
+#include "../detail/deadline.hpp"
 #include "../detail/quiet_thread.hpp"
-#include "connection.hpp"
-#include "control.hpp"
-#include "handshake.hpp"
+#include "archive.hpp"
 #include "hub.hpp"
 #include "listener.hpp"
 #include "network.hpp"
+#include "uplink.hpp"
+#include "voter.hpp"
 
 namespace coll::detail {
 
-/// One sleeping thread for each job, off the data path. It answers for its rank to the hub, which
-/// is the lowest rank still present, and brings the hub's verdicts to the ledgers. It also runs
-/// the transports' listeners.
+/// One sleeping thread for each job, off the data path. It answers for its rank to the hub, and
+/// brings the hub's verdicts to the ledgers. It also runs the transports' listeners.
 class monitor {
  public:
   /// `lines` are the rendezvous's connections, by rank: all of them on rank 0, else only rank 0's.
   monitor(network& net, int rank, descriptor socket, std::vector<member_card> members,
-          const std::map<int, connection::pointer>& lines)
+          const std::map<int, connection::pointer>& lines, bool warns)
       : network_(net),
         rank_(rank),
+        warns_(warns),
         members_(std::move(members)),
-        hub_(net.io, rank, members_,
+        hub_(net.io, rank, members_, pulse_of(members_),
              [this](std::string frame) {
                post([this, frame = std::move(frame)] { hear(frame, true); });
              }),
+        uplink_(net, members_, hub_.roll,
+                {[this](std::string_view frame) { hear(frame, false); }, [this] { brief_hub(); },
+                 [this] { lose_hub(); }}),
+        voter_(members_.size(), [this](const std::string& frame) { tell_hub(frame); }),
         listener_(net.io, std::move(socket),
                   [this](const auto& caller, auto frame) { greet(caller, frame); }),
         timer_(net.io),
-        bell_(net.io, [this] { pass_on_stalls(); }) {
+        bell_(net.io, [this] { pass_on_stalls(); }),
+        heart_(net.io, hub_.roll.beat().interval, [this] { uplink_.tick(); }) {
     for (const auto& [other, line] : lines) {
       if (rank == 0) {
         hub_.attach(other, line);
       } else {
-        follow(line);
+        uplink_.follow(line, true);
       }
     }
     thread_.start([this] { serve(); });
@@ -63,64 +66,79 @@ class monitor {
     thread_.join();
   }
 
-  // These may be called from any thread.
+  // These may be called from any thread. `job` says what they do.
 
   void enrol(std::shared_ptr<ledger> book) {
     post([this, book = std::move(book)] {
-      books_[book->id()] = book;
-      apply_verdict(book->id());
+      books_.enrol(book);
+      if (is_outcast_) cast_out(*book);
     });
   }
 
   void withdraw(const std::shared_ptr<ledger>& book) {
     testimony last = testify(*book, true);
     last.left = true;
-    post([this, gone = former{std::move(last), book}] {
-      books_.erase(gone.last.communicator);
-      former_.insert(gone.last.communicator == 0 ? former_.begin() : former_.end(), gone);
-      if (former_.size() > most_former) former_.erase(former_.begin() + 1);
+    post([this, last = std::move(last), book] {
+      books_.withdraw(last, book);
+      voter_.leave(book->id());
     });
   }
 
-  void report_stall(ledger& book, std::uint64_t call, int peer) {
-    book.note_stall(call, peer);
-    bell_.ring();
-  }
+  void report_stall() const { bell_.ring(); }
 
   void report(const ledger& book, const complaint& fault) {
-    post([this, id = fault.communicator,
-          frame = encode(topic::complaint, fault, roster::of(book.members()))] {
-      if (!verdicts_.contains(id) && unanswered_.try_emplace(id, frame).second) tell_hub(frame);
+    post([this, fault, frame = encode(topic::complaint, fault, roster::of(book.members()))] {
+      if (books_.is_decided(fault.communicator)) return;
+      const auto [own, is_new] = unanswered_.try_emplace(fault.communicator, network_.io, frame);
+      if (!is_new) return;
+      own->second.limit.set(hub_patience,
+                            [this, fault, since = clock::now()] { decide_alone(fault, since); });
+      tell_hub(frame);
     });
   }
 
-  void announce_close() {
+  void announce_close(std::uint64_t id) {
     const auto sent = std::make_shared<std::atomic<bool>>();
-    post([this, sent] {
+    post([this, id, sent] {
       // Its splits may make more calls yet.
       const std::string frame =
-          encode(topic::will, departure{rank_, fate::left, {testimony_on(0)}});
-      hub_.tell_others(frame);
-      if (line_) line_->send(frame);
+          encode(topic::will, departure{rank_, fate::left, {books_.testimony_on(id)}});
+      hub_.roll.tell_others(frame);
+      if (uplink_.is_connected()) uplink_.send(frame);
       *sent = true;
     });
     const clock::time_point limit = clock::now() + farewell_time;
     while (!*sent && clock::now() < limit) sleep_for(std::chrono::microseconds(50));
   }
 
+  std::vector<int> find_survivors(const ledger& book, std::uint64_t successor, seconds timeout) {
+    const auto waiting = std::make_shared<petition>();
+    post([=, this, id = book.id(), members = roster::of(book.members())] {
+      voter_.apply(id, successor, members, waiting);
+      if (is_outcast_) voter_.refuse_all(outcast_error({}));
+    });
+    await_decision(*waiting, timeout, [=, this](stance position) {
+      post([=, this] { voter_.take(successor, position); });
+    });
+    return waiting->survivors;
+  }
+
  private:
-  /// At the end of a job the ranks leave together. Waiting spares them electing hub after hub.
-  static constexpr std::chrono::milliseconds rejoin_delay{50};
   /// How long a goodbye waits to be heard.
   static constexpr std::chrono::milliseconds farewell_time{250};
+  /// Longer than an inquiry, and shorter than a caller waits for a verdict.
+  static constexpr std::chrono::milliseconds hub_patience{800};
 
-  /// How many destroyed communicators it can still testify to. The first, or the world, stays.
-  static constexpr std::size_t most_former = 16;
-
-  struct former {
-    testimony last;
-    std::weak_ptr<ledger> book;  ///< Another thread may be waiting for its verdict.
+  struct open_complaint {
+    open_complaint(asio::io_context& io, std::string sent) : frame(std::move(sent)), limit(io) {}
+    std::string frame;
+    alarm limit;
   };
+
+  static pulse pulse_of(const std::vector<member_card>& members) {
+    const member_card& strictest = *std::ranges::min_element(members, {}, &member_card::silence);
+    return pulse::of(seconds(strictest.silence), members.size());
+  }
 
   void post(std::function<void()> work) { asio::post(network_.io, std::move(work)); }
 
@@ -131,161 +149,161 @@ class monitor {
       } catch (const std::exception& failure) {
         const error fault(errc::resource, {rank_},
                           concat("coll: the monitor of rank ", rank_, " failed: ", failure.what()));
-        for (const auto& [id, book] : books_) book->fail(fault);
+        for (const auto& [id, book] : books_.books()) book->fail(fault);
+        voter_.refuse_all(fault);
         if (leaving_) return;
       }
     }
   }
 
-  [[nodiscard]] bool is_hub() const { return hub_rank_ == rank_; }
-
   void pass_on_stalls() {
-    for (const auto& [id, book] : books_) {
-      const ledger::stall note = book->take_stall();
-      if (note.peer < 0) continue;
-      const testimony told = testify(*book, false);
-      const bool still_there = static_cast<std::uint32_t>(told.reached()) == note.number;
-      if (still_there) tell_hub(encode(topic::stall, told, note.peer, roster::of(book->members())));
+    for (const auto& [id, book] : books_.books()) {
+      for (const wait_note& note : book->waits().take_news()) {
+        const stall stuck{testify(*book, false), note.peer, note.is_transfer(), note.overdue};
+        if (stuck.is_transfer || stuck.told.reached() == note.number)
+          tell_hub(encode(topic::stall, stuck, roster::of(book->members())));
+      }
     }
   }
 
   void tell_hub(const std::string& frame) {
-    if (is_hub()) {
-      hub_.hear(rank_, frame);
-    } else if (line_) {
-      line_->send(frame);
-    } else {
-      rejoin();  // Complaints are sent again afterwards, and stalls repeat themselves.
-    }
+    if (is_outcast_) return;
+    if (uplink_.is_hub()) return hub_.hear(rank_, frame);
+    uplink_.send(frame);
+  }
+
+  void brief_hub() {
+    for (const incident& each : hub_.past.recent()) tell_hub(encode(topic::incident, each));
+    for (const auto& [id, own] : unanswered_) tell_hub(own.frame);
+    voter_.resend();
+  }
+
+  void lose_hub() {
+    if (leaving_) return network_.io.stop();
+    if (!unanswered_.empty()) uplink_.rejoin();
   }
 
   void hear(std::string_view frame, bool from_own_hub) {
     std::optional<notice> told = notice::parse(frame);
-    if (!told) return;
-    auto& [about, id, found, gone] = *told;
-    if (about == topic::summons) {
-      const std::string reply = encode(topic::testimony, testimony_on(id));
-      // Others may make this rank the hub before it has seen the old one go.
-      if (from_own_hub) {
-        hub_.hear(rank_, reply);
-      } else {
-        tell_hub(reply);
-      }
-    } else if (about == topic::verdict) {
-      verdicts_.try_emplace(id, found);
+    if (!told || is_outcast_) return;
+    const std::uint64_t id = told->communicator;
+    // Others may make this rank the hub before it has seen the old one go. It then answers their
+    // inquiries, but it votes under one hub at a time.
+    const bool is_current = from_own_hub == uplink_.is_hub();
+    if (told->about == topic::summons) {
+      const std::string reply = encode(topic::testimony, books_.testimony_on(id));
+      from_own_hub ? hub_.hear(rank_, reply) : tell_hub(reply);
+    } else if (told->about == topic::verdict) {
+      books_.decide(id, told->found);
       unanswered_.erase(id);
-      hub_.inherit(id, found);
-      apply_verdict(id);
-    } else if (about == topic::departures) {
-      for (departure& each : gone) hub_.record(std::move(each));
-      lose_hub();
+      hub_.cases.inherit(id, told->found);
+    } else if (told->about == topic::warning) {
+      if (warns_) std::fputs((told->found.text + "\n").c_str(), stderr);
+    } else if (told->about == topic::incident) {
+      hub_.past.add(told->news);
+    } else if (told->about == topic::canvass) {
+      if (is_current) voter_.answer(id, told->made.successor, books_.has_left(id));
+    } else if (told->about == topic::decision) {
+      const auto shrunk = is_current ? voter_.hear(told->made, uplink_.hub()) : std::nullopt;
+      if (shrunk) hub_.past.close(*shrunk);
+    } else if (told->about == topic::will) {
+      hub_.roll.accept_will(std::move(told->gone.front()));
     } else {
-      hub_.accept_will(std::move(gone.front()));
+      hear_of_departures(*told);
     }
   }
 
-  [[nodiscard]] testimony testimony_on(std::uint64_t id) const {
-    if (const auto book = books_.find(id); book != books_.end())
-      return testify(*book->second, true);
-    for (const former& each : former_) {
-      if (each.last.communicator == id) return each.last;
+  void hear_of_departures(notice& told) {
+    for (const int rank : told.lost.members(members_.size())) {
+      if (rank == rank_ && told.how == fate::silent) return become_outcast();
+      told.gone.push_back({rank, told.how, {}});
     }
-    return {id, {}, {}};
+    for (departure& each : told.gone) hub_.roll.record(std::move(each));
+    uplink_.review();
   }
 
-  [[nodiscard]] departure own_departure() const {
-    departure own{rank_, fate::left, {}};
-    for (const auto& [id, book] : books_) own.last_words.push_back(testify(*book, true));
-    for (const former& each : former_) own.last_words.push_back(each.last);
-    return own;
+  [[nodiscard]] error outcast_error(std::vector<int> ranks) const {
+    return {errc::peer_lost, std::move(ranks),
+            concat("coll: the others have given up this rank, rank ", rank_,
+                   " of the job: it was stopped or cut off for longer than ",
+                   hub_.roll.beat().timeout, " (COLL_SILENCE_TIMEOUT)")};
   }
 
-  void apply_verdict(std::uint64_t id) {
-    const auto found = verdicts_.find(id);
-    std::shared_ptr<ledger> book = books_.contains(id) ? books_.at(id) : nullptr;
-    for (const former& each : former_) {
-      if (each.last.communicator == id) book = each.book.lock();
-    }
-    if (!book || found == verdicts_.end()) return;
-    book->fail(found->second.as_error());
+  void become_outcast() {
+    if (uplink_.is_connected())
+      uplink_.send(encode(topic::losses, fate::silent, roster::of({rank_})));
+    is_outcast_ = true;
+    uplink_.stop();
+    hub_.roll.retire();
+    for (const auto& [id, book] : books_.books()) cast_out(*book);
+    voter_.refuse_all(outcast_error({}));
+  }
+
+  void cast_out(ledger& book) const {
+    const int own = book.rank_of(rank_);
+    if (book.members().size() > 1) book.fail(with_own_history(outcast_error({own}), book, own));
+    book.set_announced();
+  }
+
+  /// A hub that has said nothing at all is stopped or cut off, and is why a call is late.
+  void decide_alone(complaint fault, clock::time_point since) {
+    const std::shared_ptr<ledger> book = books_.find(fault.communicator);
+    if (!book || uplink_.is_hub() || uplink_.last_heard() > since) return;
+    const int hub = book->rank_of(uplink_.hub());
+    if (fault.code == errc::timeout && hub >= 0) fault.suspect = hub;
+    fault.text +=
+        concat("\n  rank ", uplink_.hub(), " of the job (", hub_.roll.identify(uplink_.hub()),
+               ") does not answer: it is stopped or cut off");
+    book->fail(with_own_history(fault.as_error(), *book, book->rank_of(rank_)));
     book->set_announced();
-  }
-
-  void follow(const connection::pointer& line) {
-    line_ = line;
-    line_->receive(
-        connection::member_limit, [this](std::string_view frame) { hear(frame, false); },
-        [this] {
-          // A later hub may have been leaving when this rank called, and never have seen it.
-          hub_.record_end(hub_rank_, hub_rank_ == 0 ? fate::died : fate::vanished);
-          lose_hub();
-        });
-  }
-
-  void lose_hub() {
-    if (line_) std::exchange(line_, nullptr)->close();
-    if (leaving_) return network_.io.stop();
-    timer_.set(unanswered_.empty() ? rejoin_delay : std::chrono::milliseconds(0),
-               [this] { rejoin(); });
-  }
-
-  /// Calls the lowest rank not known to be gone, or becomes the hub.
-  void rejoin() {
-    if (line_ || dialling_ || leaving_ || is_hub()) return;
-    while (hub_.departed().contains(hub_rank_)) ++hub_rank_;
-    if (is_hub()) return resend_complaints();
-    const address next(members_[static_cast<std::size_t>(hub_rank_)].monitor);
-    connection::dial(network_.io, next, [this](const auto& line, std::error_code failure) {
-      dialling_ = false;
-      if (failure) {
-        hub_.record({hub_rank_, fate::vanished, {}});
-        return rejoin();
-      }
-      follow(line);
-      line->send(encode(greeting{network_.secret, rank_, hub_rank_}));
-      line->send(encode(topic::departures, hub_.brief()));
-      resend_complaints();
-    });
-    dialling_ = true;
-  }
-
-  void resend_complaints() {
-    for (const auto& [id, frame] : unanswered_) tell_hub(frame);
   }
 
   void greet(const connection::pointer& caller, std::string_view frame) {
     const auto member = greeting::admit(frame, network_.secret, rank_, members_.size());
-    if (leaving_ || !member) return caller->close();
-    hub_.attach(member->caller, caller);
+    if (!member) return caller->close();
+    if (member->channel != scout::channel && !hub_.roll.is_retired())
+      return hub_.attach(member->caller, caller);
+    if (member->channel == scout::channel) {
+      if (!is_outcast_) caller->send(network_.answer);
+    } else {
+      caller->send(hub_.roll.farewell(own_departure()));
+    }
+    // The caller hangs up: closing with unread input would discard the reply.
+    caller->receive(connection::member_limit, [](std::string_view) {}, nullptr);
   }
 
-  /// Closing a socket with unread input discards its unsent output, so each side waits a moment
-  /// for the other to hang up.
+  [[nodiscard]] departure own_departure() const {
+    return {rank_, is_outcast_ && !leaving_ ? fate::silent : fate::left, books_.last_words()};
+  }
+
+  /// For the same reason, each side waits a moment for the other to hang up.
   void leave() {
     leaving_ = true;
+    if (is_outcast_) return network_.io.stop();
     timer_.set(farewell_time, [this] { network_.io.stop(); });
+    uplink_.stop();
     const departure own = own_departure();
-    if (line_) line_->send(encode(topic::departures, std::vector{own}));
-    hub_.resign(own, [this] {
-      if (!line_) network_.io.stop();
+    uplink_.send(encode(topic::departures, std::vector{own}));
+    hub_.roll.resign(own, [this] {
+      if (!uplink_.is_connected()) network_.io.stop();
     });
   }
 
   network& network_;
   int rank_;
+  bool warns_;
   std::vector<member_card> members_;
-  hub hub_;  ///< Idle until other ranks attach, but it keeps the list of departures on every rank.
+  hub hub_;
+  uplink uplink_;
+  voter voter_;
+  archive books_;
   listener listener_;
   alarm timer_;
   doorbell bell_;
-  int hub_rank_ = 0;
-  connection::pointer line_;  ///< To the hub.
-  bool dialling_ = false;
+  metronome heart_;
+  std::map<std::uint64_t, open_complaint> unanswered_;
   bool leaving_ = false;
-  std::map<std::uint64_t, std::shared_ptr<ledger>> books_;
-  std::deque<former> former_;
-  std::map<std::uint64_t, verdict> verdicts_;
-  std::map<std::uint64_t, std::string> unanswered_;
+  bool is_outcast_ = false;
   quiet_thread thread_;
 };
 

@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "../detail/cpu.hpp"
+#include "fork_guard.hpp"
 #include "posix.hpp"
 #include "transport.hpp"
 
@@ -24,7 +25,7 @@ namespace coll::detail {
 class socket_link {
  public:
   socket_link(descriptor socket, std::shared_ptr<mapping> shared)
-      : socket_(std::move(socket)), shared_(std::move(shared)) {}
+      : socket_(std::move(socket)), guard_(socket_.get()), shared_(std::move(shared)) {}
 
   std::size_t try_send(std::span<const std::byte> head, std::span<const std::byte> body) {
     constexpr int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
@@ -83,6 +84,7 @@ class socket_link {
   }
 
   descriptor socket_;
+  fork_guard guard_;
   std::shared_ptr<mapping> shared_;
 };
 

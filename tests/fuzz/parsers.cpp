@@ -72,7 +72,7 @@ void hear_at_hub(std::string_view bytes) {
   static asio::io_context io;
   static const std::vector<member_card> members(4);
   {
-    hub court(io, 0, members, [](const std::string& frame) {
+    hub court(io, 0, members, pulse::of(seconds(60), 4), [](const std::string& frame) {
       const std::optional<notice> told = notice::parse(frame);
       if (!told) std::abort();
     });
@@ -80,7 +80,7 @@ void hear_at_hub(std::string_view bytes) {
       if (!frame.empty()) court.hear(frame.front() & 3, frame.substr(1));
       static_cast<void>(notice::parse(frame));
     }
-    static_cast<void>(court.brief());
+    static_cast<void>(court.roll.brief());
   }
   io.restart();
   io.poll();
@@ -94,12 +94,20 @@ std::vector<std::string> seeds() {
   const auto told = [](std::uint64_t hash) { return testimony{5, "w", {{1, hash, "f()", "a:1"}}}; };
   const complaint late{5, coll::errc::timeout, 2, 1, false, "coll: late", -1, 1};
   std::string inquiry =
-      "\3" + framed("\1" + encode(topic::stall, told(1), 2, everyone)) +
+      "\3" + framed("\1" + encode(topic::stall, stall{told(1), 2, false, true}, everyone)) +
       framed("\1" + encode(topic::complaint, late, everyone)) +
       framed("\2" + encode(topic::will, departure{2, fate::left, {told(1)}})) +
       framed("\3" + encode(topic::departures, std::vector{departure{3, fate::died, {}}}));
   for (const char rank : {'\0', '\1', '\2'})
     inquiry += framed(rank + encode(topic::testimony, told(1)));
+  std::string poll = "\3";
+  for (const int round : {-1, 0}) {
+    for (const char rank : {'\0', '\1', '\2', '\3'})
+      poll += framed(
+          rank + encode(topic::ballot, ballot{5, 6, everyone, stance::willing, round, everyone}));
+  }
+  poll += framed("\1" + encode(topic::incident, incident{5, everyone, everyone, "x"})) +
+          framed("\2" + encode(topic::losses, fate::silent, roster::of({2})));
   return {'\0' + framed(encode(hello{.token = "t",
                                      .rank = 1,
                                      .size = 4,
@@ -110,7 +118,8 @@ std::vector<std::string> seeds() {
           "\1" + encode(stage::round, std::vector<std::string>{"a", "b"}),
           "\1cmd=get_result rc=0 value=" + to_hex(encode(invitation{{}, "t", {"a"}})),
           "\2" + encode(std::string("frame")),
-          inquiry};
+          inquiry,
+          poll};
 }
 
 }  // namespace

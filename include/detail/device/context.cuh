@@ -98,7 +98,7 @@ class context {
   static std::vector<std::unique_ptr<any_link>> open_links(const call_state& parent,
                                                            std::uint64_t channel) {
     std::vector<std::unique_ptr<any_link>> opened(static_cast<std::size_t>(parent.facts().size));
-    deadline limit{parent.facts().timeout, {}};
+    deadline limit(parent.facts().timeout);
     for (int peer = 0; peer < parent.facts().size; ++peer) {
       if (peer == parent.facts().rank) continue;
       opened[static_cast<std::size_t>(peer)] = open_link(parent, limit, peer, channel, [] {});

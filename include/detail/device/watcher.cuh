@@ -114,7 +114,11 @@ class watcher {
     if (kernels_stopped()) return explain(shared_word<std::uint64_t>(status_.fault).load(), now);
     // A load and a store, since the bus may have no atomics; a note that is lost is repeated.
     const std::uint64_t stall = shared_word<std::uint64_t>(status_.stall).load();
-    if (stall == 0) return;
+    if (stall == 0) {
+      if (has_reported_ && now - last_stall_ > backoff::first_report) end_wait();
+      return;
+    }
+    last_stall_ = now;
     shared_word<std::uint64_t>(status_.stall).store(0);
     attend(peer_of(stall), now);
   }
@@ -133,16 +137,27 @@ class watcher {
     if (!current) return;
     const std::uint64_t serial = current->collectives + current->transfers;
     if (std::exchange(stalled_call_, serial) != serial) {
-      stalled_since_ = now;
+      end_wait();
+      limit_ = deadline(current->logged.timeout);
+      limit_.advance(now);
       next_report_ = now + backoff::first_report;
       return;  // The note may be from the call before.
     }
-    const seconds timeout = current->logged.timeout;
-    if (now - stalled_since_ > timeout)
-      return state_.report_timeout(peer, current->place(), timeout);
-    if (now < next_report_) return;
-    state_.owner()->report_stall(state_.book(), current->collectives, peer);
+    limit_.advance(now);
+    if (limit_.has_passed()) return state_.report_timeout(peer, current->place(), limit_.allowed());
+    const bool overdue = limit_.turns_overdue();
+    if (now < next_report_ && !overdue) return;
+    has_reported_ = true;
+    state_.report_stall({.number = current->collectives,
+                         .peer = peer,
+                         .transfer = current->is_transfer() ? current->logged.entry.made : call{},
+                         .overdue = overdue});
     next_report_ = now + backoff::report_interval;
+  }
+
+  void end_wait() {
+    if (!std::exchange(has_reported_, false)) return;
+    for (const bool transfer : {false, true}) state_.book().waits().clear(transfer);
   }
 
   void explain(std::uint64_t fault, clock::time_point now) {
@@ -172,7 +187,9 @@ class watcher {
   fabric& links_;
   status_page& status_;
   std::uint64_t stalled_call_ = 0;
-  clock::time_point stalled_since_;
+  deadline limit_;
+  bool has_reported_ = false;
+  clock::time_point last_stall_;
   clock::time_point next_report_;
   clock::time_point faulted_at_ = clock::time_point::max();
   std::atomic<bool> finishing_{};
