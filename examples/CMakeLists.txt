@@ -6,7 +6,7 @@ coll_set_up_target(examples-prebuilt)
 target_precompile_headers(examples-prebuilt PRIVATE ${PROJECT_SOURCE_DIR}/tests/support/prebuilt.hpp)
 
 foreach(example IN ITEMS hello conjugate_gradients sample_sort data_parallel_sgd custom_policy
-    custom_operator custom_transport)
+    custom_operator custom_transport survive_a_loss)
   coll_add_program(${example} ${example}.cpp)
   target_precompile_headers(${example} REUSE_FROM examples-prebuilt)
   target_link_libraries(${example} PRIVATE examples-prebuilt)

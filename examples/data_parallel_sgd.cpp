@@ -93,7 +93,7 @@ matrix batch_of(int step, int first_rank, int last_rank) {
   matrix all;
   for (int rank = first_rank; rank < last_rank; ++rank) {
     const matrix own =
-        random_rows(samples_per_rank, 1, static_cast<std::size_t>(100 + step + steps * rank));
+        random_rows(samples_per_rank, 1, static_cast<unsigned>(100 + step + steps * rank));
     all.insert(all.end(), own.begin(), own.end());
   }
   return all;
@@ -103,7 +103,7 @@ matrix batch_of(int step, int first_rank, int last_rank) {
 
 int main() try {
   coll::communicator comm = coll::connect();
-  network weights = random_network(static_cast<std::size_t>(2 + comm.rank())), gradients(depth);
+  network weights = random_network(static_cast<unsigned>(2 + comm.rank())), gradients(depth);
   for (matrix& layer : weights) coll::broadcast(comm, layer, 0);
   network serial = weights;
 

@@ -32,14 +32,14 @@ endfunction()
 
 # One program, with one CTest test for each file's tag.
 set(topics property sequence numbers interface forms transform requests transfers split policy verify
-  refusal failure startup launch)
+  refusal failure startup launch report loss shrink chaos)
 if(plain_build)
   list(APPEND topics footprint)
 endif()
 list(TRANSFORM topics APPEND _test.cpp OUTPUT_VARIABLE sources)
 coll_add_program(coll-tests ${sources})
 target_link_libraries(coll-tests PRIVATE coll-test-support)
-coll_share_instantiations(coll-tests 6)
+coll_share_instantiations(coll-tests 10)
 foreach(topic IN LISTS topics)
   coll_add_test(${topic} coll-tests "[${topic}]")
 endforeach()
@@ -47,7 +47,7 @@ if(plain_build)
   coll_add_test(verify-1000 coll-tests "[thousand]")
 endif()
 # These stage faults a fraction of a second apart.
-set_tests_properties(refusal failure startup launch PROPERTIES RUN_SERIAL ON)
+set_tests_properties(refusal failure startup launch report loss shrink chaos PROPERTIES RUN_SERIAL ON)
 
 set(scripts ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
 set(bin ${PROJECT_BINARY_DIR}/bin)

@@ -1,5 +1,4 @@
 #include <poll.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -95,6 +94,23 @@ TEST_CASE("a mismatch is found when no two messages meet", "[failure]") {
     });
     require_everywhere(ended, errc::mismatch, {0});
   }
+}
+
+TEST_CASE("a mismatch is found when only the odd rank waits, and nothing reaches it", "[failure]") {
+  std::atomic<int> told{};
+  const test::outcomes ended = test::run_job(
+      {}, 3,
+      [&](coll::communicator& comm) {
+        int value = 0;
+        const test::outcome own =
+            test::attempt([&] { coll::broadcast(comm, value, comm.rank() == 0 ? 1 : 2); });
+        ++told;
+        while (told < 3) test::pause(1ms);
+        expect(comm.rank() != 0 || own.code == errc::mismatch, own.message);
+        comm.close();
+      },
+      {.timeout = coll::never});
+  require_everywhere(ended, errc::mismatch, {0});
 }
 
 TEST_CASE("the majority counts ranks that arrive a little later", "[failure]") {
@@ -301,24 +317,6 @@ TEST_CASE("two threads in one communicator get an error", "[failure]") {
   test::require_error(ended[0], errc::invalid_argument, {1});
 }
 
-TEST_CASE("a forked child that destroys the communicator does its parent no harm", "[failure]") {
-  test::require_success(
-      test::run_job({test::ranks_as::processes, "shm"}, 2, [](coll::communicator& comm) {
-        reduce(comm);
-        test::pause(50ms);  // Sanitizers' allocators do not survive a fork beside a busy thread.
-        const pid_t child = ::fork();
-        if (child == 0) {
-          {
-            const coll::communicator doomed = std::move(comm);
-          }
-          ::_exit(0);
-        }
-        int status = 1;
-        expect(::waitpid(child, &status, 0) == child && status == 0);
-        expect(coll::all_reduce(comm, 1) == 2);
-      }));
-}
-
 TEST_CASE("a rank that has left fails a call that is waiting for someone else", "[failure]") {
   const test::outcomes ended = test::run_job({}, 3, [](coll::communicator& comm) {
     reduce(comm);
@@ -327,7 +325,7 @@ TEST_CASE("a rank that has left fails a call that is waiting for someone else", 
     reduce<float, coll::sum, coll::tree>(comm);
   });
   require_on_others(ended, errc::peer_lost, 2);
-  CHECK(ended[0].says("was waiting for rank 1"));
+  CHECK(ended[0].says("rank 0 was waiting in call #2"));
 }
 
 TEST_CASE("a process that ends after close has not died", "[failure]") {

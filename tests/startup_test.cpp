@@ -231,7 +231,7 @@ TEST_CASE("connecting again and again leaves no descriptor, thread or segment", 
     test::pause(100ms);  // A joined thread stays listed for a moment.
     const auto descriptors = count_entries("/proc/self/fd");
     const auto threads = count_entries("/proc/self/task");
-    for (int turn = 0; turn < 100; ++turn) cycle(turn);
+    for (int turn = 0; turn < 1000; ++turn) cycle(turn);
     test::pause(100ms);
     expect(count_entries("/proc/self/fd") == descriptors);
     expect(count_entries("/proc/self/task") == threads);

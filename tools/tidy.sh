@@ -7,12 +7,14 @@ batch() {
   local file number=0
   echo '// NOLINTBEGIN(bugprone-suspicious-include,readability-duplicate-include)'
   for file; do
-    if grep -q '^int main' "$file" && ! grep -q '^namespace [a-z]' "$file"; then
-      sed -n -e '/^#include </p' -e "s|^#include \"|&$PWD/$(dirname "$file")/|p" "$file"
-      printf 'namespace program_%d {\n#include "%s"\n}\n' $((++number)) "$PWD/$file"
-    else
+    if ! grep -q '^int main' "$file"; then
       echo "#include \"$PWD/$file\""
+      continue
     fi
+    sed -n -e '/^#include </p' -e "s|^#include \"|&$PWD/$(dirname "$file")/|p" "$file"
+    printf 'namespace program_%d {\n' $((++number))
+    sed -n 's/^namespace \([a-z_]\+\) {$/namespace \1 { using namespace ::\1; }/p' "$file"
+    printf '#include "%s"\n}\n' "$PWD/$file"
   done
   echo '// NOLINTEND(bugprone-suspicious-include,readability-duplicate-include)'
 }
@@ -31,7 +33,7 @@ tidy() {
   batch "${device[@]}" >$folder/UnifiedSource-device.cpp
 
   mpi=$(mpicxx.mpich -show | grep -oP -m1 -- "-I\K\S+")
-  local flags="-- -std=c++20 -Iinclude -DCOLL_CATCH_VERSION=2"
+  local flags="-- -std=c++20 -Iinclude -DCOLL_CATCH_VERSION=2 -DCOLL_VERSION=__DATE__"
   {
     echo "$folder/UnifiedSource-host.cpp $flags"
     echo "$folder/UnifiedSource-programs.cpp $flags -isystem $mpi"

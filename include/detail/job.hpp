@@ -10,6 +10,7 @@
 
 #include "../coll/error.hpp"
 #include "../net/transport.hpp"
+#include "bits.hpp"
 #include "deadline.hpp"
 #include "ledger.hpp"
 

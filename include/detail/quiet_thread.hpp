@@ -41,7 +41,9 @@ class quiet_thread {
 
  private:
   static void* enter(void* self) noexcept {
+    ::pthread_setname_np(::pthread_self(), "coll");
     static_cast<quiet_thread*>(self)->body_();
+    ::pthread_setname_np(::pthread_self(), "coll, ending");  // It may be listed past its join.
     return nullptr;
   }
 

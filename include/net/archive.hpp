@@ -47,12 +47,16 @@ class archive {
 
   [[nodiscard]] bool has_left(std::uint64_t id) const { return find_former(id) != nullptr; }
 
+  [[nodiscard]] testimony glimpse_of(std::uint64_t id, bool with_text = false) const {
+    if (const auto book = books_.find(id); book != books_.end())
+      return testify(*book->second, with_text);
+    const former* const gone = find_former(id);
+    return gone != nullptr ? gone->last : testimony{id, {}, {}};
+  }
+
   /// With what this rank is waiting for, on any communicator.
   [[nodiscard]] testimony testimony_on(std::uint64_t id) const {
-    testimony told{id, {}, {}};
-    if (const former* const gone = find_former(id)) told = gone->last;
-    if (const auto book = books_.find(id); book != books_.end())
-      told = testify(*book->second, true);
+    testimony told = glimpse_of(id, true);
     for (const auto& [other, book] : books_) {
       for (const wait_note& note : book->waits().current()) {
         told.waits.push_back({other, note.is_transfer() ? 0 : note.number,

@@ -20,8 +20,10 @@ enum class topic : std::uint8_t {
   stall,      ///< stall, roster
   complaint,  ///< complaint, roster
   testimony,  ///< testimony
+  glimpse,    ///< testimony without its text
   ballot,     ///< ballot
   // From the hub.
+  glance,    ///< a communicator's id: asks for a glimpse
   summons,   ///< a communicator's id
   verdict,   ///< a communicator's id, verdict
   warning,   ///< its text
@@ -227,6 +229,7 @@ struct notice {
     if (!read(told.about)) return std::nullopt;
     const bool sound =
         (told.about == topic::summons && read(told.communicator)) ||
+        (told.about == topic::glance && read(told.communicator)) ||
         (told.about == topic::verdict && read(told.communicator, told.found)) ||
         (told.about == topic::warning && read(told.found.text)) ||
         (told.about == topic::canvass && read(told.communicator, told.made.successor)) ||

@@ -33,33 +33,38 @@ class court {
     docket& open = docket_for(told.communicator);
     if (!open.ranks.contains(rank) || open.decided) return;
     const std::uint64_t call = stuck.is_transfer ? 0 : told.reached();
-    const auto as_complaint = [&](errc code, int suspect, std::string_view opening) {
-      return complaint{told.communicator,
-                       code,
-                       suspect,
-                       call,
-                       false,
-                       concat(opening, " rank ", open.ranks.at(rank), " was waiting for rank ",
-                              stuck.peer, call == 0 ? " on" : concat(" in call #", call, " of"),
-                              " communicator \"", told.name, "\""),
-                       -1,
-                       open.ranks.at(rank)};
-    };
-    bool suspicious = std::ranges::any_of(polls_.shrinking(),
+    open.needed = std::max(open.needed, call);
+    bool suspicious = differs(open, told) ||
+                      std::ranges::any_of(polls_.shrinking(),
                                           [&](int other) { return open.ranks.contains(other); });
     for (const auto& [other, gone] : roll_.departed()) {
       if (!open.ranks.contains(other)) continue;
       suspicious |= gone.how == fate::died || gone.how == fate::silent;
-      if (left_before(gone, told.communicator, call))
-        return weigh(as_complaint(errc::peer_lost, open.ranks.at(other), "coll:"));
+      for (const testimony& last : gone.last_words) {
+        if (last.communicator != told.communicator) continue;
+        suspicious |= last.reached() < call || differs(open, last);
+      }
     }
-    for (const reported_call& each : told.calls) {
-      suspicious |= open.hashes.try_emplace(each.number, each.hash).first->second != each.hash;
+    if (stuck.overdue && !open.overdue && is_news(open, call)) {
+      const int own = open.ranks.at(rank);
+      open.overdue = {.communicator = told.communicator,
+                      .suspect = stuck.peer,
+                      .call = call,
+                      .text = concat("coll: warning: rank ", own, " is still waiting ",
+                                     call == 0 ? "on" : concat("in call #", call, " of"),
+                                     " communicator \"", told.name, "\""),
+                      .witness = own};
     }
-    while (open.hashes.size() > 4 * ledger::depth) open.hashes.erase(open.hashes.begin());
-    if (stuck.overdue && !open.overdue && is_news(open, call))
-      open.overdue = as_complaint(errc::timeout, stuck.peer, "coll: warning:");
     if (suspicious || open.overdue) inquire(told.communicator);
+    open.stalled.insert(rank);
+    glance(told.communicator, open);
+  }
+
+  void compare(const testimony& told) {
+    if (!cases_.contains(told.communicator)) return;
+    docket& open = docket_for(told.communicator);
+    if (differs(open, told) || (told.left && told.reached() < open.needed))
+      inquire(told.communicator);
   }
 
   void hear(const complaint& fault, const roster& listed) {
@@ -98,6 +103,7 @@ class court {
   /// stall, it has to fit in the second within which faults are reported.
   static constexpr std::chrono::milliseconds inquiry_time{500};
   static constexpr std::chrono::milliseconds round_interval{10};
+  static constexpr std::chrono::milliseconds glance_interval{150};
   /// Beyond this many, it forgets the communicators that have only ever stalled.
   static constexpr std::size_t most_cases = 256;
 
@@ -108,6 +114,9 @@ class court {
     std::vector<int> members;
     std::map<int, int> ranks;  ///< From the job's number for each member to the communicator's.
     std::map<std::uint64_t, std::uint64_t> hashes;  ///< By call number, from stalled ranks.
+    std::uint64_t needed = 0;                       ///< The latest call that has stalled.
+    std::set<int> stalled;                          ///< Since the last glance.
+    clock::time_point glanced_at;
     bool inquiring = false;
     std::optional<complaint> cause;
     std::optional<complaint> overdue;
@@ -139,17 +148,30 @@ class court {
     return static_cast<std::size_t>(rank) < open.members.size();
   }
 
-  static bool left_before(const departure& gone, std::uint64_t id, std::uint64_t call) {
-    return gone.how == fate::left &&
-           std::ranges::any_of(gone.last_words, [&](const testimony& last) {
-             return last.communicator == id && last.reached() < call;
-           });
+  /// From the histories seen so far, to which it is added.
+  static bool differs(docket& open, const testimony& told) {
+    bool found = false;
+    for (const reported_call& each : told.calls) {
+      found |= open.hashes.try_emplace(each.number, each.hash).first->second != each.hash;
+    }
+    while (open.hashes.size() > 4 * ledger::depth) open.hashes.erase(open.hashes.begin());
+    return found;
   }
 
   /// A collective gets one warning. Point-to-point calls have no number to tell them apart by.
   static bool is_news(const docket& open, std::uint64_t call) {
     return call == 0 ? clock::now() - open.warned_at > std::chrono::seconds(1)
                      : call > open.warned_call;
+  }
+
+  /// The rank that differs need not be waiting: it may have sent to one that was not listening.
+  void glance(std::uint64_t id, docket& open) {
+    if (open.inquiring || clock::now() - open.glanced_at < glance_interval) return;
+    open.glanced_at = clock::now();
+    std::vector<int> others = open.members;
+    std::erase_if(others, [&](int member) { return open.stalled.contains(member); });
+    open.stalled.clear();
+    roll_.tell(others, encode(topic::glance, id));
   }
 
   void weigh(const complaint& fault) {

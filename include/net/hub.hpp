@@ -58,6 +58,8 @@ class hub {
       cases.hear(fault, listed);
     } else if (testimony told; about == topic::testimony && read(told)) {
       cases.hear(rank, std::move(told));
+    } else if (testimony brief; about == topic::glimpse && read(brief)) {
+      cases.compare(brief);
     } else if (ballot cast; about == topic::ballot && read(cast)) {
       polls_.hear(rank, cast);
     } else if (departure will; about == topic::will && read(will)) {

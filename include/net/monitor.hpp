@@ -193,6 +193,8 @@ class monitor {
     if (told->about == topic::summons) {
       const std::string reply = encode(topic::testimony, books_.testimony_on(id));
       from_own_hub ? hub_.hear(rank_, reply) : tell_hub(reply);
+    } else if (told->about == topic::glance) {
+      tell_hub(encode(topic::glimpse, books_.glimpse_of(id)));
     } else if (told->about == topic::verdict) {
       books_.decide(id, told->found);
       unanswered_.erase(id);

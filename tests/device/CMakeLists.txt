@@ -1,4 +1,4 @@
-# The device tests on the CPU stand-in, and what can be checked of nvcc's output without a GPU.
+# The device tests on the CPU stand-in.
 
 find_path(COLL_CCCL_INCLUDE_DIR cuda/atomic
   HINTS ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES cccl NO_DEFAULT_PATH REQUIRED)
@@ -38,7 +38,3 @@ set_tests_properties(device-threads device-processes PROPERTIES RUN_SERIAL ON)
 coll_add_stand_in_program(stand-in-bench ${PROJECT_SOURCE_DIR}/bench/gpu_bench.cu)
 target_link_libraries(stand-in-bench PRIVATE ${CMAKE_DL_LIBS})
 coll_add_test(device-bench stand-in-bench 2 1024 600000)
-
-coll_add_test(device-ptx ${scripts}/ptx.sh ${CUDAToolkit_NVCC_EXECUTABLE})
-coll_add_test(package-cuda ${scripts}/package.sh ${bin} cuda
-  -DCMAKE_CUDA_COMPILER=${CUDAToolkit_NVCC_EXECUTABLE} "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")

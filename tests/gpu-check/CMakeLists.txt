@@ -20,3 +20,8 @@ foreach(program IN ITEMS coll-gpu-tests coll-gpu-bench)
 endforeach()
 configure_file(run ${folder}/run COPYONLY)
 add_custom_target(gpu-check DEPENDS coll-gpu-tests coll-gpu-bench)
+
+# What can be checked of nvcc's output without a GPU.
+coll_add_test(nvcc-ptx ${scripts}/ptx.sh ${CUDAToolkit_NVCC_EXECUTABLE})
+coll_add_test(nvcc-package ${scripts}/package.sh ${bin} cuda
+  -DCMAKE_CUDA_COMPILER=${CUDAToolkit_NVCC_EXECUTABLE} "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")

@@ -1,7 +1,7 @@
 // One rank of a job that a script starts. It connects twice, uses every link, and says how it went.
 //
-//   rank [quick]     quick: one connect and one small all-reduce, with the time and memory they
-//   took
+//   rank quick     one connect and one small all-reduce, with the time and memory they took
+//   rank survive   calls until one fails, and then shrinks
 
 #include <fcntl.h>
 #include <sys/resource.h>
@@ -10,6 +10,7 @@
 #include <chrono>
 #include <cstdio>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include <coll/coll.hpp>
@@ -36,12 +37,31 @@ bool sums(coll::communicator& comm, std::size_t count, auto algorithm) {
   return data == std::vector<int>(count, comm.size() * (comm.size() - 1) / 2);
 }
 
+void survive(coll::communicator& comm) {
+  try {
+    coll::barrier(comm);
+    if (comm.rank() == 0) std::printf("running\n");
+    std::fflush(stdout);
+    while (sums(comm, 1, coll::ring{})) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  } catch (const coll::error& failure) {
+    std::printf("rank %d lost %s\n", comm.rank(),
+                coll::detail::name_ranks(failure.ranks()).c_str());
+    coll::communicator rest = comm.shrink();
+    if (sums(rest, 100'000, coll::direct{})) std::printf("%d ranks go on\n", rest.size());
+    rest.close();
+  }
+}
+
 }  // namespace
 
-int main(int argc, char** /*argv*/) try {
+int main(int argc, char** argv) try {
   const auto start = std::chrono::steady_clock::now();
   coll::communicator comm = coll::connect();
   if (!sums(comm, 1, coll::automatic{})) return 3;
+  if (argc > 1 && argv[1] == std::string("survive")) {
+    survive(comm);
+    return 0;
+  }
   if (argc > 1) {
     rusage used{};
     ::getrusage(RUSAGE_SELF, &used);

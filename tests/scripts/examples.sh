@@ -13,5 +13,10 @@ for ranks in 1 3 6; do
   expect 0 "is right" "${job[@]}" "$bin/custom_policy" "$scratch/torus.svg"
   expect 0 "" "${job[@]}" "$bin/custom_transport" "$scratch"
 done
+for lost in 2 0 "0 1"; do
+  read -ra ranks <<<"$lost"
+  expect 0 "the total on $((4 - ${#ranks[@]})) ranks is right" \
+    "$bin/coll-run" -n 4 --keep-going "$bin/survive_a_loss" "${ranks[@]}"
+done
 grep -q 'bytes to rank 5' "$scratch/torus.svg" || fail "no drawing"
 (($(wc -l <"$(dirname "$0")/../../examples/torus.hpp") < 50)) || fail "the torus has grown long"

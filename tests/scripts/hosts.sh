@@ -108,6 +108,30 @@ expect 1 "$cut_off" job "a b c" "$(at node-a:29400)"
 says "$both"
 ip -n b route delete 10.7.0.3
 
+# A host is cut off for a moment, and then for good: only the majority goes on, with or without rank 0.
+cut() {
+  eventually grep -q running "$scratch/output"
+  ip link set dev "to-$1" nomaster
+  sleep 0.5
+  ip link set dev "to-$1" master switch
+  sleep 1.5
+  if grep lost "$scratch/output"; then fail "a short cut did harm"; fi
+  ip link set dev "to-$1" nomaster
+}
+while read -r host majority minority hosts; do
+  : >"$scratch/output"
+  cut "$host" &
+  cutter=$!
+  COLL_SILENCE_TIMEOUT=1500ms expect 1 "" job "$hosts" "$(at node-a:29400)" "$bin/rank" survive
+  wait $cutter
+  ip link set dev "to-$host" master switch
+  count 3 "lost ranks ${minority//,/, }$"
+  count 2 "lost ranks ${majority//,/, }$"
+  count 3 "3 ranks go on"
+  count 2 "shrink needs a majority"
+done <<<'a 2-4 0-1 a a b b c
+b 0,2,4 1,3 a b a b c'
+
 # A link that passes only small packets.
 for host in a b; do ip -n $host link set dev eth0 gso_max_segs 1; done
 ip link set dev to-b mtu 1280

@@ -14,6 +14,9 @@
 #include <csignal>
 #include <cstddef>
 #include <cstdio>
+#include <ctime>
+#include <filesystem>
+#include <fstream>
 #include <stdexcept>
 #include <thread>
 
@@ -29,6 +32,9 @@ using coll::detail::descriptor;
 
 /// Turns a hang into a failure.
 constexpr unsigned watchdog_seconds = 240;
+
+/// In a forked rank, where it writes how it ended. If that is not empty, the rank will thaw.
+int own_report = -1;
 
 /// As a container's sandbox might: either memfd, or local sockets.
 void forbid_sharing(bool memfd) {
@@ -53,6 +59,7 @@ outcomes fork_each(int count, const std::function<outcome(int)>& body) {
     const descriptor& report = reports.emplace_back(checked(::memfd_create("report", 0), "memfd"));
     children.push_back(checked(::fork(), "fork"));
     if (children.back() != 0) continue;
+    own_report = report.get();
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (const int each : {SIGABRT, SIGSEGV, SIGTERM}) std::signal(each, SIG_DFL);
     ::alarm(watchdog_seconds);
@@ -67,6 +74,9 @@ outcomes fork_each(int count, const std::function<outcome(int)>& body) {
   for (std::size_t i = 0; i < children.size(); ++i) {
     int status = 0;
     checked(::waitpid(children[i], &status, WUNTRACED), "waitpid");
+    if (struct stat report{};
+        WIFSTOPPED(status) && ::fstat(reports[i].get(), &report) == 0 && report.st_size != 0)
+      checked(::waitpid(children[i], &status, 0), "waitpid");
     outcome& own = ended[i];
     std::array<char, 65536> bytes{};
     const auto length = checked(::pread(reports[i].get(), bytes.data(), bytes.size(), 0), "pread");
@@ -111,6 +121,7 @@ std::vector<setting> all_settings() {
 
 outcomes run_job(const setting& how, int ranks, const rank_body& body, coll::options given) {
   if (!given.timeout) given.timeout = std::chrono::seconds(watchdog_seconds / 2);
+  if (given.log.empty()) given.log = "error";
   if (how.mode == ranks_as::threads) {
     outcomes ended(static_cast<std::size_t>(ranks));
     const rank_body observed = [&](coll::communicator& comm) {
@@ -195,5 +206,37 @@ outcome attempt(const std::function<void()>& action) {
 }
 
 void pause(std::chrono::milliseconds time) { std::this_thread::sleep_for(time); }
+
+void freeze(std::chrono::milliseconds time) {
+  checked(::ftruncate(own_report, 1), "ftruncate");
+  sigevent event{};
+  event.sigev_notify = SIGEV_SIGNAL;
+  event.sigev_signo = SIGCONT;
+  timer_t timer{};
+  checked(::timer_create(CLOCK_MONOTONIC, &event, &timer), "timer_create");
+  // It repeats, should it first come before the stop.
+  const itimerspec when{{0, 10'000'000}, {time.count() / 1000, time.count() % 1000 * 1'000'000}};
+  checked(::timer_settime(timer, 0, &when, nullptr), "timer_settime");
+  std::raise(SIGSTOP);
+  ::timer_delete(timer);
+}
+
+int count_held() {
+  int held = 0;
+  for (const auto& each : std::filesystem::directory_iterator("/proc/self/fd")) {
+    const std::string target = std::filesystem::read_symlink(each).string();
+    held += target.starts_with("socket:") || target.starts_with("anon_inode:") ||
+            target.starts_with("/memfd:coll");
+  }
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);)
+    held += line.find("memfd:coll") != std::string::npos;
+  for (const auto& each : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::string name;
+    std::ifstream(each.path() / "comm") >> name;
+    held += name == "coll";
+  }
+  return held;
+}
 
 }  // namespace test

@@ -89,6 +89,12 @@ outcome attempt(const std::function<void()>& action);
 
 void pause(std::chrono::milliseconds time);
 
+/// Stops this rank's whole process for a while, as SIGSTOP and SIGCONT would.
+void freeze(std::chrono::milliseconds time);
+
+/// This process's sockets, event descriptors and shared segments, and the library's threads in it.
+int count_held();
+
 /// Catch2 assertions on a job's outcomes.
 void require_success(const outcomes& ended);
 void require_error(const outcome& ended, coll::errc code, const std::vector<int>& culprits);

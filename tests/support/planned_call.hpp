@@ -78,6 +78,9 @@ struct free_choice {};
 template <class T>
 using operator_for = std::conditional_t<std::same_as<T, affine>, compose, blend>;
 
+template <class Policy>
+concept reorders = !Policy::keeps_rank_order;
+
 /// Calls `use(element, algorithm)` with the pair that an index picks.
 template <template <class> class Policy, class... Algos, class Use>
 void pick(std::size_t algorithm, const Use& use) {
@@ -86,7 +89,7 @@ void pick(std::size_t algorithm, const Use& use) {
     if (index++ != algorithm % sizeof...(Algos)) return;
     if constexpr (std::same_as<Algo, free_choice>) {
       use(colour{}, coll::automatic{});
-    } else if constexpr (requires { requires !Policy<Algo>::keeps_rank_order; }) {
+    } else if constexpr (reorders<Policy<Algo>>) {
       use(colour{}, chosen);
     } else {
       use(affine{}, chosen);

@@ -20,6 +20,8 @@ Starts RANKS copies of PROGRAM on this machine, as one coll job.
   -n, --ranks RANKS  how many
   -p, --prefix       start each line of output with its rank, as in "[2] "
       --pin          bind rank i to the i-th core that coll-run may use
+      --keep-going   let the others go on when a rank fails, as they can with shrink(); the exit
+                     status is then that of the last rank to end
   -h, --help         print this
       --version      print the version
 
@@ -29,9 +31,10 @@ signal N); the others then have 2 seconds before SIGTERM, and 2 more before SIGK
 
 /// Empty if there is nothing left to do.
 std::optional<request> parse(int argc, char** argv) {
-  static constexpr std::array<option, 6> flags{{{"ranks", required_argument, nullptr, 'n'},
+  static constexpr std::array<option, 7> flags{{{"ranks", required_argument, nullptr, 'n'},
                                                 {"prefix", no_argument, nullptr, 'p'},
                                                 {"pin", no_argument, nullptr, 'P'},
+                                                {"keep-going", no_argument, nullptr, 'K'},
                                                 {"help", no_argument, nullptr, 'h'},
                                                 {"version", no_argument, nullptr, 'V'},
                                                 {}}};
@@ -45,6 +48,7 @@ std::optional<request> parse(int argc, char** argv) {
             concat("-n is \"", optarg, "\", but must be a whole number from 1 to 65536"));
       case 'p': job.prefix = true; break;
       case 'P': job.pin = true; break;
+      case 'K': job.keep_going = true; break;
       case 'h': std::fputs(usage, stdout); return std::nullopt;
       case 'V': std::puts("coll-run " COLL_VERSION); return std::nullopt;
       case ':': throw std::invalid_argument(concat(argv[optind - 1], " needs a value"));

@@ -36,6 +36,7 @@ struct request {
   int ranks = 0;
   bool prefix = false;
   bool pin = false;
+  bool keep_going = false;
   char** command = nullptr;
 };
 
@@ -225,7 +226,7 @@ class supervisor {
                WIFEXITED(status) ? concat("exited with status ", WEXITSTATUS(status))
                                  : concat("was killed by signal ", WTERMSIG(status), " (",
                                           ::strsignal(WTERMSIG(status)), ")")));
-    conclude(exit_code(status));
+    if (!job_.keep_going || ranks_.empty()) conclude(exit_code(status));
   }
 
   void conclude(int code) {

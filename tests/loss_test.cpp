@@ -1,0 +1,244 @@
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <chrono>
+#include <csignal>
+#include <string>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "support/catch.hpp"
+#include "support/job.hpp"
+
+using namespace std::chrono_literals;
+using coll::errc;
+using test::expect;
+
+namespace {
+
+const test::setting in_processes{test::ranks_as::processes, "mixed"};
+
+/// Each rank waits only for its neighbour.
+void pass_round(coll::communicator& comm) {
+  expect(coll::all_reduce(comm.with(coll::ring{}), 1) == comm.size());
+}
+
+/// Collects what the ranks of a job print to the standard error.
+class captured_errors {
+ public:
+  captured_errors() { ::dup2(file_, STDERR_FILENO); }
+  captured_errors(const captured_errors&) = delete;
+  captured_errors& operator=(const captured_errors&) = delete;
+  ~captured_errors() {
+    ::dup2(original_, STDERR_FILENO);
+    ::close(original_);
+    ::close(file_);
+  }
+
+  [[nodiscard]] test::outcome text() const {
+    std::array<char, 8192> bytes{};
+    static_cast<void>(::pread(file_, bytes.data(), bytes.size() - 1, 0) > 0);
+    return {.ranks = {}, .message = bytes.data()};
+  }
+
+ private:
+  int original_ = ::dup(STDERR_FILENO);
+  int file_ = ::memfd_create("errors", 0);
+};
+
+}  // namespace
+
+TEST_CASE("frozen ranks are lost at the silence timeout, and are told so if they thaw", "[loss]") {
+  for (const std::vector<int>& frozen : {std::vector{3}, {0}, {0, 1, 3}}) {
+    const test::outcomes ended = test::run_job(in_processes, 6,
+                                               [&](coll::communicator& comm) {
+                                                 pass_round(comm);
+                                                 if (std::ranges::count(frozen, comm.rank()) != 0)
+                                                   test::freeze(1800ms);
+                                                 for (;;) pass_round(comm);
+                                               },
+                                               {.silence_timeout = 800ms});
+    for (int rank = 0; rank < 6; ++rank) {
+      const test::outcome& own = ended[static_cast<std::size_t>(rank)];
+      INFO(own.message);
+      CHECK(own.code == errc::peer_lost);
+      if (std::ranges::count(frozen, rank) == 0) {
+        CHECK(own.ranks == frozen);
+        CHECK(own.says("silent for 0.8 s (COLL_SILENCE_TIMEOUT)"));
+      } else if (frozen.size() == 1) {
+        CHECK(own.ranks == frozen);
+        CHECK(own.says("the others have given up this rank"));
+      }
+    }
+  }
+}
+
+TEST_CASE("a short freeze does no harm, nor does a long one of the whole job", "[loss]") {
+  test::require_success(
+      test::run_job(in_processes, 3,
+                    [](coll::communicator& comm) {
+                      for (const int frozen : {0, 2}) {
+                        if (comm.rank() == frozen) test::freeze(400ms);
+                        pass_round(comm);
+                      }
+                      // The others are inside a call when it comes, and for longer than their
+                      // deadline.
+                      const std::jthread suspender([] {
+                        test::pause(100ms);
+                        test::freeze(1500ms);
+                      });
+                      if (comm.rank() == 1) test::pause(1700ms);
+                      pass_round(comm);
+                      comm.close();
+                    },
+                    {.timeout = 1200ms, .silence_timeout = 800ms, .log = "error"}));
+}
+
+TEST_CASE("a busy rank is named in one warning, and is not taken for silent", "[loss]") {
+  for (const std::string level : {"warn", "error"}) {
+    const captured_errors printed;
+    test::require_success(
+        test::run_job(in_processes, 4,
+                      [](coll::communicator& comm) {
+                        pass_round(comm);
+                        if (comm.rank() == 2) test::pause(1100ms);
+                        pass_round(comm);
+                      },
+                      {.timeout = 1600ms, .silence_timeout = 700ms, .log = level}));
+    const test::outcome warning = printed.text();
+    INFO(warning.message);
+    CHECK(warning.message.rfind("coll: warning") == (level == "warn" ? 0 : std::string::npos));
+    if (level == "error") continue;
+    CHECK(warning.says("rank 2 (host "));
+    CHECK(warning.says("is alive but late: it has not reached call #2"));
+    CHECK(warning.says("ranks 0-1, 3 are waiting in call #2"));
+  }
+}
+
+TEST_CASE("communicators used in opposite orders show where each rank waits", "[loss]") {
+  const captured_errors printed;
+  const test::outcomes ended = test::run_job({}, 2,
+                                             [](coll::communicator& world) {
+                                               coll::communicator twin = world.split(0);
+                                               if (world.rank() == 0)
+                                                 coll::barrier(world.within(600ms));
+                                               coll::barrier(twin);
+                                             },
+                                             {.log = "warn"});
+  test::require_error(ended[0], errc::timeout, {1});
+  for (const test::outcome& report : {ended[0], printed.text()}) {
+    INFO(report.message);
+    CHECK(report.says("rank 0 is waiting in call #2 of communicator \"world\", barrier"));
+    CHECK(report.says("waiting for rank 0 in call #1 of communicator \"world/1:0\", barrier"));
+  }
+}
+
+TEST_CASE("a timeout blames the rank at the end of a chain of waits", "[loss]") {
+  const test::outcomes ended = test::run_job({}, 4,
+                                             [](coll::communicator& world) {
+                                               coll::communicator twin = world.split(0);
+                                               int value = 0;
+                                               if (world.rank() == 3) test::pause(900ms);
+                                               if (world.rank() == 1 || world.rank() == 2)
+                                                 coll::recv(twin, value, world.rank() + 1);
+                                               coll::barrier(world.within(400ms));
+                                             },
+                                             {.log = "error"});
+  test::require_error(ended[0], errc::timeout, {3});
+  INFO(ended[0].message);
+  CHECK(ended[0].says("rank 1 is waiting in recv<int32>(count=1, peer=2, tag=0)"));
+}
+
+TEST_CASE("a rank that stops because of an error is not blamed for it", "[loss]") {
+  for (const bool terminates : {false, true}) {
+    const test::outcomes ended = test::run_job(in_processes, 4, [&](coll::communicator& world) {
+      coll::communicator pair = world.split(world.rank() / 2);
+      coll::communicator other = world.split(world.rank() % 2);
+      pass_round(world);
+      if (world.rank() == 3) std::raise(SIGKILL);
+      if (world.rank() == 2) {
+        expect(test::attempt([&] { pass_round(pair); }).threw);
+        if (terminates) std::raise(SIGKILL);
+        return;
+      }
+      test::pause(400ms);
+      pass_round(world.rank() == 0 ? other : world);
+    });
+    test::require_error(ended[1], errc::peer_lost, {3});
+    // Rank 3 is no member here, so only the text can name it.
+    test::require_error(ended[0], errc::peer_lost, {1});
+    INFO(ended[0].message);
+    CHECK(ended[0].says("(at fault: rank 3 of the job)"));
+  }
+}
+
+TEST_CASE("a forked child gets an error, and does not hide its parent's death", "[loss]") {
+  for (const int parent : {0, 1}) {
+    const test::outcomes ended = test::run_job(
+        in_processes, 3,
+        [&](coll::communicator& comm) {
+          if (comm.rank() != parent) {
+            test::pause(200ms);
+            for (;;) pass_round(comm);
+          }
+          coll::request pending = coll::barrier(comm.async());
+          test::pause(50ms);  // Sanitizers' allocators do not survive a fork beside a busy thread.
+          const pid_t child = ::fork();
+          if (child == 0) {
+            const bool refused = test::attempt([&] { pass_round(comm); }).says("forked child") &&
+                                 test::attempt([&] { pending.wait(); }).says("forked child") &&
+                                 test::attempt([&] { comm.close(); }).says("forked child");
+            {
+              const coll::communicator doomed = std::move(comm);
+            }
+            ::_exit(refused ? 0 : 1);
+          }
+          int status = 1;
+          expect(::waitpid(child, &status, 0) == child && status == 0);
+          if (::fork() == 0) {
+            test::pause(5s);
+            ::_exit(0);
+          }
+          std::raise(SIGKILL);
+        },
+        {.timeout = 3s});
+    CHECK(ended[static_cast<std::size_t>(parent)].signal == SIGKILL);
+    test::require_error(ended[2], errc::peer_lost, {parent});
+  }
+}
+
+TEST_CASE("a rank that is killed during start-up is named", "[loss]") {
+  for (const int victim : {0, 2}) {
+    const test::reserved_port port;
+    const test::outcomes ended = test::run_processes(4, [&](int rank) {
+      if (rank == 3) return;  // The others are still waiting for it.
+      if (rank == victim) {
+        std::thread([] {
+          test::pause(300ms);
+          std::raise(SIGKILL);
+        }).detach();
+      }
+      test::connect({.rank = rank, .size = 4, .root = port.root(), .connect_timeout = 20s});
+    });
+    test::require_error(ended[1], errc::peer_lost, {victim});
+  }
+}
+
+TEST_CASE("signals that interrupt every system call do no harm", "[loss]") {
+  test::require_success(test::run_job(in_processes, 3, [](coll::communicator& comm) {
+    struct sigaction handler{};
+    handler.sa_handler = [](int) {};
+    ::sigaction(SIGALRM, &handler, nullptr);
+    ::ualarm(200, 200);
+    for (int turn = 0; turn < 20; ++turn) {
+      if (turn == comm.rank()) test::pause(120ms);
+      std::vector<int> values(200'000, 1);
+      coll::all_reduce(comm, values);
+      expect(values == std::vector<int>(200'000, 3));
+    }
+    comm.shrink().close();
+  }));
+}

@@ -1,0 +1,121 @@
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <net/history.hpp>
+#include <net/judge.hpp>
+
+#include "support/catch.hpp"
+#include "support/job.hpp"
+
+using coll::errc;
+using test::expect;
+
+namespace {
+
+/// 1,000 ranks that have made 40 calls. From call 30 on, `variant(rank)` tells their histories
+/// apart.
+coll::detail::hearing hear_thousand(std::uint64_t (*variant)(int)) {
+  coll::detail::hearing known;
+  for (int rank = 0; rank < 1000; ++rank) {
+    known.ranks[rank] = rank;
+    known.places.push_back("host node" + std::to_string(rank / 8) + ", pid 7");
+    known.heard[rank].name = "world";
+    for (std::uint64_t number = 9; number <= 40; ++number) {
+      const std::uint64_t own = number < 30 ? 0 : variant(rank);
+      known.heard[rank].calls.push_back(
+          {number, number + 100 * own, "f(" + std::to_string(own) + ")", "a\"\xff.cpp:1"});
+    }
+  }
+  return known;
+}
+
+}  // namespace
+
+TEST_CASE("a root two calls ahead is shown at the first call that differed", "[report]") {
+  const test::outcomes ended = test::run_job({}, 4, [](coll::communicator& comm) {
+    std::vector<float> own(513), all(4 * own.size());
+    coll::barrier(comm);
+    try {
+      for (int call = 0; call < 3 && comm.rank() == 0; ++call) coll::broadcast(comm, own[0], 0);
+      coll::all_gather(comm, own, all);
+    } catch (const coll::error& thrown) {
+      const auto groups = nlohmann::json::parse(thrown.history());
+      expect(groups.size() == 2 && groups[0]["ranks"].dump() == "[0]", thrown.history());
+      expect(groups[1]["ranks"].dump() == "[1,2,3]" && groups[1]["calls"].size() == 2);
+      const auto& odd = groups[0]["calls"][1];
+      expect(odd["number"] == 2 && odd["call"].get<std::string>().starts_with("broadcast<"));
+      expect(odd["location"].get<std::string>().starts_with("report_test.cpp:"));
+      throw;
+    }
+  });
+  for (const test::outcome& each : ended) {
+    test::require_error(each, errc::mismatch, {0});
+    INFO(each.message);
+    CHECK(each.says("call #2"));
+    CHECK(each.says("at fault: rank 0 (host "));
+  }
+}
+
+TEST_CASE("the rank that aborts has the histories too, even if it is alone", "[report]") {
+  for (const int ranks : {1, 3}) {
+    test::require_success(test::run_job({}, ranks, [](coll::communicator& comm) {
+      coll::barrier(comm);
+      if (comm.rank() == 0) comm.abort("why");
+      try {
+        for (;;) coll::barrier(comm);
+      } catch (const coll::error& thrown) {
+        int listed = 0;
+        for (const auto& group : nlohmann::json::parse(thrown.history())) {
+          listed += static_cast<int>(group["ranks"].size());
+        }
+        expect(listed == comm.size(), thrown.history());
+      }
+    }));
+  }
+}
+
+TEST_CASE("ranks that agree are shown with each of their source lines", "[report]") {
+  const test::outcomes ended = test::run_job({}, 3, [](coll::communicator& comm) {
+    if (comm.rank() == 0) coll::barrier(comm);
+    if (comm.rank() == 1) coll::barrier(comm);
+    comm.close();
+  });
+  test::require_error(ended[0], errc::mismatch, {2});
+  INFO(ended[0].message);
+  CHECK(ended[0].says("\n  rank 0  barrier"));
+  CHECK(ended[0].says("\n  rank 1  barrier"));
+}
+
+TEST_CASE("a report stays short at 1,000 ranks, however they differ", "[report]") {
+  const std::optional<coll::detail::complaint> none;
+  for (const auto& [variant, culprits] :
+       std::initializer_list<std::pair<std::uint64_t (*)(int), std::size_t>>{
+           {[](int rank) -> std::uint64_t { return rank == 617; }, 1},
+           {[](int rank) -> std::uint64_t { return rank % 2 == 1; }, 500},
+           {[](int rank) { return static_cast<std::uint64_t>(rank); }, 999}}) {
+    const coll::detail::hearing known = hear_thousand(variant);
+    const auto found = coll::detail::judge(known, none).decide().value_or(coll::detail::verdict{});
+    INFO(found.text);
+    CHECK(found.ranks.size() == culprits);
+    CHECK(found.text.size() < 1200);
+    CHECK(found.text.find("call #30") != std::string::npos);
+    CHECK((found.text.find("rank 617 (host node77, pid 7)") != std::string::npos) ==
+          (culprits == 1));
+    const std::string history = write_history(known.heard, found.ranks);
+    CHECK(history.size() < 256 * 1024);
+    CHECK(nlohmann::json::parse(history).size() == (culprits == 999 ? 1000 : 2));
+  }
+}
+
+TEST_CASE("ranks too far ahead to remember the call still count towards the majority", "[report]") {
+  coll::detail::hearing known = hear_thousand([](int rank) -> std::uint64_t { return rank < 3; });
+  for (auto& [rank, told] : known.heard) {
+    if (rank > 3) told.calls.erase(told.calls.begin(), told.calls.end() - 5);
+  }
+  CHECK(blame_mismatch(known, 30).ranks == std::vector{0, 1, 2});
+}
