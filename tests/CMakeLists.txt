@@ -45,6 +45,8 @@ foreach(topic IN LISTS topics)
 endforeach()
 if(plain_build)
   coll_add_test(verify-1000 coll-tests "[thousand]")
+  coll_add_test(soak coll-tests "[soak]")
+  set_tests_properties(soak PROPERTIES RUN_SERIAL ON)
 endif()
 # These stage faults a fraction of a second apart.
 set_tests_properties(refusal failure startup launch report loss shrink chaos PROPERTIES RUN_SERIAL ON)

@@ -142,9 +142,9 @@ TEST_CASE("a call allocates nothing once its links are open", "[footprint]") {
   }
 }
 
-TEST_CASE("ten million calls hold their memory flat", "[footprint]") {
+TEST_CASE("ten million calls hold their memory flat", "[soak]") {
   test::require_success(test::run_job({test::ranks_as::processes, "shm"}, 2, [](auto& comm) {
-    std::size_t settled = 0;
+    std::size_t settled = 0;  // Measuring takes memory too, the first time.
     for (int round = 0; round < 10'000; ++round) {
       coll::communicator part = comm.split(0);
       std::vector<int> data(static_cast<std::size_t>(round % 100), 1);
@@ -153,7 +153,7 @@ TEST_CASE("ten million calls hold their memory flat", "[footprint]") {
       coll::send_recv(comm, round, 1 - comm.rank(), heard, 1 - comm.rank(), round);
       if (round % 10 == 0) coll::barrier(part);
       for (int call = 0; call < 1000; ++call) expect(coll::all_reduce(comm, call) == 2 * call);
-      if (round == 5000) settled = resident_bytes();
+      if (round == 0 || round == 5000) settled = resident_bytes();
     }
     expect(resident_bytes() < settled + mebibyte / 4, std::to_string(resident_bytes() - settled));
   }));

@@ -175,6 +175,18 @@ TEST_CASE("a rank that stops because of an error is not blamed for it", "[loss]"
   }
 }
 
+TEST_CASE("a rank that ends after close has not died, even to a later hub", "[loss]") {
+  const test::outcomes ended = test::run_job(in_processes, 4, [](coll::communicator& world) {
+    coll::communicator rest = world.split(world.rank() == 0 ? 0 : 1);
+    world.close();
+    if (world.rank() == 0) return;
+    test::pause(world.rank() == 3 ? 800ms : 200ms);
+    expect(coll::gather(rest, 7, 0).size() == (world.rank() == 1 ? 3 : 0));
+    if (world.rank() == 2) std::raise(SIGKILL);
+  });
+  test::require_success({ended[1], ended[3]});
+}
+
 TEST_CASE("a forked child gets an error, and does not hide its parent's death", "[loss]") {
   for (const int parent : {0, 1}) {
     const test::outcomes ended = test::run_job(

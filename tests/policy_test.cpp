@@ -5,6 +5,9 @@
 #include <string_view>
 #include <vector>
 
+#include <detail/aligned_buffer.hpp>
+#include <detail/mailbox.hpp>
+
 #include "support/catch.hpp"
 #include "support/job.hpp"
 #include "support/reduction_cases.hpp"

@@ -28,10 +28,9 @@ void call(coll::communicator& comm, const std::byte* in, std::byte* out, std::si
 
 template <class T, class Op, class... Algos>
 void add(std::vector<reduction>& all) {
-  (all.push_back(
-       {describe(coll::detail::call{&coll::detail::kind_of<coll::detail::all_reduce_call, T, Op,
-                                                           coll::all_reduce_policy<Algos>>}),
-        test::model_of<T, Op>::value, call<T, Op, Algos>}),
+  (all.push_back({describe(coll::detail::call{
+                      &coll::detail::form_of<coll::detail::all_reduce_call, Algos, T, Op>.kind}),
+                  test::model_of<T, Op>::value, call<T, Op, Algos>}),
    ...);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <csignal>
+#include <optional>
 #include <random>
 #include <thread>
 #include <vector>
@@ -71,6 +72,25 @@ TEST_CASE("shrink keeps a culprit that lives, and drops a rank that has let go",
       expect(coll::all_reduce(world, 1) == 4);
     }));
   }
+}
+
+TEST_CASE("shrink does not wait for a rank that let go long ago, even the next hub", "[shrink]") {
+  const test::outcomes ended = test::run_job(on_mixed_links, 4,
+                                             [](coll::communicator& world) {
+                                               std::optional twin = world.split(0);
+                                               if (world.rank() == 1) twin.reset();
+                                               for (int turn = 0; turn < 20; ++turn)
+                                                 world.split(0).close();
+                                               test::pause(100ms);
+                                               if (world.rank() == 0) std::raise(SIGKILL);
+                                               if (twin) {
+                                                 run_until_error(*twin);
+                                                 expect(twin->shrink().size() == 2);
+                                               }
+                                               expect(world.shrink().size() == 3);
+                                             },
+                                             {.timeout = 10s});
+  require_success_of(ended, {1, 2, 3});
 }
 
 TEST_CASE("ranks that die while others shrink never leave them disagreeing", "[shrink]") {

@@ -97,6 +97,20 @@ TEST_CASE("a rank that destroys a split is missed, though its process lives on",
   }
 }
 
+TEST_CASE("200 splits at once cost no more than their links", "[split]") {
+  test::require_success(
+      test::run_job({test::ranks_as::processes}, 4, [](coll::communicator& world) {
+        const int before = test::count_held();
+        std::vector<coll::communicator> parts;
+        parts.reserve(200);
+        while (parts.size() < 200) parts.push_back(world.split(0));
+        for (coll::communicator& part : parts) expect(coll::all_reduce(part, 1) == 4);
+        expect(test::count_held() - before <=
+               2 * 3 * 201);  // A socket and a segment for each peer.
+        world.close();
+      }));
+}
+
 TEST_CASE("splits that come and go leave no descriptor or thread behind", "[split]") {
   test::require_success(
       test::run_job({test::ranks_as::processes}, 3, [](coll::communicator& world) {

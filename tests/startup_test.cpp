@@ -17,6 +17,8 @@
 #include <detail/machine.hpp>
 #include <net/address.hpp>
 
+#include <detail/call_state.hpp>
+
 #include "support/catch.hpp"
 #include "support/job.hpp"
 
@@ -190,7 +192,8 @@ TEST_CASE("strangers and another job's rank do a job no harm", "[startup]") {
 TEST_CASE("memory is shared only by the pairs that prove they can", "[startup]") {
   const test::setting mixed{test::ranks_as::processes, "mixed"};
   test::require_success(test::run_job(mixed, 5, [](coll::communicator& comm) {
-    expect(coll::detail::access::context(comm).facts.host_of == std::vector{0, 1, 0, 0, 4});
+    expect(coll::detail::access::context(comm).state().facts().host_of ==
+           std::vector{0, 1, 0, 0, 4});
     expect(coll::all_reduce(comm.with(coll::direct{}), 1) == 5);
     std::ifstream maps("/proc/self/maps");
     int segments = 0;

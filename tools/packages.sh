@@ -36,6 +36,8 @@ packages_for() {
       has_command mpicxx.mpich || echo libmpich-dev mpich
       has_command mpicxx.openmpi || echo libopenmpi-dev openmpi-bin
       ;;
+    gloo) has_header gloo/allreduce.h || echo libgloo-dev ;;
+    gnuplot) has_command gnuplot || echo gnuplot-nox ;;
     namespaces) has_command ip && has_command tc || echo iproute2 ;;
   esac
 }

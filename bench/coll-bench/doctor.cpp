@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <coll/collectives.hpp>
+#include <detail/host_context.hpp>
 #include <detail/machine.hpp>
 
 namespace bench {
@@ -73,9 +74,10 @@ double bounce(coll::communicator& pair, std::size_t bytes, int most_trips) {
 finding test_pair(const coll::communicator& world, int low, int high) {
   const std::string name = coll::detail::concat("ranks ", low, " and ", high);
   coll::communicator pair =
-      coll::detail::access::make_part(world, {coll::detail::mix(1, name), name, {low, high}});
+      coll::detail::access::make<void>(coll::detail::host_context::of(world).make_part(
+          {coll::detail::mix(1, name), name, {low, high}}));
   constexpr std::size_t bulk = std::size_t{4} << 20;
-  finding found{low, high, coll::detail::access::context(pair).facts.hosts == 1};
+  finding found{low, high, coll::detail::access::context(pair).state().facts().hosts == 1};
   try {
     found.latency = bounce(pair, 8, 101);
     found.bandwidth = bulk / bounce(pair, bulk, 5) / 1e3;

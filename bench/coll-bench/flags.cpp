@@ -4,13 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <map>
 #include <span>
 #include <stdexcept>
 #include <string_view>
 
-#include <detail/settings.hpp>
+#include <detail/parsing.hpp>
 
 #include "cases.hpp"
 
@@ -37,6 +36,8 @@ Times collectives over a range of sizes, and checks their results.
   -T, --transport NAME     auto, shm or tcp (COLL_TRANSPORT, or auto)
   -J, --json FILE          also write the results as JSON; "-" prints that in place of the table
       --doctor             in place of all that, test the link of every pair of ranks
+      --tune [FILE]        or find the fastest algorithm at each size, for all collectives or those
+                           of -C, and write a table for COLL_TUNING (coll-tuning.json)
   -h, --help               print this
 
 A LIST is names with commas between them, or "all". K, M and G are powers of 1024.
@@ -60,19 +61,9 @@ std::size_t parse_count(std::string_view flag, std::string_view value, std::size
 }
 
 std::size_t parse_size(std::string_view flag, std::string_view value) {
-  const std::string text = lower_case(trim(value));
-  double amount = -1;
-  std::string_view unit = trim(std::from_chars(text.data(), text.data() + text.size(), amount).ptr);
-  const std::size_t power = unit.empty() ? unit.npos : std::string_view("kmg").find(unit.front());
-  if (power != unit.npos) {
-    amount *= static_cast<double>(std::size_t{1} << (10 * (power + 1)));
-    unit.remove_prefix(unit.ends_with("ib") && unit.size() == 3 ? 2 : 1);
-  }
-  const bool in_range = amount >= 0 && amount < 0x1p50;
-  if (!in_range || (!unit.empty() && unit != "b")) {
-    reject(flag, value, "a size such as 8, 64K or 1.5MiB");
-  }
-  return static_cast<std::size_t>(amount);
+  const std::optional<std::size_t> bytes = coll::detail::parse_size(value);
+  if (!bytes) reject(flag, value, "a size such as 8, 64K or 1.5MiB");
+  return *bytes;
 }
 
 std::vector<std::string> parse_names(std::string_view flag, std::string_view value,
@@ -118,7 +109,7 @@ std::vector<std::size_t> flags::sizes() const {
 }
 
 flags parse_flags(int argc, char** argv) {
-  static constexpr std::array<option, 16> known{{{"collective", required_argument, nullptr, 'C'},
+  static constexpr std::array<option, 17> known{{{"collective", required_argument, nullptr, 'C'},
                                                  {"minbytes", required_argument, nullptr, 'b'},
                                                  {"maxbytes", required_argument, nullptr, 'e'},
                                                  {"stepfactor", required_argument, nullptr, 'f'},
@@ -132,13 +123,16 @@ flags parse_flags(int argc, char** argv) {
                                                  {"transport", required_argument, nullptr, 'T'},
                                                  {"json", required_argument, nullptr, 'J'},
                                                  {"doctor", no_argument, nullptr, 'D'},
+                                                 {"tune", optional_argument, nullptr, 'U'},
                                                  {"help", no_argument, nullptr, 'h'},
                                                  {}}};
   flags given;
+  bool has_collectives = false;
   bool has_min = false;
   bool has_max = false;
-  const char* const letters = ":C:b:e:f:i:n:w:c:d:o:A:T:J:h";
+  const char* const letters = "+:C:b:e:f:i:n:w:c:d:o:A:T:J:h";
   for (int flag = 0; (flag = ::getopt_long(argc, argv, letters, known.data(), nullptr)) != -1;) {
+    has_collectives |= flag == 'C';
     has_min |= flag == 'b';
     has_max |= flag == 'e';
     switch (flag) {
@@ -156,12 +150,20 @@ flags parse_flags(int argc, char** argv) {
       case 'T': given.transport = parse_transport(optarg); break;
       case 'J': given.json = optarg; break;
       case 'D': given.doctor = true; break;
+      case 'U':
+        given.tune = optarg != nullptr                         ? optarg
+                     : optind < argc && argv[optind][0] != '-' ? argv[optind++]
+                                                               : "coll-tuning.json";
+        if (given.tune.empty()) reject("--tune", "", "the path of a file");
+        break;
       case 'h': given.help = true; break;
       case ':': throw std::invalid_argument(concat(argv[optind - 1], " needs a value"));
       default: throw std::invalid_argument(concat("unknown option ", argv[optind - 1]));
     }
   }
   if (optind < argc) throw std::invalid_argument(concat("unexpected \"", argv[optind], "\""));
+  if (!given.tune.empty() && !has_collectives)
+    given.collectives = parse_names("", "all", collective_names);
   if (!has_max) given.max_bytes = std::max(given.min_bytes, given.max_bytes);
   if (!has_min) given.min_bytes = std::min(given.min_bytes, given.max_bytes);
   if (given.min_bytes > given.max_bytes) {

@@ -20,6 +20,7 @@ struct flags {
   std::vector<std::string> algorithms{"automatic"};
   std::string transport;
   std::string json;  ///< A path, "-" for the standard output, or empty for none.
+  std::string tune;  ///< Where to write a tuning table, or empty.
   bool doctor = false;
   bool help = false;
 

@@ -20,6 +20,7 @@
 #include "layout.hpp"
 #include "pattern.hpp"
 #include "report.hpp"
+#include "tune.hpp"
 
 namespace bench {
 namespace {
@@ -85,7 +86,7 @@ measurement measure(coll::communicator& comm, const flags& given, const bench_ca
 }
 
 const char* transport_in_use(const coll::communicator& comm) {
-  const int hosts = coll::detail::access::context(comm).facts.hosts;
+  const int hosts = coll::detail::access::context(comm).state().facts().hosts;
   if (comm.size() == 1) return "none";
   if (hosts == 1) return "shm";
   return hosts == comm.size() ? "tcp" : "shm+tcp";
@@ -101,6 +102,7 @@ bool sweep(coll::communicator& comm, const flags& given, const std::vector<bench
   bool right = true;
   for (const bench_case& what : cases) {
     use_algorithm(what.algorithm);
+    coll::detail::host_context::of(comm).runner().forget_scripts();
     for (const std::size_t size :
          what.collective == "barrier" ? std::vector<std::size_t>{0} : sizes) {
       const layout where(what.collective, size / what.element_size, comm.rank(), comm.size());
@@ -140,6 +142,7 @@ int main(int argc, char** argv) {
     const std::vector<bench::bench_case> cases = bench::select_cases(given);
     coll::communicator comm = coll::connect({.transport = given.transport});
     if (given.doctor) return bench::examine_links(comm) ? 0 : 1;
+    if (!given.tune.empty()) return bench::tune(comm, given);
     return bench::sweep(comm, given, cases) ? 0 : 1;
   } catch (const std::invalid_argument& mistake) {
     if (bench::is_spokesman()) {

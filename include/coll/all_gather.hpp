@@ -29,7 +29,7 @@ template <class T = detail::deduced, class Algo = detail::deduced, detail::execu
 [[nodiscard]] std::vector<std::remove_cv_t<Value>> all_gather(
     On&& on, const Value& value, std::source_location where = std::source_location::current()) {
   const auto executor = detail::access::executor(on);
-  const auto ranks = static_cast<std::size_t>(executor.state().facts().size);
+  const auto ranks = static_cast<std::size_t>(executor.size());
   return detail::vector_call<detail::all_gather_call, T, Algo>(
       executor, std::span(std::addressof(value), 1), ranks, {}, where);
 }

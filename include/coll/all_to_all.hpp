@@ -49,7 +49,7 @@ template <class T = detail::deduced, class Algo = detail::deduced, detail::execu
     On&& on, In&& in, const detail::sizes& send_counts,
     std::source_location where = std::source_location::current()) {
   const auto executor = detail::access::executor(on);
-  detail::check_send_counts(executor.enter(), send_counts.view(), std::ranges::size(in), where);
+  detail::check_send_counts(executor, send_counts.view(), std::ranges::size(in), where);
   return detail::counting_call<detail::all_to_all_call, detail::all_to_all_v_call, T, Algo>(
       executor, in, send_counts.view(), {.input = send_counts.blocks()}, where);
 }

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "../detail/host_context.hpp"
 #include "../detail/launchers.hpp"
 #include "../net/automatic.hpp"
 #include "../net/connected_job.hpp"
@@ -20,7 +21,7 @@ namespace coll {
 /// that works, pair by pair.
 template <net::transport Transport = net::automatic>
 [[nodiscard]] basic_communicator<Transport> connect(const options& given = {}) {
-  return detail::access::make_world<Transport>(
+  return detail::host_context::make_world<Transport>(
       detail::start_job<Transport>(detail::read_settings(given)));
 }
 
@@ -37,7 +38,7 @@ template <net::transport Transport = net::automatic,
       size, [&](auto mine, auto all) { std::invoke(all_gather, mine, all); });
   detail::settings own;
   detail::venue place = detail::introduce_application(channel, rank, size, given, own);
-  return detail::access::make_world<Transport>(detail::start_job<Transport>(own, &place));
+  return detail::host_context::make_world<Transport>(detail::start_job<Transport>(own, &place));
 }
 
 /// Runs `body` on `ranks` new threads, each with its own communicator, and waits for all of them.
@@ -48,8 +49,8 @@ template <net::transport Transport = net::automatic,
 void run(int ranks, Body&& body, const options& given = {}) {
   detail::thread_team team(ranks, given);
   team.run([&](const detail::settings& own, detail::venue& place, detail::thread_launch& launch) {
-    auto comm =
-        detail::access::make_world<Transport>(detail::start_job<Transport>(own, &place, &launch));
+    auto comm = detail::host_context::make_world<Transport>(
+        detail::start_job<Transport>(own, &place, &launch));
     try {
       std::invoke(body, comm);
     } catch (...) {

@@ -25,16 +25,18 @@ struct counts_of : Counts {
 };
 
 /// Before they are sent: a peer would allocate whatever they say.
-inline void check_send_counts(const call_state& state, std::span<const std::size_t> counts,
-                              std::size_t size, std::source_location where) {
+template <class Executor>
+void check_send_counts(const Executor& on, std::span<const std::size_t> counts, std::size_t size,
+                       std::source_location where) {
   std::size_t total = 0;
   for (const std::size_t count : counts) total += smaller(count, size + 1);
-  if (std::ssize(counts) == state.facts().size && total == size) return;
+  if (std::ssize(counts) == on.size() && total == size) return;
   static constexpr call_kind kind{.collective = "all_to_all_v"};
-  state.refuse(errc::invalid_argument,
-               concat("passed ", counts.size(), " counts and an input of ", size,
-                      " elements; there must be ", state.facts().size, ", which add up to that"),
-               {.kind = &kind, .line = where.line(), .file = where.file_name()});
+  const call shown{.kind = &kind, .line = where.line(), .file = where.file_name()};
+  on.refuse(errc::invalid_argument,
+            concat("passed ", counts.size(), " counts and an input of ", size,
+                   " elements; there must be ", on.size(), ", which add up to that"),
+            &shown);
 }
 
 /// Learns the counts to receive through `Counts`, and then makes the call `Data`.
@@ -43,7 +45,7 @@ counted<element_of<In>> counting_call(const Executor& on, In& in, std::span<cons
                                       arguments given, std::source_location where) {
   counted<element_of<In>> found;
   if constexpr (check_returns<Executor>()) {
-    const auto ranks = static_cast<std::size_t>(on.state().facts().size);
+    const auto ranks = static_cast<std::size_t>(on.size());
     found.counts = detail::vector_call<counts_of<Counts, Data>, deduced, automatic>(
         on.with(automatic{}), own, ranks, {}, where);
     std::size_t total = 0;

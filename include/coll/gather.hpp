@@ -40,8 +40,7 @@ template <class T = detail::deduced, class Algo = detail::deduced, detail::execu
     On&& on, const Value& value, int root,
     std::source_location where = std::source_location::current()) {
   const auto executor = detail::access::executor(on);
-  const detail::job_facts& facts = executor.state().facts();
-  const auto count = static_cast<std::size_t>(facts.rank == root ? facts.size : 0);
+  const auto count = static_cast<std::size_t>(executor.rank() == root ? executor.size() : 0);
   return detail::vector_call<detail::gather_call, T, Algo>(
       executor, std::span(std::addressof(value), 1), count, {.root = root}, where);
 }

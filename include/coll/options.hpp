@@ -22,7 +22,8 @@ struct options {
   /// COLL_SILENCE_TIMEOUT: how long a rank may be stopped or cut off before the others give it up;
   /// 60 seconds by default. The shortest of the ranks' values holds for all.
   std::optional<std::chrono::duration<double>> silence_timeout{};
-  std::string log{};  ///< COLL_LOG: "error", "warn" or "info".
+  std::string tuning{};  ///< COLL_TUNING: the path of a table from `coll-bench --tune`.
+  std::string log{};     ///< COLL_LOG: "error", "warn" or "info".
 };
 
 }  // namespace coll

@@ -32,6 +32,7 @@ struct call_shape {
   bool widens = false;     ///< Each fold adds narrow floats in float32, and rounds its result.
   bool on_device = false;  ///< The call runs in a kernel.
   int root = 0;
+  int tuned = -1;  ///< For `automatic` alone: what the tuning table has for this call.
 };
 
 /// What a policy may promise, through an optional `plan_for(shape)`, to be run better.

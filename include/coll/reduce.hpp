@@ -37,7 +37,7 @@ template <class T = detail::deduced, class Op = sum, class Algo = detail::deduce
   const auto executor = detail::access::executor(on);
   const auto result =
       detail::value_call<detail::reduce_call, T, Algo>(executor, value, op, {.root = root}, where);
-  return executor.state().facts().rank == root ? std::optional(result) : std::nullopt;
+  return executor.rank() == root ? std::optional(result) : std::nullopt;
 }
 
 }  // namespace coll

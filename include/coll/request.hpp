@@ -4,11 +4,25 @@
 #include <memory>
 #include <utility>
 
-#include "../detail/ledger.hpp"
-#include "../detail/task.hpp"
-#include "error.hpp"
-
 namespace coll {
+namespace detail {
+
+/// What a request waits for.
+class pending_call {
+ public:
+  pending_call() = default;
+  pending_call(const pending_call&) = delete;
+  pending_call& operator=(const pending_call&) = delete;
+  virtual ~pending_call() = default;
+
+  [[nodiscard]] virtual bool is_running() const = 0;
+  /// Returns once it is not running.
+  virtual void await() noexcept = 0;
+  /// Given that.
+  virtual void throw_if_failed() const = 0;
+};
+
+}  // namespace detail
 
 /// An asynchronous call in flight. Its buffers are the call's until it has finished. A request that
 /// is dropped waits; if its call failed, the communicator's next call says so.
@@ -16,15 +30,13 @@ class [[nodiscard]] request {
  public:
   /// One that has finished.
   request() = default;
-  request(std::shared_ptr<detail::task> work, std::shared_ptr<const detail::ledger> book)
-      : work_(std::move(work)), book_(std::move(book)) {}
+  explicit request(std::shared_ptr<detail::pending_call> work) : work_(std::move(work)) {}
   request(request&&) noexcept = default;
 
   request& operator=(request&& other) noexcept {
     if (this == &other) return *this;
     settle();
     work_ = std::move(other.work_);
-    book_ = std::move(other.book_);
     return *this;
   }
 
@@ -33,9 +45,7 @@ class [[nodiscard]] request {
   /// Blocks until the call has finished, and throws if it failed.
   void wait() {
     settle();
-    if (!work_) return;
-    if (!work_->is_done()) throw error(*book_->failure());
-    work_->throw_if_failed();
+    if (work_) work_->throw_if_failed();
   }
 
   /// Whether the call has finished. It throws if it failed.
@@ -46,17 +56,13 @@ class [[nodiscard]] request {
   }
 
  private:
-  /// In a forked child, nothing runs.
-  [[nodiscard]] bool is_running() const {
-    return work_ && !work_->is_done() && !book_->is_disowned();
-  }
+  [[nodiscard]] bool is_running() const { return work_ && work_->is_running(); }
 
   void settle() noexcept {
     if (is_running()) work_->await();
   }
 
-  std::shared_ptr<detail::task> work_;
-  std::shared_ptr<const detail::ledger> book_;
+  std::shared_ptr<detail::pending_call> work_;
 };
 
 /// Waits for every request of a range, and then throws the first failure, if there is one.

@@ -14,9 +14,8 @@ template <class T = detail::deduced, detail::execution_place On, class Data>
 detail::result_on<On> send(On&& on, Data&& data, int peer, int tag = 0,
                            std::source_location where = std::source_location::current()) {
   const auto executor = detail::access::executor(on);
-  return detail::exchange_call(
-      executor, detail::wrap_parcel<detail::sending, T, Data>(executor, data, peer, tag, where),
-      {});
+  return executor.exchange(
+      detail::wrap_parcel<detail::sending, T, Data>(executor, data, peer, tag, where), {});
 }
 
 /// Receives what `send` sends.
@@ -24,9 +23,8 @@ template <class T = detail::deduced, detail::execution_place On, class Data>
 detail::result_on<On> recv(On&& on, Data&& data, int peer, int tag = 0,
                            std::source_location where = std::source_location::current()) {
   const auto executor = detail::access::executor(on);
-  return detail::exchange_call(
-      executor, {},
-      detail::wrap_parcel<detail::receiving, T, Data>(executor, data, peer, tag, where));
+  return executor.exchange(
+      {}, detail::wrap_parcel<detail::receiving, T, Data>(executor, data, peer, tag, where));
 }
 
 /// Both at once, so that ranks which all do it cannot deadlock. The buffers must be apart. Either
@@ -35,8 +33,8 @@ template <class T = detail::deduced, detail::execution_place On, class In, class
 detail::result_on<On> send_recv(On&& on, In&& in, int to, Out&& out, int from, int tag = 0,
                                 std::source_location where = std::source_location::current()) {
   const auto executor = detail::access::executor(on);
-  return detail::exchange_call(
-      executor, detail::wrap_parcel<detail::sending, T, In>(executor, in, to, tag, where),
+  return executor.exchange(
+      detail::wrap_parcel<detail::sending, T, In>(executor, in, to, tag, where),
       detail::wrap_parcel<detail::receiving, T, Out>(executor, out, from, tag, where));
 }
 

@@ -27,22 +27,20 @@ typename Executor::result start_transform(const Executor& on, Source& source,
       detail::start_transform<Algo>(later, source, second_count, init, op, out, where);
     });
   } else {
-    const arguments one{.input = {.size = 1}};
-    const call_shape shape = detail::shape_of<transform_all_reduce_call, T, Op>(on, one);
-    const call made = detail::sign<transform_all_reduce_call, Algo, T, Op>(shape, one, where);
-    const call_scope scope(on.enter(), made, true);
-    if (source.count != second_count || out.size() != 1) {
-      on.state().refuse(errc::invalid_argument,
-                        out.size() != 1
-                            ? concat("passed an output of ", out.size(), " elements, and not 1")
-                            : concat("passed inputs of ", source.count, " and ", second_count,
-                                     " elements; they must be the same size"));
-    }
-    if (source.count != 0 && (source.first == nullptr || source.second == nullptr)) {
-      frame_builder::refuse_null(on.state());
-    }
-    on.template run_transform<all_reduce_policy<Algo>>(scope, shape, source, init,
-                                                       detail::unwrap(op), out.data());
+    const auto check = [&] {
+      if (out.size() != 1)
+        on.refuse(errc::invalid_argument,
+                  concat("passed an output of ", out.size(), " elements, and not 1"));
+      if (source.count != second_count) {
+        on.refuse(errc::invalid_argument,
+                  concat("passed inputs of ", source.count, " and ", second_count,
+                         " elements; they must be the same size"));
+      }
+      if (source.count != 0 && (source.first == nullptr || source.second == nullptr))
+        on.refuse(errc::invalid_argument, "passed a null buffer that is not empty");
+    };
+    on.template run_transform<transform_all_reduce_call, Algo>(source, init, op, out.data(), check,
+                                                               where);
   }
 }
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "../coll/policy.hpp"
-#include "buffers.hpp"
+#include "call_form.hpp"
 #include "catalogue.hpp"
 #include "operator_traits.hpp"
 

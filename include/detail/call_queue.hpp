@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "host_engine.hpp"
 #include "quiet_thread.hpp"
 #include "task.hpp"
 
@@ -31,9 +32,11 @@ class call_queue {
   [[nodiscard]] bool is_idle() const { return pending_.load(std::memory_order_acquire) == 0; }
   [[nodiscard]] bool has_unfinished() const { return unfinished_ != 0; }
 
-  template <class Work>
-  std::shared_ptr<task> push(Work work) {
-    auto made = std::make_shared<call_of<Work>>(std::move(work));
+  std::shared_ptr<task> push(std::unique_ptr<deferred_call> work,
+                             std::shared_ptr<const ledger> book) {
+    auto made = std::make_shared<queued_call>();
+    made->work = std::move(work);
+    made->book = std::move(book);
     enqueue(made);
     return made;
   }
@@ -45,15 +48,8 @@ class call_queue {
   }
 
  private:
-  struct queued_call : task {
-    virtual void run() = 0;
-  };
-
-  template <class Work>
-  struct call_of final : queued_call {
-    explicit call_of(Work given) : work(std::move(given)) {}
-    void run() override { work(); }
-    Work work;
+  struct queued_call final : task {
+    std::unique_ptr<deferred_call> work;
   };
 
   void enqueue(std::shared_ptr<queued_call> made) {
@@ -85,7 +81,7 @@ class call_queue {
   void perform(const std::shared_ptr<queued_call> next) {
     std::exception_ptr failure;
     try {
-      next->run();
+      next->work->run();
     } catch (...) {
       failure = std::current_exception();
     }

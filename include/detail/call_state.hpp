@@ -32,7 +32,8 @@ inline job_facts facts_among(const job_facts& whole, const std::vector<int>& mem
   job_facts some{.size = static_cast<int>(members.size()),
                  .host_of = {},
                  .crowded = whole.crowded,
-                 .timeout = whole.timeout};
+                 .timeout = whole.timeout,
+                 .tuning = whole.tuning};
   for (const int member : members) {
     if (member == whole.rank) some.rank = static_cast<int>(some.host_of.size());
     some.host_of.push_back(whole.host_of[static_cast<std::size_t>(member)]);
@@ -73,19 +74,21 @@ class call_state {
   [[nodiscard]] ledger& book() const { return *ledger_; }
   [[nodiscard]] std::shared_ptr<const ledger> shared_book() const { return ledger_; }
 
-  /// Claims the communicator for a call, and returns the hash that its messages carry.
-  std::uint64_t begin(const call& made) {
-    claim(made);
-    return ledger_->record(made);
+  /// Claims the communicator for a call, until end(). If it cannot, refuse_entry() says why.
+  [[nodiscard]] bool try_claim() {
+    // Pairs with the release in end(): successive calls may come from different threads.
+    return ledger_->failure() == nullptr && !busy_.exchange(true, std::memory_order_acquire);
   }
 
-  /// The same for a call that takes no number.
-  void claim(const call& made) {
+  [[noreturn, gnu::cold]] void refuse_entry(const call& made) const {
     throw_if_failed();
-    // Pairs with the release in end(): successive calls may come from different threads.
-    if (busy_.exchange(true, std::memory_order_acquire)) [[unlikely]] {
-      refuse_second_thread(made);
-    }
+    refuse(errc::invalid_argument,
+           concat("called ", describe(made), " at ", locate(made),
+                  " while another call was running; a communicator serves one thread at a time"));
+  }
+
+  void claim(const call& made) {
+    if (!try_claim()) refuse_entry(made);
   }
 
   void end() { busy_.store(false, std::memory_order_release); }
@@ -212,12 +215,6 @@ class call_state {
     return text;
   }
 
-  [[noreturn, gnu::cold]] void refuse_second_thread(const call& made) const {
-    refuse(errc::invalid_argument,
-           concat("called ", describe(made), " at ", locate(made),
-                  " while another call was running; a communicator serves one thread at a time"));
-  }
-
   std::shared_ptr<job> job_;
   bool is_whole_;
   std::shared_ptr<ledger> ledger_;
@@ -230,26 +227,24 @@ class call_state {
   std::atomic<seconds> hurried_allowed_{seconds::max()};
 };
 
-/// Holds a communicator for the length of a call.
-class call_scope {
+/// Ends a claim.
+class call_claim {
  public:
-  call_scope(call_state& state, const call& made, bool synchronises)
-      : state_(state), made_(made), hash_(state.begin(made)), synchronises_(synchronises) {}
-  call_scope(const call_scope&) = delete;
-  call_scope& operator=(const call_scope&) = delete;
-  ~call_scope() { state_.end(); }
-
-  [[nodiscard]] const call& made() const { return made_; }
-  /// Of this call and all before it.
-  [[nodiscard]] std::uint64_t hash() const { return hash_; }
-  /// Whether no rank can finish this call before all have started it.
-  [[nodiscard]] bool synchronises() const { return synchronises_; }
+  explicit call_claim(call_state& state) : state_(state) {}
+  call_claim(const call_claim&) = delete;
+  call_claim& operator=(const call_claim&) = delete;
+  ~call_claim() { state_.end(); }
 
  private:
   call_state& state_;
-  const call& made_;
-  std::uint64_t hash_;
-  bool synchronises_;
+};
+
+/// Claims a communicator for the length of a call, and records that.
+class call_scope : call_claim {
+ public:
+  call_scope(call_state& state, const call& made) : call_claim((state.claim(made), state)) {
+    state.book().record(made, made.hash());
+  }
 };
 
 }  // namespace coll::detail

@@ -27,21 +27,29 @@ struct chooser {
   static constexpr std::string_view name = "automatic";
   static constexpr bool keeps_rank_order = true;
 
+  /// A table cannot take away the rank order, or rounding once.
+  COLL_HOST_DEVICE static constexpr choice choose(const call_shape& shape) {
+    const auto wanted = static_cast<choice>(shape.tuned);
+    const bool is_fit =
+        ((wanted == choice_of<Algos> && (!shape.ordered || keeps_order<Policy<Algos>>)) || ...);
+    return is_fit && !must_round_once(shape) ? wanted : Tuning::choose(shape);
+  }
+
   static constexpr plan plan_for(const call_shape& shape) {
-    const choice chosen = Tuning::choose(shape);
+    const choice chosen = choose(shape);
     plan promised;
     ((promised = chosen == choice_of<Algos> ? plan_of<Policy<Algos>>(shape) : promised), ...);
     return promised;
   }
 
   static constexpr std::uint32_t schedule(const call_shape& shape) {
-    const choice chosen = Tuning::choose(shape);
+    const choice chosen = choose(shape);
     const int hosts = chosen == choice::hierarchical ? shape.hosts : 0;
     return static_cast<std::uint32_t>(static_cast<int>(chosen) + 8 * hosts);
   }
 
   COLL_POLICY static void run(primitives auto& p) {
-    const choice chosen = Tuning::choose(p.shape());
+    const choice chosen = choose(p.shape());
     ((chosen == choice_of<Algos> ? Policy<Algos>::run(p) : void()), ...);
   }
 };

@@ -10,99 +10,24 @@
 #include <utility>
 #include <vector>
 
+#include "../coll/error.hpp"
 #include "arguments.hpp"
-#include "buffers.hpp"
-#include "call_state.hpp"
-#include "catalogue.hpp"
-#include "chooser.hpp"
-#include "signature.hpp"
+#include "call_form.hpp"
+#include "text.hpp"
 
 // The one path from any collective's function to its executor.
 namespace coll::detail {
 
-template <class Collective, class T, class Op, class Policy>
-inline constexpr call_kind kind_of = [] {
-  constexpr call_rules rules = Collective::rules;
-  if (rules.internal) return hashed({.collective = rules.name});
-  constexpr bool typed = rules.gives != meaning::nothing;
-  return hashed({.collective = rules.name,
-                 .family = typed ? type_family<T>() : "",
-                 .element_size = typed ? sizeof(T) : 0,
-                 .op = operator_name<unwrapped<Op>>(),
-                 .algorithm = Policy::name,
-                 .built_in_op = built_in<unwrapped<Op>> || !rules.reduces(),
-                 .commutative = commutes<Op>,
-                 .rooted = rules.is_rooted(),
-                 .counted = !typed || rules.cut == cutting::pairs ? counting::none
-                            : rules.uneven                        ? counting::listed
-                                                                  : counting::single});
-}();
-
-/// The side whose size is that of one block, or of the buffer; and the side that has the counts.
-constexpr const arguments::side& narrow_side(const call_rules& rules, const arguments& given) {
-  return rules.output == held::own_part ? given.output : given.input;
-}
-constexpr const arguments::side& wide_side(const call_rules& rules, const arguments& given) {
-  return rules.input == held::own_part ? given.output : given.input;
-}
-
-// The arguments of these two have not been checked yet.
-
-template <class Collective, class T, class Op, class Executor>
-[[gnu::always_inline]] inline call_shape shape_of(const Executor& on, const arguments& given) {
-  constexpr call_rules rules = Collective::rules;
-  const topology& hosts = on.state().hosts(!commutes<Op>).view();
-  std::size_t longest = 0;
-  if constexpr (!rules.uneven) {
-    longest = narrow_side(rules, given).size;
-    if (rules.gives == meaning::transposed) longest /= static_cast<std::size_t>(hosts.ranks);
-  } else if constexpr (rules.cut != cutting::pairs) {
-    for (const std::size_t count : wide_side(rules, given).counts) longest = larger(longest, count);
-  }
-  return {.ranks = hosts.ranks,
-          .hosts = hosts.hosts,
-          .bytes = longest * sizeof(T),
-          .ordered = !commutes<Op>,
-          .widens = widens<T, unwrapped<Op>>,
-          .on_device = Executor::on_device,
-          .root = given.root};
-}
-
-template <class Collective, class Algo, class T, class Op>
-[[gnu::always_inline]] inline call sign(const call_shape& shape, const arguments& given,
-                                        std::source_location where) {
-  using policy = typename Collective::template policy<Algo>;
-  constexpr call_rules rules = Collective::rules;
-  std::size_t count = rules.uneven ? 0 : narrow_side(rules, given).size;
-  std::uint64_t digest = 0;
-  if constexpr (rules.uneven && rules.cut != cutting::pairs) {
-    for (const std::size_t each : wide_side(rules, given).counts) {
-      count += each;
-      digest = mix(digest + 1, each);
-    }
-  }
-  return {&kind_of<Collective, T, Op, policy>, count,        digest,           given.root,
-          schedule_of<Algo, policy>(shape),    where.line(), where.file_name()};
-}
-
-/// Records a call's signature, checks its arguments and has the executor run its policy.
 template <class Collective, class Algo, class T, class Executor, class Op>
-[[gnu::always_inline]] inline typename Executor::result start(const Executor& on,
-                                                              const arguments& given, Op& op,
-                                                              std::source_location where) {
+typename Executor::result start(const Executor& on, const arguments& given, Op& op,
+                                std::source_location where) {
   if constexpr (Executor::defers) {
     return on.defer([kept = kept_arguments(given, sizeof(T)), op = std::move(op),
                      where](const auto& later) mutable {
       detail::start<Collective, Algo, T>(later, kept.view(), op, where);
     });
   } else {
-    using moved = std::conditional_t<Collective::rules.reduces(), T, std::byte>;
-    const call_shape shape = detail::shape_of<Collective, T, Op>(on, given);
-    const call made = detail::sign<Collective, Algo, T, Op>(shape, given, where);
-    const call_scope scope(on.enter(), made, Collective::rules.synchronises());
-    const frame buffers = frame_builder(on.state(), Collective::rules, given, sizeof(T)).build();
-    on.template run<typename Collective::template policy<Algo>, moved>(scope, shape, buffers,
-                                                                       detail::unwrap(op));
+    on.template run<Collective, Algo, T>(given, op, where);
   }
 }
 
@@ -114,10 +39,10 @@ void describe_side(const Executor& on, Range& range, arguments::side& side) {
 }
 
 /// The root of an in-place gather has passed the whole output as its input.
-inline void pick_own_block(const job_facts& facts, std::size_t element, arguments& given) {
-  if (facts.rank != given.root || given.input.data == nullptr) return;
-  given.input.size /= static_cast<std::size_t>(facts.size);
-  given.input.data += static_cast<std::size_t>(facts.rank) * given.input.size * element;
+inline void pick_own_block(int rank, int ranks, std::size_t element, arguments& given) {
+  if (rank != given.root || given.input.data == nullptr) return;
+  given.input.size /= static_cast<std::size_t>(ranks);
+  given.input.data += static_cast<std::size_t>(rank) * given.input.size * element;
 }
 
 /// The same from the user's own arguments, after every check that the compiler can make. `In` and
@@ -140,7 +65,7 @@ typename Executor::result collective_call(const Executor& on, std::remove_refere
     detail::describe_side(on, in, given.input);
     detail::describe_side(on, out, given.output);
     if constexpr (InPlace && rules.input == held::own_part) {
-      pick_own_block(on.state().facts(), sizeof(T), given);
+      pick_own_block(on.rank(), on.size(), sizeof(T), given);
     }
     return detail::start<Collective, algo, T>(on, given, op, where);
   }
@@ -186,8 +111,7 @@ std::vector<element_of<In>> vector_call(const Executor& on, In&& in, std::size_t
     try {
       items = std::vector<item>(count, detail::bit_cast<item>(blank{}));
     } catch (const std::exception&) {
-      on.state().refuse(errc::resource,
-                        concat("has no memory for a result of ", count, " elements"));
+      on.refuse(errc::resource, concat("has no memory for a result of ", count, " elements"));
     }
     std::span out(reinterpret_cast<T*>(items.data()), count);
     detail::moving_call<Collective, GivenT, GivenAlgo, In&, decltype(out)>(on, in, out, given,

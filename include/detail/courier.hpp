@@ -50,6 +50,7 @@ class courier {
 
   std::shared_ptr<task> start(const parcel& outgoing, const parcel& incoming, seconds timeout) {
     auto made = std::make_shared<errand>(*this, outgoing, incoming, timeout);
+    made->book = state_.shared_book();
     if (!post(*made, made)) bell_.advance();
     return made;
   }

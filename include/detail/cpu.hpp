@@ -10,23 +10,10 @@
 
 #if defined(__x86_64__)
 #include <emmintrin.h>
-// No fma: processors with and without it must round alike.
-#define COLL_DETAIL_AVX2 __attribute__((target("avx2,f16c")))
-#else
-#define COLL_DETAIL_AVX2
 #endif
 
-// All that is specific to a processor.
+// Waiting and copying, as each processor does them best.
 namespace coll::detail {
-
-/// Whether functions marked COLL_DETAIL_AVX2 may run. Every processor with AVX2 has F16C.
-inline bool has_avx2() {
-#if defined(__x86_64__)
-  return __builtin_cpu_supports("avx2") != 0;
-#else
-  return false;
-#endif
-}
 
 inline void pause_processor() {
 #if defined(__x86_64__)
@@ -36,12 +23,37 @@ inline void pause_processor() {
 #endif
 }
 
+/// How far into its page `to` is ahead of `from`. A load waits for a pending store at the same
+/// offset in another page, so a copy that writes just ahead of where it reads should go backwards.
+inline std::size_t lead_in_page(const std::byte* to, const std::byte* from) {
+  return (reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from)) % 4096;
+}
+
+/// glibc copies long blocks with `rep movsb`, which is several times slower if the target leads by
+/// a few bytes (measured on Zen 3 and Ice Lake). A large vector does, against a mailbox.
+[[gnu::noinline]] inline void copy_long(std::byte* to, const std::byte* from, std::size_t bytes) {
+  const std::size_t lead = lead_in_page(to, from);
+  if (lead != 0 && lead < cache_line) {
+    const std::size_t tail = reinterpret_cast<std::uintptr_t>(to + bytes) % cache_line;
+    bytes -= tail;
+    std::memcpy(to + bytes, from + bytes, tail);
+    for (; bytes >= cache_line; bytes -= cache_line) {
+      std::byte line[cache_line];
+      std::memcpy(line, from + bytes - cache_line, cache_line);
+      std::memcpy(to + bytes - cache_line, line, cache_line);
+    }
+  }
+  std::memcpy(to, from, bytes);
+}
+
 /// Accepts null pointers with no bytes, and spares the shortest copies a call.
 inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {
   if (bytes == 8) {
     std::memcpy(to, from, 8);
   } else if (bytes == 4) {
     std::memcpy(to, from, 4);
+  } else if (bytes >= 2 * kibibyte) {
+    copy_long(to, from, bytes);
   } else if (bytes != 0) {
     std::memcpy(to, from, bytes);
   }
@@ -57,10 +69,8 @@ inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) 
   const std::size_t tail = head + lines * cache_line;
   copy_bytes(to, from, head);
   copy_bytes(to + tail, from + tail, bytes - tail);
-  // A load waits for a pending store at the same offset in another page, and these stores are
-  // pending for long: 30 times slower on Ice Lake. So go the way that reads ahead of the stores.
-  const std::size_t lead =
-      (reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from)) % 4096;
+  // These stores are pending for long: the wrong way is 30 times slower on Ice Lake.
+  const std::size_t lead = lead_in_page(to, from);
   for (std::size_t line = 0; line < lines; ++line) {
     const std::size_t at = head + (lead < 1024 ? lines - 1 - line : line) * cache_line;
     const auto* source = reinterpret_cast<const __m128i*>(from + at);

@@ -5,10 +5,11 @@
 #include <ctime>
 #include <utility>
 
+#include "text.hpp"
+
 namespace coll::detail {
 
 using clock = std::chrono::steady_clock;
-using seconds = std::chrono::duration<double>;
 
 /// A signal may cut it short.
 inline void sleep_for(std::chrono::microseconds time) {

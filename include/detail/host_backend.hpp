@@ -14,7 +14,7 @@
 namespace coll::detail {
 
 /// Checks each verb of a policy, spells it as a step of a script, and has that carried out.
-class host_backend {
+class host_backend final : public step_sink {
  public:
   host_backend(const call_state& state, messenger& post, host_transfer& runner)
       : state_(state),
@@ -24,30 +24,24 @@ class host_backend {
 
   [[nodiscard]] slice& window() { return window_; }
 
-  /// The steps from now on are added to `draft`, which may be null. If one does not fit, or has
-  /// pieces, it stops; stop_recording() says whether it had not.
-  void record(script* draft) { draft_ = draft; }
-  bool stop_recording() { return std::exchange(draft_, nullptr) != nullptr; }
-
-  template <class Sources, class Targets>
-  void transfer(const Sources& sources, const Targets& targets, const group& among) {
-    perform(step_of(sources, targets, among));
+  /// To the slice that starts `done` bytes in. Its steps are added to `draft`, which may be null;
+  /// if one does not fit, or has pieces, that stops.
+  void move_to(std::size_t done, script* draft) {
+    window_.move_to(done);
+    runner_.move_to(window_.start(space::input), window_.start(space::output));
+    draft_ = draft;
   }
+  [[nodiscard]] bool is_recording() const { return draft_ != nullptr; }
 
   /// Divides a region that holds sums by the number of ranks.
   void divide(const place& sums) {
-    words_[0].heading = {window_.find(sums, 0, sums.count()).bytes, 0, 1};
+    words_[0].heading = {window_.find(sums, 0, sums.count()).bytes, 0, 1, step_kind::other};
     words_[1] = word_for(sums, sums.count());
     play(2);
   }
 
-  /// One copy of the code that moves bytes serves both recording and playing.
-  [[gnu::noinline]] void play(const script_word* first, const script_word* last) {
-    while (first != last) first = runner_.perform(first);
-  }
-
  private:
-  [[gnu::noinline]] void perform(const step& verb) {
+  void perform(const step& verb) override {
     const step_check found = verb.check(window_, runner_.has_operator());
     if (found.fault != step_fault::none) {
       state_.refuse(errc::invalid_argument, blame_policy(found.fault));
@@ -65,7 +59,9 @@ class host_backend {
     verb.sources.each(spell);
     const auto sources = static_cast<std::uint32_t>(length - 1);
     verb.targets.each(spell);
-    words_[0].heading = {found.bytes, sources, static_cast<std::uint32_t>(length - 1 - sources)};
+    const auto targets = static_cast<std::uint32_t>(length - 1 - sources);
+    words_[0].heading = {found.bytes, sources, targets & 0xFFFFFFU, step_kind::other};
+    words_[0].heading.kind = runner_.classify(words_.data());
     if (found.pieces == 1) return play(length);
     draft_ = nullptr;
     perform_pieces(verb, found.pieces);
@@ -83,7 +79,7 @@ class host_backend {
       std::copy_n(words_.data(), length, draft_->words.data() + draft_->length);
       draft_->length += static_cast<std::uint32_t>(length);
     }
-    play(words_.data(), words_.data() + length);
+    runner_.play(words_.data(), words_.data() + length);
   }
 
   [[gnu::noinline]] void perform_pieces(const step& verb, int pieces) {

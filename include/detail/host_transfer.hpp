@@ -15,16 +15,6 @@
 
 namespace coll::detail {
 
-class host_transfer;
-
-/// A call's element type and operator. Only `fold` is compiled for them, with the operator inlined
-/// in its loops; the policies and all that moves bytes are shared by every type.
-struct reducer {
-  /// Folds the step's sources into its result, and spreads that. Null if there is no operator.
-  void (*fold)(host_transfer& step, void* op);
-  void* op;
-};
-
 /// Carries out a script's steps on the calling thread. start() turns a step's operands into
 /// addresses, waiting for messages and for room; compute() writes every target; finish() sends
 /// the result and gives back what was borrowed.
@@ -36,48 +26,59 @@ class host_transfer {
   host_transfer(messenger& post, int ranks)
       : post_(post), sources_(most_operands(ranks)), targets_(sources_.size() + 1), ranks_(ranks) {}
 
-  /// `divisor` is for `avg`.
-  void begin_call(reducer with, int divisor, std::byte* input, std::byte* output,
-                  std::byte* scratch) {
-    fold_ = with.fold;
-    op_ = with.op;
-    divisor_ = divisor;
-    bases_[0] = input;
-    bases_[1] = output;
-    bases_[2] = scratch;
-    streams_ = false;
+  /// Once is enough for each reducer.
+  void make_room(const reducer& with) {
+    workspace_.grow(with.workspace_bytes);
+    task_.workspace = workspace_.data();
+    task_.sources = sources_.data();
   }
 
-  /// Whether the output is written past the cache.
-  void set_streaming(bool streams) { streams_ = streams; }
+  /// `divisor` is for `avg`; `streams` says to write the output past the cache.
+  void begin_call(const reducer& with, void* op, int divisor, std::byte* scratch, bool streams) {
+    with_ = &with;
+    task_.op = op;
+    task_.divisor = divisor;
+    bases_[2] = scratch;
+    streams_ = streams;
+  }
 
-  [[nodiscard]] bool has_operator() const { return fold_ != nullptr; }
+  /// Says where the slice starts.
+  void move_to(std::byte* input, std::byte* output) {
+    bases_[0] = input;
+    bases_[1] = output;
+  }
+
+  /// One copy of the code that moves bytes serves both recording and playing.
+  [[gnu::noinline]] void play(const script_word* first, const script_word* last) {
+    while (first != last) first = perform(first);
+  }
+
+  [[nodiscard]] bool has_operator() const { return with_->fold != nullptr; }
   [[nodiscard]] std::byte* base(space where) const {
     return bases_[static_cast<std::size_t>(where)];
   }
 
-  /// Returns the word after the step. One with no sources divides its target, for `avg`.
-  [[gnu::always_inline]] const script_word* perform(const script_word* step) {
-    const auto [bytes, sources, targets] = step->heading;
-    const std::span from(step + 1, sources), to(step + 1 + sources, targets);
-    if (sources == 1 && from[0].operand.where != space::peers) {
-      distribute({address(from[0]), bytes}, to);
-    } else if (sources == 0) [[unlikely]] {
-      divide({address(to[0]), bytes});
-    } else {
-      // A message that is only copied can be read from its stream straight into its region.
-      const bool lands = sources == 1 && targets != 0 && to[0].operand.where != space::peers;
-      start(from, to, bytes, lands ? address(to[0]) : nullptr);
-      finish(from, to, compute(), bytes);
-    }
-    return to.data() + targets;
+  [[nodiscard]] step_kind classify(const script_word* step) const {
+    const std::span from(step + 1, step->heading.sources);
+    const std::span to(from.data() + from.size(), step->heading.targets);
+    const auto is_local = [](const script_word& each) {
+      return each.operand.where != space::peers;
+    };
+    const auto in_memory = [&](const script_word& each) { return !is_stream(each); };
+    if (from.size() == 1 && is_local(from[0])) return step_kind::send;
+    if (!std::ranges::all_of(std::span(from.data(), from.size() + to.size()), in_memory))
+      return step_kind::other;
+    if (from.size() == 1 && to.size() == 1 && is_local(to[0])) return step_kind::receive;
+    const bool is_pair = from.size() == 2 && is_local(from[0]) != is_local(from[1]);
+    const bool is_plain = to.size() == 1 || (to.size() == 2 && is_local(to[0]) && !is_local(to[1]));
+    return is_pair && is_plain && with_->combine != nullptr ? step_kind::combine : step_kind::other;
   }
 
   /// For a step whose regions come in pieces: `locate(point)` moves to the next, calls
   /// `point(index, address)` for each region, with sources counted first, and returns its length.
   template <class Locate>
   void perform_pieces(const script_word* step, int pieces, const Locate& locate) {
-    const auto [bytes, sources, targets] = step->heading;
+    const auto [bytes, sources, targets, kind] = step->heading;
     const std::span from(step + 1, sources), to(step + 1 + sources, targets);
     const bool streams = std::exchange(streams_, false);
     start(from, to, bytes, nullptr);
@@ -104,19 +105,8 @@ class host_transfer {
     finish(from, to, packed, bytes);
   }
 
-  // For reducer::fold.
-
-  [[nodiscard]] std::size_t bytes() const { return bytes_; }
-  [[nodiscard]] int divisor() const { return source_count_ == 1 ? ranks_ : divisor_; }
-  [[nodiscard]] std::byte* result() const { return targets_[0]; }
-  [[nodiscard]] std::span<const std::byte* const> sources() const {
-    return {sources_.data(), source_count_};
-  }
-
-  [[nodiscard]] std::byte* workspace(std::size_t bytes) {
-    workspace_.grow(bytes);
-    return workspace_.data();
-  }
+ private:
+  using side = std::span<const script_word>;
 
   /// Copies a stretch of `data` to every target that does not hold it yet.
   void spread(const std::byte* data, std::size_t offset, std::size_t length) const {
@@ -127,9 +117,6 @@ class host_transfer {
       stream_bytes(streamed_ + offset, data + offset, length);
     }
   }
-
- private:
-  using side = std::span<const script_word>;
 
   [[nodiscard]] std::byte* address(const script_word& region) const {
     return base(region.operand.where) + region.operand.offset;
@@ -143,6 +130,52 @@ class host_transfer {
     return each.operand.where == space::peers && !post_.in_memory(*each.operand.peer);
   }
 
+  /// Returns the word after the step.
+  [[gnu::always_inline]] const script_word* perform(const script_word* step) {
+    const auto [bytes, sources, targets, kind] = step->heading;
+    const side from(step + 1, sources), to(step + 1 + sources, targets);
+    if (kind == step_kind::send) {
+      distribute({address(from[0]), bytes}, to);
+    } else if (kind == step_kind::receive) {
+      keep(to[0], post_.borrow(*from[0].operand.peer, bytes), bytes);
+      from[0].operand.peer->box.release();
+    } else if (kind == step_kind::combine && !streams_) {
+      combine(from, to, bytes);
+    } else {
+      perform_any(from, to, bytes);
+    }
+    return to.data() + targets;
+  }
+
+  [[gnu::always_inline]] void keep(const script_word& target, const std::byte* data,
+                                   std::size_t bytes) const {
+    if (is_streamed(target)) return stream_bytes(address(target), data, bytes);
+    copy_bytes(address(target), data, bytes);
+  }
+
+  [[gnu::always_inline]] void combine(side from, side to, std::size_t bytes) {
+    const bool peer_first = from[0].operand.where == space::peers;
+    channel& source = *from[peer_first ? 0 : 1].operand.peer;
+    channel* const next =
+        to.back().operand.where == space::peers ? to.back().operand.peer : nullptr;
+    const std::byte* const own = address(from[peer_first ? 1 : 0]);
+    const std::byte* const theirs = post_.borrow(source, bytes);
+    std::byte* const copy = next != nullptr ? post_.reserve(*next, bytes) : address(to[0]);
+    with_->combine(peer_first ? theirs : own, peer_first ? own : theirs,
+                   to.size() == 2 ? address(to[0]) : copy, copy, bytes, task_.op);
+    source.box.release();
+    if (next != nullptr) post_.post(*next, bytes);
+  }
+
+  /// A step with no sources divides its target, for `avg`.
+  [[gnu::noinline]] void perform_any(side from, side to, std::size_t bytes) {
+    if (from.empty()) return divide({address(to[0]), bytes});
+    // A message that is only copied can be read from its stream straight into its region.
+    const bool lands = from.size() == 1 && !to.empty() && to[0].operand.where != space::peers;
+    start(from, to, bytes, lands ? address(to[0]) : nullptr);
+    finish(from, to, compute(), bytes);
+  }
+
   /// Nothing is borrowed, so each target is served in turn, and the first message leaves as early
   /// as it can.
   [[gnu::always_inline]] void distribute(std::span<const std::byte> data, side targets) {
@@ -150,7 +183,7 @@ class host_transfer {
       if (each.operand.where == space::peers) {
         post_.send(*each.operand.peer, data);
       } else if (address(each) != data.data()) {
-        (is_streamed(each) ? stream_bytes : copy_bytes)(address(each), data.data(), data.size());
+        keep(each, data.data(), data.size());
       }
     }
   }
@@ -160,7 +193,9 @@ class host_transfer {
     source_count_ = target_count_ = 1;
     streamed_ = nullptr;
     bytes_ = sums.size();
-    fold_(*this, op_);
+    const int divisor = std::exchange(task_.divisor, ranks_);
+    fold();
+    task_.divisor = divisor;
   }
 
   [[gnu::always_inline]] void start(side from, side to, std::size_t bytes, std::byte* landing) {
@@ -198,8 +233,24 @@ class host_transfer {
       return sources_[0];
     }
     if (target_count_ == 0) add_spare_target();
-    fold_(*this, op_);
-    return result();
+    fold();
+    return targets_[0];
+  }
+
+  [[gnu::always_inline]] void fold() {
+    task_.source_count = source_count_;
+    task_.out = targets_[0];
+    for (task_.offset = 0; task_.offset < bytes_; task_.offset += task_.bytes) {
+      task_.bytes = smaller(with_->block_bytes, bytes_ - task_.offset);
+      if (source_count_ == 2 && with_->combine != nullptr) {
+        std::byte* const out = task_.out + task_.offset;
+        with_->combine(sources_[0] + task_.offset, sources_[1] + task_.offset, out, out,
+                       task_.bytes, task_.op);
+      } else {
+        with_->fold(task_);
+      }
+      spread(task_.out, task_.offset, task_.bytes);
+    }
   }
 
   [[gnu::always_inline]] void finish(side from, side to, const std::byte* data, std::size_t bytes) {
@@ -218,9 +269,8 @@ class host_transfer {
   }
 
   messenger& post_;
-  decltype(reducer::fold) fold_ = nullptr;
-  void* op_ = nullptr;
-  int divisor_ = 1;
+  const reducer* with_ = nullptr;
+  fold_task task_{};
   bool streams_ = false;
   std::array<std::byte*, 3> bases_{};
 

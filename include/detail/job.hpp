@@ -17,6 +17,8 @@
 // The line between the calls and the network. Everything that needs Asio is on its far side.
 namespace coll::detail {
 
+struct tuning_table;
+
 /// Any model of net::link. A system call follows most of these, so the indirection is free; shared
 /// memory is asked for once and then used directly.
 class any_link {
@@ -71,6 +73,7 @@ struct job_facts {
   int hosts = 1;
   bool crowded = false;  ///< This machine has more ranks than cores for them.
   seconds timeout{};
+  std::shared_ptr<const tuning_table> tuning{};
 };
 
 /// One rank's part in a job: its transport and its monitor. Any thread may call it.
@@ -94,8 +97,9 @@ class job {
   virtual void report_stall() = 0;
   /// Asks for a verdict, which arrives in the ledger.
   virtual void report(ledger& book, const complaint& fault) = 0;
-  /// Lets the others know, before it returns, that this process may now end without dying.
-  virtual void announce_close(std::uint64_t communicator) = 0;
+  /// If it is the whole job's, this lets the others know, before it returns, that this process may
+  /// now end without dying.
+  virtual void announce_close(std::uint64_t communicator, bool is_whole) = 0;
   /// Collective over a communicator's members that are left: which those are. `successor` tells
   /// this agreement from all others. Throws coll::error.
   virtual std::vector<int> find_survivors(const ledger& book, std::uint64_t successor,

@@ -47,10 +47,10 @@ class ledger {
   }
   [[nodiscard]] std::uint64_t calls() const { return calls_.load(std::memory_order_acquire); }
 
-  /// Returns the running hash, which every message of the call carries.
-  std::uint64_t record(const call& made) {
+  /// `hash` is the call's own. Returns the running hash, which every message of the call carries.
+  std::uint64_t record(const call& made, std::uint64_t hash) {
     const std::uint64_t number = calls_.load(std::memory_order_relaxed) + 1;
-    hash_ = mix(hash_, made.hash());
+    hash_ = mix(hash_, hash);
     // Each release pairs with an acquire in recent(): who sees a new field sees the count of calls
     // that came before it too, and so knows that the entry is being overwritten.
     entry& slot = entries_[number % depth];

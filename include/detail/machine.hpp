@@ -13,7 +13,7 @@
 #include <string_view>
 #include <vector>
 
-#include "settings.hpp"
+#include "parsing.hpp"
 #include "text.hpp"
 
 // What a rank can find out about the machine that it runs on.

@@ -32,7 +32,7 @@ class mailbox {
   static constexpr std::uint32_t no_buffer = buffers;
   /// Processors prefetch lines in pairs, so lines with different writers stay two apart.
   static constexpr std::size_t apart = 2 * cache_line;
-  static constexpr std::size_t control_bytes = 4 * kibibyte;
+  static constexpr std::size_t control_bytes = 32 * kibibyte;
 
   /// What a receiver tells its sender.
   struct credit {

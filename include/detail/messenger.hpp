@@ -83,7 +83,11 @@ class messenger {
   /// straight to `landing`, if that is given.
   [[gnu::always_inline]] std::byte* take(channel& from, std::size_t bytes,
                                          std::byte* landing = nullptr) {
-    if (!in_memory(from)) return read(from, bytes, landing);
+    return in_memory(from) ? borrow(from, bytes) : read(from, bytes, landing);
+  }
+
+  /// The same for a channel in memory.
+  [[gnu::always_inline]] std::byte* borrow(channel& from, std::size_t bytes) {
     await(from, net::direction::receive, [&from] { return from.box.has_message(); });
     std::byte* const data = from.box.take(signature_, bytes);
     if (data == nullptr) [[unlikely]] {

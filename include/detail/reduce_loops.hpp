@@ -10,19 +10,27 @@
 
 #include "../coll/float16.hpp"
 #include "bits.hpp"
-#include "cpu.hpp"
 #include "operator_traits.hpp"
+#include "simd.hpp"
 
 // The host's arithmetic on arrays. It is compiled with the user's flags, so each loop is written
 // to vectorise at a plain -O2, and has an AVX2 copy that is chosen at run time.
 namespace coll::detail {
 
-/// out[i] = element(i). `out` may be exactly an array that `element` reads.
+/// T need not be assignable.
+template <class T>
+void store_twice(T* out, T* copy, const T& value) {
+  std::memcpy(static_cast<void*>(out), std::addressof(value), sizeof(T));
+  std::memcpy(static_cast<void*>(copy), std::addressof(value), sizeof(T));
+}
+
+/// out[i] = copy[i] = element(i). Each may be exactly the other, or an array that `element` reads.
 ///
 /// At -O2 g++ vectorises only loops that need no remainder and no check for overlap. clang's own
 /// check for overlap would fail whenever `out` is an input, so there results are gathered first.
 template <class T, class Element>
-[[gnu::always_inline]] inline void generate_loop(T* out, std::size_t count, Element element) {
+[[gnu::always_inline]] inline void generate_loop(T* out, T* copy, std::size_t count,
+                                                 Element element) {
   std::size_t done = 0;
   if constexpr (sizeof(T) <= 16 && std::is_default_constructible_v<T> &&
                 std::is_copy_assignable_v<T>) {
@@ -33,46 +41,44 @@ template <class T, class Element>
       std::array<T, lanes> results;
       for (std::size_t lane = 0; lane < lanes; ++lane) results[lane] = element(i + lane);
       for (std::size_t lane = 0; lane < lanes; ++lane) out[i + lane] = results[lane];
+      for (std::size_t lane = 0; lane < lanes; ++lane) copy[i + lane] = results[lane];
     }
 #else
 #pragma GCC ivdep
 #ifndef __NVCC__  // It does not know this one, which only affects speed.
 #pragma GCC unroll 2
 #endif
-    for (std::size_t i = 0; i < done; ++i) out[i] = element(i);
+    for (std::size_t i = 0; i < done; ++i) {
+      const T result = element(i);
+      out[i] = result;
+      copy[i] = result;
+    }
 #endif
   }
   for (std::size_t left = count - done; left > 0; --left) {
-    const T result = element(count - left);
-    std::memcpy(static_cast<void*>(out + (count - left)), std::addressof(result), sizeof(T));
+    store_twice(out + (count - left), copy + (count - left), element(count - left));
   }
 }
 
 template <class T, class Element>
-[[gnu::noinline, gnu::flatten]] COLL_DETAIL_AVX2 void generate_avx2(T* out, std::size_t count,
+[[gnu::noinline, gnu::flatten]] COLL_DETAIL_AVX2 void generate_avx2(T* out, T* copy,
+                                                                    std::size_t count,
                                                                     Element element) {
-  detail::generate_loop(out, count, element);
+  detail::generate_loop(out, copy, count, element);
 }
 
 template <class T, class Element>
-[[gnu::noinline]] void generate_baseline(T* out, std::size_t count, Element element) {
-  detail::generate_loop(out, count, element);
+[[gnu::noinline]] void generate_baseline(T* out, T* copy, std::size_t count, Element element) {
+  detail::generate_loop(out, copy, count, element);
 }
 
 template <class T, class Element>
-void generate(T* out, std::size_t count, Element element) {
+void generate(T* out, T* copy, std::size_t count, Element element) {
   if (has_avx2()) {
-    detail::generate_avx2(out, count, element);
+    detail::generate_avx2(out, copy, count, element);
   } else {
-    detail::generate_baseline(out, count, element);
+    detail::generate_baseline(out, copy, count, element);
   }
-}
-
-template <class T, class Op>
-void combine(const T* left, const T* right, T* out, std::size_t count, Op& op) {
-  detail::generate(out, count, [left, right, &op](std::size_t i) {
-    return static_cast<T>(op(left[i], right[i]));
-  });
 }
 
 template <class T>
@@ -80,7 +86,7 @@ void divide(T* values, std::size_t count, int ranks) {
   if constexpr (complex_number<T>) {
     divide(reinterpret_cast<typename T::value_type*>(values), 2 * count, ranks);
   } else {
-    detail::generate(values, count, [values, by = static_cast<T>(ranks)](std::size_t i) {
+    detail::generate(values, values, count, [values, by = static_cast<T>(ranks)](std::size_t i) {
       return values[i] / by;
     });
   }
@@ -121,8 +127,52 @@ void convert(const From* from, To* to, std::size_t count) {
   }
 #endif
   if (done == count) return;
-  detail::generate(to + done, count - done,
+  detail::generate(to + done, to + done, count - done,
                    [rest = from + done](std::size_t i) { return static_cast<To>(rest[i]); });
+}
+
+#if defined(__x86_64__)
+/// The same for a whole step, which then stays in registers.
+template <class Op>
+[[gnu::flatten]] COLL_DETAIL_AVX2 std::size_t combine_f16c(const float16* left,
+                                                           const float16* right, float16* out,
+                                                           float16* copy, std::size_t count,
+                                                           Op& op) {
+  constexpr std::size_t lanes = 8;
+  std::size_t i = 0;
+  for (; i + lanes <= count; i += lanes) {
+    alignas(32) float a[lanes];
+    alignas(32) float b[lanes];
+    convert_f16c(left + i, a, lanes);
+    convert_f16c(right + i, b, lanes);
+    for (std::size_t lane = 0; lane < lanes; ++lane) a[lane] = op(a[lane], b[lane]);
+    convert_f16c(a, out + i, lanes);
+    convert_f16c(a, copy + i, lanes);
+  }
+  return i;
+}
+#endif
+
+/// out[i] = copy[i] = op(left[i], right[i]), rounded once.
+template <class T, class Op>
+void combine(const T* left, const T* right, T* out, T* copy, std::size_t count, Op& op) {
+#if defined(__x86_64__)
+  if constexpr (std::same_as<T, float16> && widens<T, Op>) {
+    const std::size_t done = has_avx2() ? combine_f16c(left, right, out, copy, count, op) : 0;
+    left += done, right += done, out += done, copy += done, count -= done;
+  }
+#endif
+  const auto element = [left, right, &op](std::size_t i) {
+    if constexpr (widens<T, Op>) {
+      return static_cast<T>(
+          static_cast<float>(op(static_cast<float>(left[i]), static_cast<float>(right[i]))));
+    } else {
+      return static_cast<T>(op(left[i], right[i]));
+    }
+  };
+  // A dispatched loop cannot be inlined.
+  if (count > 4) return detail::generate(out, copy, count, element);
+  for (std::size_t i = 0; i < count; ++i) store_twice(out + i, copy + i, element(i));
 }
 
 /// A fold works through its sources in blocks of this many bytes, which stay in the L1 cache.
@@ -138,8 +188,9 @@ inline constexpr std::size_t workspace_bytes =
 /// Folds one block of the sources, left to right, into `out`, which may be any one of them.
 /// `avg` is divided by `divisor` before it is rounded.
 template <class T, class Op>
-void fold_block(std::span<const std::byte* const> sources, std::size_t offset, std::size_t count,
-                T* out, Op& op, int divisor, std::byte* workspace) {
+[[gnu::noinline]] void fold_block(std::span<const std::byte* const> sources, std::size_t offset,
+                                  std::size_t count, T* out, Op& op, int divisor,
+                                  std::byte* workspace) {
   const auto source = [&](std::size_t i) {
     return reinterpret_cast<const T*>(sources[i] + offset);
   };
@@ -154,14 +205,15 @@ void fold_block(std::span<const std::byte* const> sources, std::size_t offset, s
     convert(source(0), running, count);
     for (std::size_t i = 1; i < sources.size(); ++i) {
       convert(source(i), next, count);
-      detail::combine<float>(running, next, running, count, op);
+      detail::combine<float>(running, next, running, running, count, op);
     }
     finish(running);
     convert(running, out, count);
   } else {
     const T* left = source(0);
     for (std::size_t i = 1; i < sources.size(); ++i) {
-      detail::combine(left, source(i), i + 1 == sources.size() ? out : running, count, op);
+      T* const result = i + 1 == sources.size() ? out : running;
+      detail::combine(left, source(i), result, result, count, op);
       left = running;
     }
     finish(out);

@@ -1,79 +1,129 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 
 #include "../coll/region.hpp"
+#include "frame_builder.hpp"
+#include "host_engine.hpp"
 #include "messenger.hpp"
 
 namespace coll::detail {
+
+/// Most steps are one of the first few, through shared memory, and those need no loops.
+enum class step_kind : std::uint8_t {
+  send,     ///< A region to peers, and perhaps to regions.
+  receive,  ///< A peer to a region.
+  combine,  ///< A peer and a region, to a region or a peer or both.
+  other,
+};
 
 /// A word of a script: a step's heading, or one of the operands that follow it.
 union script_word {
   struct heading_word {
     std::size_t bytes;
     std::uint32_t sources;
-    std::uint32_t targets;
+    std::uint32_t targets : 24;
+    step_kind kind : 8;
   } heading;
 
   struct operand_word {
     union {
       channel* peer;
-      std::size_t offset;  ///< From the start of its space.
+      std::size_t offset;  ///< From the start of the slice in its space.
     };
     space where;
   } operand;
 };
 
-/// A call's steps, checked and with their peers and offsets found.
+/// A call that has been made: its signature, and its steps, checked and with their peers and
+/// offsets found. The first `lead_length` words serve every slice but the last.
 struct script {
-  static constexpr std::size_t capacity = 127;
+  static constexpr std::size_t capacity = 248;
 
+  /// Whether a call with these sizes can be right at these addresses too.
+  [[nodiscard]] bool admits(const arguments& given) const {
+    const std::byte* const in = given.input.data;
+    const std::byte* const out = given.output.data;
+    if ((in == nullptr && input_bytes != 0) || (out == nullptr && output_bytes != 0)) return false;
+    return is_in_place(given) || !overlap(in, input_bytes, out, output_bytes);
+  }
+
+  [[nodiscard]] bool is_in_place(const arguments& given) const {
+    return address_of(given.output.data) - address_of(given.input.data) == in_place_gap;
+  }
+
+  std::uint64_t hash;  ///< Of the call alone.
+  std::size_t count;
+  std::size_t input_bytes;  ///< That this rank uses.
+  std::size_t output_bytes;
+  std::uintptr_t in_place_gap;
+  std::size_t stride;
+  std::size_t lead_slices;
+  std::uint32_t lead_length;
   std::uint32_t length;
   int divisor;
+  bool streams;
   std::array<script_word, capacity> words;
 };
 
 /// What a policy does depends only on its call's signature, and programs repeat their calls. So
-/// the scripts of the latest short calls are kept, and played again without their policies.
+/// the scripts of the latest calls are kept, and played again without their policies.
 class script_cache {
  public:
-  [[nodiscard]] const script* find(std::uint64_t key) {
-    if (keys_[latest_] != key) [[unlikely]] {
-      const auto index = static_cast<std::size_t>(std::ranges::find(keys_, key) - keys_.begin());
-      if (index == entries) return nullptr;
-      latest_ = index;
+  [[nodiscard]] const script* find(const host_call& call) {
+    const key wanted = key::of(call);
+    std::uint8_t& hint = hints_[wanted.hash() % hints_.size()];
+    if (keys_[hint] == wanted) [[likely]] {
+      return &scripts_[hint];
     }
-    return &scripts_[latest_];
+    for (std::uint8_t index = 0; index < entries; ++index) {
+      if (keys_[index] == wanted) return &scripts_[hint = index];
+    }
+    return nullptr;
   }
 
   /// An empty one in place of the oldest. It is not found until keep().
-  script& draft(int divisor) {
-    keys_[oldest_] = 0;
-    scripts_[oldest_].length = 0;
-    scripts_[oldest_].divisor = divisor;
+  script& draft() {
+    keys_[oldest_] = {};
+    scripts_[oldest_].lead_length = scripts_[oldest_].length = 0;
     return scripts_[oldest_];
   }
 
-  void keep(std::uint64_t key) {
-    keys_[oldest_] = key;
+  void keep(const host_call& call) {
+    keys_[oldest_] = key::of(call);
     oldest_ = (oldest_ + 1) % entries;
   }
 
-  /// Never 0. Two policies may have one name, but not one `call_kind`.
-  static std::uint64_t key_of(const call& made, std::size_t bytes) {
-    return (made.hash() + reinterpret_cast<std::uintptr_t>(made.kind) + (bytes << 40)) << 1 | 1;
-  }
+  void clear() { keys_ = {}; }
 
  private:
-  static constexpr std::size_t entries = 32;
+  static constexpr std::uint8_t entries = 32;
 
-  std::size_t latest_ = 0;
+  struct key {
+    const host_form* type;
+    std::size_t input;
+    std::size_t output;
+    int root;
+
+    static key of(const host_call& call) {
+      return {&call.type, call.given.input.size, call.given.output.size, call.given.root};
+    }
+
+    [[nodiscard]] std::size_t hash() const {
+      const std::uint64_t sum =
+          reinterpret_cast<std::uintptr_t>(type) + (input << 8) + static_cast<unsigned>(root);
+      return sum * 0x9E3779B97F4A7C15U >> 56;
+    }
+
+    bool operator==(const key&) const = default;
+  };
+
   std::size_t oldest_ = 0;
-  std::array<std::uint64_t, entries> keys_{};
+  std::array<std::uint8_t, 128> hints_{};
+  std::array<key, entries> keys_{};
   // Not initialised, so that its pages cost nothing until they are used.
   std::unique_ptr<script[]> scripts_ = std::make_unique_for_overwrite<script[]>(entries);
 };

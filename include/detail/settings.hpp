@@ -1,10 +1,9 @@
 #pragma once
 
-#include <charconv>
 #include <chrono>
 #include <cstdint>
 #include <cstdlib>
-#include <limits>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,7 +12,9 @@
 #include "../coll/options.hpp"
 #include "interface_filter.hpp"
 #include "job.hpp"
+#include "parsing.hpp"
 #include "text.hpp"
+#include "tuning_file.hpp"
 
 // Reading coll::options and the environment, as people type them.
 namespace coll::detail {
@@ -39,40 +40,9 @@ struct settings {
   seconds timeout = std::chrono::minutes(30);
   seconds connect_timeout = std::chrono::minutes(5);
   seconds silence_timeout = std::chrono::minutes(1);
+  std::shared_ptr<const tuning_table> tuning;  ///< Null if there is none.
   log_level log = log_level::warn;
 };
-
-inline std::string lower_case(std::string_view text) {
-  std::string lowered(text);
-  for (char& letter : lowered) {
-    if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
-  }
-  return lowered;
-}
-
-template <class Integer>
-std::optional<Integer> parse_integer(std::string_view text) {
-  Integer value{};
-  const char* const first = text.data();
-  const auto [end, failure] = std::from_chars(first, first + text.size(), value);
-  if (failure != std::errc{} || end != first + text.size()) return std::nullopt;
-  return value;
-}
-
-/// "90", "90s", "1.5 min", "500ms", "2h" or "never".
-inline std::optional<seconds> parse_duration(std::string_view typed) {
-  const std::string text = lower_case(typed);
-  if (text == "never") return seconds(std::numeric_limits<double>::infinity());
-  double amount = 0;
-  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), amount);
-  if (failure != std::errc{}) return std::nullopt;
-  const std::string_view unit = trim(end);
-  if (unit.empty() || unit == "s" || unit == "sec") return seconds(amount);
-  if (unit == "ms") return seconds(amount / 1000);
-  if (unit == "m" || unit == "min") return seconds(amount * 60);
-  if (unit == "h") return seconds(amount * 3600);
-  return std::nullopt;
-}
 
 /// One setting: its field if that is set, and otherwise its variable. Empty counts as unset.
 class setting {
@@ -89,8 +59,12 @@ class setting {
   [[nodiscard]] const std::string& text() const { return text_; }
 
   [[noreturn]] void reject(std::string_view allowed) const {
+    fail(concat(", but must be ", allowed));
+  }
+
+  [[noreturn]] void fail(std::string_view ending) const {
     throw error(from_field_ ? errc::invalid_argument : errc::bootstrap, {},
-                concat("coll: ", name_, " is \"", text_, "\", but must be ", allowed));
+                concat("coll: ", name_, " is \"", text_, "\"", ending));
   }
 
   [[nodiscard]] int integer(int least, int most) const {
@@ -169,6 +143,13 @@ inline settings read_common_settings(const options& given) {
     found.log = level == "error"  ? log_level::error
                 : level == "info" ? log_level::info
                                   : log_level::warn;
+  }
+  if (const setting tuning{"COLL_TUNING", "tuning", given.tuning}) {
+    try {
+      found.tuning = std::make_shared<const tuning_table>(read_tuning_file(tuning.text()));
+    } catch (const std::runtime_error& failure) {
+      tuning.fail(concat(": ", failure.what()));
+    }
   }
   found.interfaces = read_interfaces(given);
   return found;

@@ -119,6 +119,8 @@ class slice {
   [[nodiscard]] COLL_HOST_DEVICE const slicing& cuts() const { return *cuts_; }
   [[nodiscard]] COLL_HOST_DEVICE std::size_t done() const { return done_; }
 
+  [[nodiscard]] std::byte* start(space where) const { return base_[static_cast<int>(where)]; }
+
   /// How many of a region's parts, from entry `at` on, lie end to end.
   [[nodiscard]] COLL_HOST_DEVICE int run_at(const place& local, int at) const {
     if (!even_ || local.by_host || pitch_[index(local)] != part_bytes_) return 1;

@@ -9,7 +9,11 @@
 #include <climits>
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <utility>
+
+#include "../coll/request.hpp"
+#include "ledger.hpp"
 
 namespace coll::detail {
 
@@ -48,21 +52,19 @@ class signal_word {
   std::atomic<std::uint32_t> word_{};
 };
 
-/// What a request waits for.
-class task {
+/// A call that another thread may finish.
+class task : public pending_call {
  public:
-  task() = default;
-  task(const task&) = delete;
-  task& operator=(const task&) = delete;
-  virtual ~task() = default;
+  /// Set if it is behind a request, which a forked child may have. There, nothing runs.
+  std::shared_ptr<const ledger> book;
 
   [[nodiscard]] bool is_done() const { return done_.value() != 0; }
+  [[nodiscard]] bool is_running() const final { return !is_done() && !book->is_disowned(); }
 
-  /// Returns once it is done.
-  virtual void await() noexcept { done_.await_change(0); }
+  void await() noexcept override { done_.await_change(0); }
 
-  /// Given is_done().
-  void throw_if_failed() const {
+  void throw_if_failed() const final {
+    if (!is_done()) throw error(*book->failure());
     if (failure_) std::rethrow_exception(failure_);
   }
 

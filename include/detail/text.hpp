@@ -12,11 +12,13 @@
 // Building messages without the iostreams.
 namespace coll::detail {
 
+using seconds = std::chrono::duration<double>;
+
 inline std::string_view as_text(std::string_view text) { return text; }
 
 std::string as_text(std::integral auto number) { return std::to_string(number); }
 
-inline std::string as_text(std::chrono::duration<double> time) {
+inline std::string as_text(seconds time) {
   std::array<char, 32> digits{};
   const int length = std::snprintf(digits.data(), digits.size(), "%g s", time.count());
   return {digits.data(), static_cast<std::size_t>(length)};

@@ -133,6 +133,7 @@ class verbs {
     inner.input_ = divided(input, size());
     inner.output_ = divided(output, size());
     inner.shape_.root = wrap(root);
+    inner.shape_.tuned = -1;
     return inner;
   }
 

@@ -29,8 +29,17 @@ class archive {
 
   void withdraw(testimony last, const std::shared_ptr<ledger>& book) {
     books_.erase(book->id());
+    note_left(last);
     former_.insert(book->id() == 0 ? former_.begin() : former_.end(), {std::move(last), book});
     if (former_.size() > most_former) former_.erase(former_.begin() + 1);
+  }
+
+  /// This rank has closed or destroyed a communicator.
+  void note_left(const testimony& last) {
+    if (has_left(last.communicator)) return;
+    left_.push_back(
+        {last.communicator, last.reached(), last.calls.empty() ? 0 : last.calls.back().hash});
+    if (left_.size() > most_left) left_.pop_front();
   }
 
   void decide(std::uint64_t id, const verdict& found) {
@@ -45,13 +54,16 @@ class archive {
     return gone != nullptr ? gone->book.lock() : nullptr;
   }
 
-  [[nodiscard]] bool has_left(std::uint64_t id) const { return find_former(id) != nullptr; }
+  [[nodiscard]] bool has_left(std::uint64_t id) const { return find_left(id) != left_.end(); }
 
   [[nodiscard]] testimony glimpse_of(std::uint64_t id, bool with_text = false) const {
     if (const auto book = books_.find(id); book != books_.end())
       return testify(*book->second, with_text);
     const former* const gone = find_former(id);
-    return gone != nullptr ? gone->last : testimony{id, {}, {}};
+    if (gone != nullptr) return gone->last;
+    const auto left = find_left(id);
+    if (left == left_.end()) return {id, {}, {}};
+    return {id, {}, {{left->number, left->hash, "forgotten", "an unknown line"}}, true};
   }
 
   /// With what this rank is waiting for, on any communicator.
@@ -78,6 +90,19 @@ class archive {
  private:
   /// How many destroyed communicators it can still testify to. The first, or the world, stays.
   static constexpr std::size_t most_former = 16;
+
+  /// And how many it still knows to have left.
+  static constexpr std::size_t most_left = 4096;
+
+  struct last_call {
+    std::uint64_t communicator;
+    std::uint64_t number;
+    std::uint64_t hash;
+  };
+
+  [[nodiscard]] std::deque<last_call>::const_iterator find_left(std::uint64_t id) const {
+    return std::ranges::find(left_, id, &last_call::communicator);
+  }
 
   struct former {
     testimony last;
@@ -112,6 +137,7 @@ class archive {
 
   std::map<std::uint64_t, std::shared_ptr<ledger>> books_;
   std::deque<former> former_;
+  std::deque<last_call> left_;
   std::map<std::uint64_t, error> verdicts_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -35,6 +36,13 @@ class attendance {
   [[nodiscard]] bool is_silent(int rank) const {
     const auto gone = departed_.find(rank);
     return gone != departed_.end() && gone->second.how == fate::silent;
+  }
+
+  /// Whether no firewall can stand between.
+  [[nodiscard]] bool is_near(int rank) const {
+    const address where(members_[static_cast<std::size_t>(rank)].monitor);
+    return where.is_same_host({}) ||
+           where.is_same_host(address(members_[static_cast<std::size_t>(rank_)].monitor));
   }
 
   /// For example "host node7, pid 4121, address 10.0.0.7".
@@ -72,7 +80,7 @@ class attendance {
           note_life(rank);
           if (!frame.empty()) hooks_.on_frame(rank, frame);
         },
-        [this, rank] { record_end(rank, lines_.at(rank)->was_cut() ? fate::silent : fate::died); });
+        [this, rank] { record_hang_up(rank, *lines_.at(rank)); });
     return true;
   }
 
@@ -100,6 +108,23 @@ class attendance {
     if (is_other(rank)) wills_[rank] = std::move(will);
   }
 
+  /// A reset usually means a death, but may come from a rank that gave this one up long ago.
+  void record_hang_up(int rank, const connection& line) {
+    const bool was_reset = line.was_reset() && !departed_.contains(rank);
+    record_end(rank, line.was_cut() ? fate::silent : fate::died);
+    if (!was_reset || !on_doubt) return;
+    doubted_.insert(rank);
+    on_doubt(rank);
+  }
+
+  /// Asks whether a rank is really dead; revive() says that it is not.
+  std::function<void(int)> on_doubt;
+
+  void revive(int rank) {
+    if (doubted_.erase(rank) != 0 && departed_.at(rank).how == fate::died)
+      departed_.at(rank).how = fate::silent;
+  }
+
   /// A rank has gone with no goodbye.
   void record_end(int rank, fate how) {
     auto will = how == fate::silent ? decltype(wills_)::node_type() : wills_.extract(rank);
@@ -117,7 +142,7 @@ class attendance {
       }
     }
     const auto [known, is_new] = departed_.try_emplace(rank);
-    if (is_new) (gone.how == fate::silent ? newly_silent_ : newly_gone_).push_back(rank);
+    if (is_new) news_[gone.how == fate::left ? fate::vanished : gone.how].push_back(rank);
     if (is_new || gone.how < known->second.how) known->second = std::move(gone);
     if (!retired_) return hooks_.on_departure(rank);
     if (on_empty_ && lines_.empty()) on_empty_();
@@ -130,7 +155,8 @@ class attendance {
     line->receive(
         connection::member_limit, [](std::string_view) {},
         [this, rank, kept = line.get()] {
-          if (!kept->was_cut()) record({rank, fate::died, {}});
+          if (!kept->was_cut() && (!kept->was_reset() || is_near(rank)))
+            record({rank, fate::died, {}});
         });
   }
 
@@ -143,6 +169,7 @@ class attendance {
     for (const auto& [rank, line] : lines_) line->ping();
     if (!is_hub) return;
     for (int rank = 0; static_cast<std::size_t>(rank) < size(); ++rank) {
+      if (is_silent(rank) && is_near(rank)) seek(rank);  // It may have been killed since.
       if (rank == rank_ || departed_.contains(rank)) continue;
       const int silence = silence_.advance(rank, size());
       if (silence > pulse_.limit) {
@@ -152,8 +179,10 @@ class attendance {
       }
     }
     // The next hub must not have to guess which of the ranks that do not call are alive.
-    announce(fate::silent, newly_silent_);
-    announce(fate::vanished, newly_gone_);
+    for (auto& [how, ranks] : std::exchange(news_, {})) {
+      std::ranges::sort(ranks);
+      tell_others(encode(topic::losses, how, roster::of(ranks)));
+    }
   }
 
   /// Says goodbye to every rank that is attached, and calls `done` once all have hung up.
@@ -193,12 +222,6 @@ class attendance {
     return rank != rank_ && static_cast<std::size_t>(rank) < size();
   }
 
-  void announce(fate how, std::vector<int>& ranks) const {
-    if (ranks.empty()) return;
-    std::ranges::sort(ranks);
-    tell_others(encode(topic::losses, how, roster::of(std::exchange(ranks, {}))));
-  }
-
   int rank_;
   const std::vector<member_card>& members_;
   pulse pulse_;
@@ -207,8 +230,8 @@ class attendance {
   silences silence_;
   std::map<int, departure> departed_;
   std::map<int, departure> wills_;
-  std::vector<int> newly_silent_;
-  std::vector<int> newly_gone_;
+  std::map<fate, std::vector<int>> news_;  ///< Departures since the last beat.
+  std::set<int> doubted_;
   bool retired_ = false;
   std::function<void()> on_empty_;
 };

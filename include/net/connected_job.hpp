@@ -48,7 +48,7 @@ class lone_job final : public job {
   void report(ledger& book, const complaint& fault) override {
     book.fail(with_own_history(fault.as_error(), book, 0));
   }
-  void announce_close(std::uint64_t /*communicator*/) override {}
+  void announce_close(std::uint64_t /*communicator*/, bool /*is_whole*/) override {}
   std::vector<int> find_survivors(const ledger& book, std::uint64_t /*successor*/,
                                   seconds /*timeout*/) override {
     return book.members();
@@ -154,8 +154,8 @@ class connected_job final : public job {
   }
   void report_stall() override { monitor_->report_stall(); }
   void report(ledger& book, const complaint& fault) override { monitor_->report(book, fault); }
-  void announce_close(std::uint64_t communicator) override {
-    monitor_->announce_close(communicator);
+  void announce_close(std::uint64_t communicator, bool is_whole) override {
+    monitor_->announce_close(communicator, is_whole);
   }
   std::vector<int> find_survivors(const ledger& book, std::uint64_t successor,
                                   seconds timeout) override {
@@ -192,7 +192,8 @@ class connected_job final : public job {
               .host_of = {},
               .hosts = 0,
               .crowded = is_crowded(members, own.machine),
-              .timeout = given.timeout};
+              .timeout = given.timeout,
+              .tuning = given.tuning};
     for (int rank = 0; rank < given.size; ++rank) {
       facts_.host_of.push_back(rank);
       if constexpr (net::mapped_transport<Transport>)

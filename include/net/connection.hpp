@@ -94,6 +94,8 @@ class connection : public std::enable_shared_from_this<connection> {
   /// Whether the network gave out, so that its end says nothing about the peer.
   [[nodiscard]] bool was_cut() const { return was_cut_; }
 
+  [[nodiscard]] bool was_reset() const { return was_reset_; }
+
   void close() {
     guard_ = {};
     boost::system::error_code ignored;
@@ -154,6 +156,7 @@ class connection : public std::enable_shared_from_this<connection> {
   }
 
   void note_failure(int code) {
+    was_reset_ |= code == ECONNRESET;
     was_cut_ |=
         code == ETIMEDOUT || code == EHOSTUNREACH || code == ENETUNREACH || code == ECONNREFUSED;
   }
@@ -188,6 +191,7 @@ class connection : public std::enable_shared_from_this<connection> {
   fork_guard guard_;
   bool open_ = true;
   bool was_cut_ = false;
+  bool was_reset_ = false;
   bool reading_ = false;
   std::size_t limit_ = stranger_limit;
   std::function<void(std::string_view)> on_frame_;

@@ -32,10 +32,11 @@ struct hello {
   std::string process;
   std::string nonce;      ///< The same on all of one rank's calls, should it reach rank 0 twice.
   unsigned families = 0;  ///< As own_families() gives them.
+  std::string tuning = "none";
 
   static void fields(auto& self, auto& wire) {
     wire(self.magic, self.version, self.token, self.rank, self.size, self.transport, self.process,
-         self.nonce, self.families);
+         self.nonce, self.families, self.tuning);
   }
 
   static std::optional<hello> parse(std::string_view frame) {
@@ -51,7 +52,8 @@ struct hello {
   [[nodiscard]] std::vector<std::pair<std::string_view, std::string>> terms() const {
     return {{"coll's protocol version", as_text(version)},
             {"the size (COLL_SIZE)", as_text(size)},
-            {"the transport (COLL_TRANSPORT)", transport}};
+            {"the transport (COLL_TRANSPORT)", transport},
+            {"the tuning table (COLL_TUNING)", tuning}};
   }
 };
 

@@ -37,6 +37,11 @@ class hub {
   void attach(int rank, const connection::pointer& line) {
     if (!roll.attach(rank, line)) return;
     for (const incident& each : past.recent()) line->send(encode(topic::incident, each));
+    greet(rank);
+  }
+
+  /// Brings a rank up to date that has only now come under this hub.
+  void greet(int rank) {
     cases.greet(rank);
     polls_.greet(rank);
   }

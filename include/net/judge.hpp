@@ -53,7 +53,9 @@ class judge {
 
   /// Who holds up a call, and where every rank is.
   [[nodiscard]] verdict blame_delay(const complaint& cause) const {
-    std::vector<int> late = known_.not_at(cause.call);
+    std::vector<int> late = cause.call == 0 ? std::vector<int>() : known_.not_at(cause.call);
+    // One whose goodbye was lost may well have made the call.
+    std::erase_if(late, [this](int rank) { return known_.departed.contains(rank); });
     for (const auto& [rank, told] : known_.heard) {
       if (late.empty() && known_.is_rank(told.opening))
         return blame_link(cause, rank, told.opening);
@@ -166,6 +168,7 @@ class judge {
       return known_.shrinking.contains(rank) ? " has called shrink " + known_.progress(rank)
                                              : " caused an error that stopped others";
     }
+    if (gone->second == fate::left && !known_.heard.contains(rank)) return " has ended";
     if (gone->second == fate::left) return " left " + known_.progress(rank);
     if (gone->second == fate::died) return " died, or exited without destroying its communicator";
     if (gone->second != fate::silent) return " is gone";

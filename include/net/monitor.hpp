@@ -97,14 +97,16 @@ class monitor {
     });
   }
 
-  void announce_close(std::uint64_t id) {
-    const auto sent = std::make_shared<std::atomic<bool>>();
-    post([this, id, sent] {
+  void announce_close(std::uint64_t id, bool is_whole) {
+    const auto sent = std::make_shared<std::atomic<bool>>(!is_whole);
+    post([this, id, is_whole, sent] {
+      books_.note_left(books_.glimpse_of(id));
+      voter_.leave(id);
+      if (!is_whole) return;
       // Its splits may make more calls yet.
-      const std::string frame =
-          encode(topic::will, departure{rank_, fate::left, {books_.testimony_on(id)}});
-      hub_.roll.tell_others(frame);
-      if (uplink_.is_connected()) uplink_.send(frame);
+      will_ = encode(topic::will, departure{rank_, fate::left, {books_.testimony_on(id)}});
+      hub_.roll.tell_others(will_);
+      if (uplink_.is_connected()) uplink_.send(will_);
       *sent = true;
     });
     const clock::time_point limit = clock::now() + farewell_time;
@@ -149,7 +151,11 @@ class monitor {
       } catch (const std::exception& failure) {
         const error fault(errc::resource, {rank_},
                           concat("coll: the monitor of rank ", rank_, " failed: ", failure.what()));
-        for (const auto& [id, book] : books_.books()) book->fail(fault);
+        for (const auto& [id, book] : books_.books()) {
+          const int own = book->rank_of(rank_);
+          book->fail({errc::resource, {own}, fault.what()});
+          report(*book, {id, errc::resource, own, 0, true, fault.what()});
+        }
         voter_.refuse_all(fault);
         if (leaving_) return;
       }
@@ -176,6 +182,8 @@ class monitor {
     for (const incident& each : hub_.past.recent()) tell_hub(encode(topic::incident, each));
     for (const auto& [id, own] : unanswered_) tell_hub(own.frame);
     voter_.resend();
+    if (!will_.empty()) tell_hub(will_);
+    if (uplink_.is_hub()) hub_.greet(rank_);
   }
 
   void lose_hub() {
@@ -263,8 +271,10 @@ class monitor {
   void greet(const connection::pointer& caller, std::string_view frame) {
     const auto member = greeting::admit(frame, network_.secret, rank_, members_.size());
     if (!member) return caller->close();
-    if (member->channel != scout::channel && !hub_.roll.is_retired())
+    if (member->channel != scout::channel && !hub_.roll.is_retired()) {
+      if (!will_.empty()) caller->send(will_);
       return hub_.attach(member->caller, caller);
+    }
     if (member->channel == scout::channel) {
       if (!is_outcast_) caller->send(network_.answer);
     } else {
@@ -304,6 +314,7 @@ class monitor {
   doorbell bell_;
   metronome heart_;
   std::map<std::uint64_t, open_complaint> unanswered_;
+  std::string will_;
   bool leaving_ = false;
   bool is_outcast_ = false;
   quiet_thread thread_;

@@ -79,7 +79,8 @@ class rendezvous : public net::setup {
             .transport = settings_.transport,
             .process = describe_process(),
             .nonce = random_token(),
-            .families = own_families()};
+            .families = own_families(),
+            .tuning = settings_.tuning ? settings_.tuning->label() : "none"};
   }
 
   /// Settles where this rank listens. `reached` is an address by which it has talked to another

@@ -73,7 +73,7 @@ class rendezvous_root final : public rendezvous {
     wait_until(
         [this] { return !doomed_since_ && static_cast<int>(processes_.size()) == size(); },
         [&] {
-          if (!doomed_since_) check_deadline();
+          check_deadline();
           if (is_shortage(door.trouble()) && !shortage_) {
             throw std::system_error(door.trouble(), concat("accepting ", size() - 1, " ranks"));
           }
@@ -119,7 +119,9 @@ class rendezvous_root final : public rendezvous {
         !processes_.contains(guest->rank)) {
       return admit(*guest, caller);
     }
-    caller->receive(0, [](std::string_view) {}, nullptr);
+    // All that it can say now is that its deadline has passed.
+    caller->receive(
+        connection::stranger_limit, [this](std::string_view) { refuse_all(); }, nullptr);
     refused_.push_back(caller);
     if (!doomed_since_) doomed_since_ = elapsed();
   }

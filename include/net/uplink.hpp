@@ -34,7 +34,11 @@ class uplink {
         roll_(roll),
         hooks_(std::move(told)),
         scout_(net, rank_, members, [this](int rank, bool answers) { hear_scout(rank, answers); }),
-        timer_(net.io) {}
+        timer_(net.io) {
+    roll.on_doubt = [this](int rank) {
+      if (!stopped_) scout_.ask(rank);
+    };
+  }
 
   [[nodiscard]] int hub() const { return hub_; }
   [[nodiscard]] bool is_hub() const { return hub_ == rank_; }
@@ -55,7 +59,7 @@ class uplink {
           if (!frame.empty()) hooks_.on_frame(frame);
         },
         [this] {
-          if (proved_) roll_.record_end(hub_, line_->was_cut() ? fate::silent : fate::died);
+          if (proved_) roll_.record_hang_up(hub_, *line_);
           drop();
         });
   }
@@ -167,7 +171,9 @@ class uplink {
 
   /// A refusal may come from a firewall, so it proves nothing while a line says otherwise.
   void hear_scout(int rank, bool answers) {
-    if (is_hub() && answers) {
+    if (answers && roll_.departed().contains(rank)) {
+      roll_.revive(rank);
+    } else if (is_hub() && answers) {
       if (roll_.is_attached(rank)) roll_.note_life(rank);
     } else if (is_hub()) {
       if (!roll_.is_attached(rank)) roll_.record_end(rank, fate::vanished);

@@ -66,7 +66,7 @@ class voter {
 
   void answer(std::uint64_t communicator, std::uint64_t successor, bool has_left) {
     vote& own = find(communicator, successor);
-    if (has_left) own.cast.position = stance::left;
+    if (has_left && !own.is_decided) own.cast.position = stance::left;
     send(own);
   }
 
@@ -81,6 +81,7 @@ class voter {
       own.cast.accepted = made.survivors;
       send(own);
     } else if (const std::shared_ptr<petition> waiting = std::exchange(own.waiting, nullptr)) {
+      own.is_decided = true;
       waiting->survivors = made.survivors.members(job_size_);
       waiting->settled = true;
       return own.cast.communicator;
@@ -92,7 +93,7 @@ class voter {
   void leave(std::uint64_t communicator) {
     for (auto& [successor, own] : votes_) {
       // After a decision its ballot must stay as it is, for a new hub to decide the same.
-      if (own.cast.communicator != communicator || own.cast.position == stance::willing) continue;
+      if (own.cast.communicator != communicator || own.is_decided) continue;
       own.cast.position = stance::left;
       send(own);
     }
@@ -111,6 +112,7 @@ class voter {
  private:
   struct vote {
     ballot cast;
+    bool is_decided = false;
     std::shared_ptr<petition> waiting;
   };
 

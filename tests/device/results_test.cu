@@ -28,9 +28,8 @@ void call(device_rank& own, const std::byte* in, std::byte* out, std::size_t cou
 template <class T, class Op, class Algo>
 reduction make() {
   using namespace coll::detail;
-  return {
-      describe(coll::detail::call{&kind_of<all_reduce_call, T, Op, coll::all_reduce_policy<Algo>>}),
-      test::model_of<T, Op>::value, ::call<T, Op, Algo>};
+  return {describe(coll::detail::call{&form_of<all_reduce_call, Algo, T, Op>.kind}),
+          test::model_of<T, Op>::value, ::call<T, Op, Algo>};
 }
 
 /// Each is a kernel for nvcc to compile, so every one covers something that the others do not.

@@ -74,7 +74,7 @@ int main(int argc, char** argv) try {
   coll::communicator again = coll::connect({.log = "error"});
   if (!sums(again, 100'000, coll::direct{})) return 3;
   std::printf("rank %d of %d is right, on %d hosts, and listens%s\n", comm.rank(), comm.size(),
-              coll::detail::access::context(comm).facts.hosts, listeners().c_str());
+              coll::detail::access::context(comm).state().facts().hosts, listeners().c_str());
   comm.close();
   return 0;
 } catch (const coll::error& failure) {

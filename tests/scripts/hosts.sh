@@ -96,7 +96,7 @@ ip -n b neighbour replace 10.7.0.3 lladdr 02:00:00:00:00:99 dev eth0 nud permane
 cut_off="ranks 1-2: "
 both="address 10.7.0.2.*address 10.7.0.3|address 10.7.0.3.*address 10.7.0.2"
 for limit in COLL_TIMEOUT COLL_CONNECT_TIMEOUT; do
-  expect 1 "" job "a b c" "$(at node-a:29400); export $limit=1500ms"
+  expect 1 "" job "a b c" "$(at node-a:29400); export $limit=1500ms COLL_LOG=error"
   count 3 "$cut_off"
   count 3 "$both"
 done

@@ -134,7 +134,7 @@ struct all_reduce_policy<hierarchical<Local, Across>>
 
 template <>
 struct all_reduce_policy<automatic>
-    : detail::chooser<all_reduce_policy, detail::all_reduce_tuning, direct, ring, butterfly,
+    : detail::chooser<all_reduce_policy, detail::all_reduce_tuning, direct, ring, tree, butterfly,
                       hierarchical<tree, butterfly>> {};
 
 }  // namespace coll

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "../call_state.hpp"
-#include "../host_context.hpp"
 #include "call_order.cuh"
 #include "fabric.cuh"
 #include "runtime.cuh"
@@ -22,7 +21,7 @@ class context {
  public:
   /// Collective. Throws only coll::error.
   static std::unique_ptr<context> make(communicator& comm, std::source_location where) {
-    const call_state& parent = access::context(comm).state;
+    const call_state& parent = access::context(comm).state();
     const meeting ranks(comm, where);
     if (comm.size() > most_ranks) {
       throw error(errc::invalid_argument, {},

@@ -10,7 +10,9 @@
 #include <type_traits>
 
 #include "../arguments.hpp"
-#include "../parcel.hpp"
+#include "../frame_builder.hpp"
+#include "../parcel_checks.hpp"
+#include "../signing.hpp"
 #include "context.cuh"
 #include "launcher.cuh"
 #include "primitives.cuh"
@@ -48,7 +50,12 @@ class executor_on_stream {
 
   [[nodiscard]] executor_on_stream executor() const { return *this; }
   [[nodiscard]] call_state& state() const { return gpu_->state; }
-  [[nodiscard]] call_state& enter() const { return state(); }
+  [[nodiscard]] int rank() const { return state().facts().rank; }
+  [[nodiscard]] int size() const { return state().facts().size; }
+
+  void refuse(errc code, std::string_view what, const call* /*shown*/ = nullptr) const {
+    state().refuse(code, what);
+  }
 
   template <class R>
   static constexpr bool reaches = wraps_device_pointer<R> || host_executor<>::reaches<R>;
@@ -62,15 +69,50 @@ class executor_on_stream {
     }
   }
 
+  /// Records a call's signature, checks its arguments and launches its policy.
+  template <class Collective, class Chosen, class T, class Op>
+  void run(const arguments& given, Op& op, std::source_location where) const {
+    using moved = std::conditional_t<Collective::rules.reduces(), T, std::byte>;
+    const call_form& form = form_of<Collective, Chosen, T, Op>;
+    const call_shape shape = shape_of(state(), form, given, true);
+    const call made = sign(form, shape, given, where);
+    const call_scope scope(state(), made);
+    const frame buffers = frame_builder(state(), form.rules, given, sizeof(T)).build();
+    launch_policy<typename Collective::template policy<Chosen>, moved>(made, shape, buffers,
+                                                                       detail::unwrap(op));
+  }
+
+  /// `check` refuses bad arguments, and is called once the call is on record.
+  template <class Collective, class Chosen, class T, class Op, class Source, class Check>
+  void run_transform(const Source& source, const T& init, Op& op, T* out, const Check& check,
+                     std::source_location where) const {
+    const call_form& form = form_of<Collective, Chosen, T, Op>;
+    const arguments one{.input = {.size = 1}};
+    const call_shape shape = shape_of(state(), form, one, true);
+    const call made = sign(form, shape, one, where);
+    const call_scope scope(state(), made);
+    check();
+    launch_transform<typename Collective::template policy<Chosen>>(made, shape, source, init,
+                                                                   detail::unwrap(op), out);
+  }
+
+  void exchange(const parcel& outgoing, const parcel& incoming) const {
+    check_parcels(state(), outgoing, incoming);
+    if (!outgoing && !incoming) return;
+    const call& shown = (incoming ? incoming : outgoing).made;
+    launcher(*gpu_, stream_, timeout_, &shown).exchange(outgoing, incoming);
+  }
+
+ private:
   template <class Policy, class T, class Op>
-  void run(const call_scope& scope, const call_shape& shape, const frame& buffers, Op& op) const {
+  void launch_policy(const call& signed_call, const call_shape& shape, const frame& buffers,
+                     Op& op) const {
     using seen = element<T, Op>;
     check_types<T, Op>();
     const launcher to(*gpu_, stream_, timeout_);
     to.enqueue([&] {
       to.require_reachable(buffers);
-      kernel_call made =
-          to.prepare(scope.made(), shape, buffers, plan_of<Policy>(shape), sizeof(T));
+      kernel_call made = to.prepare(signed_call, shape, buffers, plan_of<Policy>(shape), sizeof(T));
       gpu_->order.enqueue(stream_, [&] {
         to.upload_notes(made.buffers, sizeof(T));
         device::launch<policy_kernel<Policy, seen, Op>>(to.blocks_for(made.cuts.slices(buffers)),
@@ -80,16 +122,10 @@ class executor_on_stream {
     });
   }
 
-  void exchange(const parcel& outgoing, const parcel& incoming) const {
-    if (!outgoing && !incoming) return;
-    const call& shown = (incoming ? incoming : outgoing).made;
-    launcher(*gpu_, stream_, timeout_, &shown).exchange(outgoing, incoming);
-  }
-
   /// Two kernels: one reduces the GPU's own elements, and one finishes that and runs the policy.
   template <class Policy, class T, class Op, class Source>
-  void run_transform(const call_scope& scope, call_shape shape, const Source& source, const T& init,
-                     Op& op, T* out) const {
+  void launch_transform(const call& signed_call, call_shape shape, const Source& source,
+                        const T& init, Op& op, T* out) const {
     using seen = element<T, Op>;
     using partial = maybe<accumulator<seen, Op>>;
     check_types<T, Op>();
@@ -107,9 +143,9 @@ class executor_on_stream {
       const auto blocks =
           static_cast<int>(std::clamp(divide_up(source.count, 16 * transform_threads),
                                       std::size_t{1}, std::size_t{most_partials}));
-      const kernel_call made = to.prepare(
-          scope.made(), shape, frame::in_place(partials + most_partials, sizeof(partial)),
-          plan_of<Policy>(shape), sizeof(partial));
+      const kernel_call made =
+          to.prepare(signed_call, shape, frame::in_place(partials + most_partials, sizeof(partial)),
+                     plan_of<Policy>(shape), sizeof(partial));
       gpu_->order.enqueue(stream_, [&] {
         device::launch<local_kernel<T, Op, Source>>(blocks, transform_threads, stream_, source, op,
                                                     shape.ordered, partials);
@@ -120,7 +156,6 @@ class executor_on_stream {
     });
   }
 
- private:
   template <class T, class Op>
   static constexpr void check_types() {
     static_assert(std::is_class_v<Op>,

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "call_form.hpp"
 #include "call_state.hpp"
 #include "catalogue.hpp"
 #include "slice.hpp"
@@ -14,22 +15,6 @@
 
 // The checks of a call's arguments that need their values.
 namespace coll::detail {
-
-/// A collective's arguments as the caller gave them, less their types.
-struct arguments {
-  struct side {
-    std::byte* data = nullptr;
-    std::size_t size = 0;  ///< In elements, as are the counts and displacements.
-    std::span<const std::size_t> counts{};
-    std::span<const std::size_t> displacements{};
-    bool displaced = false;
-  };
-
-  side input{};
-  side output{};
-  int root = 0;
-  const std::byte* init = nullptr;
-};
 
 inline std::uintptr_t address_of(const std::byte* data) {
   return reinterpret_cast<std::uintptr_t>(data);
@@ -53,7 +38,7 @@ class frame_builder {
         rank_(static_cast<std::size_t>(state.facts().rank)),
         ranks_(static_cast<std::size_t>(state.facts().size)) {}
 
-  [[gnu::always_inline]] frame build() const {
+  [[nodiscard]] frame build() const {
     const auto root = static_cast<std::size_t>(given_.root);
     frame made{{given_.input.data, nullptr, holding_of(rules_.input, root == rank_)},
                {given_.output.data, nullptr, holding_of(rules_.output, root == rank_)},
@@ -70,7 +55,7 @@ class frame_builder {
       refuse_null(state_);
     }
     if (rules_.cut != cutting::divided) {
-      frame_builder(*this).cut_into_blocks(made);
+      cut_into_blocks(made);
     } else if (has_output) {
       if (given_.input.size != given_.output.size) [[unlikely]] {
         refuse_sizes(state_, given_.input.size, given_.output.size);
@@ -238,34 +223,6 @@ class frame_builder {
   std::size_t element_;
   std::size_t rank_;
   std::size_t ranks_;
-};
-
-/// Arguments that outlive the caller's counts and `init`.
-class kept_arguments {
- public:
-  kept_arguments(const arguments& given, std::size_t element) : view_(given) {
-    const auto lists = {&view_.input.counts, &view_.input.displacements, &view_.output.counts,
-                        &view_.output.displacements};
-    for (const auto* list : lists) numbers_.insert(numbers_.end(), list->begin(), list->end());
-    const std::size_t* next = numbers_.data();
-    for (auto* list : lists) {
-      *list = {next, list->size()};
-      next += list->size();
-    }
-    if (given.init == nullptr) return;
-    init_.assign(given.init, given.init + element);
-    view_.init = init_.data();
-  }
-  kept_arguments(kept_arguments&&) = default;
-  kept_arguments& operator=(kept_arguments&&) = delete;
-  ~kept_arguments() = default;
-
-  [[nodiscard]] const arguments& view() const { return view_; }
-
- private:
-  arguments view_;
-  std::vector<std::size_t> numbers_;
-  std::vector<std::byte> init_;
 };
 
 }  // namespace coll::detail

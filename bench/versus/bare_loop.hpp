@@ -1,0 +1,114 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <span>
+
+#include <detail/cpu.hpp>
+#include <detail/reduce_loops.hpp>
+
+namespace versus {
+
+/// A float sum between two processes with no checks, no deadline and nothing general: about the
+/// least that the job can cost. A rank always writes to the buffer that it has just read.
+class bare_loop {
+ public:
+  explicit bare_loop(int rank) : me_(static_cast<std::size_t>(rank)), held_(me_) {
+    void* memory = nullptr;
+    MPI_Aint size = rank == 0 ? sizeof(shared) + alignof(shared) : 0;
+    int unit = 1;
+    MPI_Win_allocate_shared(size, unit, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &window_);
+    MPI_Win_shared_query(window_, 0, &size, &unit, &memory);
+    auto room = static_cast<std::size_t>(size);
+    shared_ = static_cast<shared*>(std::align(alignof(shared), sizeof(shared), memory, room));
+    if (rank == 0) new (shared_) shared{};
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+  bare_loop(const bare_loop&) = delete;
+  bare_loop& operator=(const bare_loop&) = delete;
+  ~bare_loop() { MPI_Win_free(&window_); }
+
+  /// Whole chunks change hands.
+  void one_shot(std::span<const float> in, std::span<float> out) {
+    for (std::size_t done = 0; done < in.size(); done += chunk) {
+      const std::size_t count = std::min(chunk, in.size() - done);
+      std::memcpy(outgoing(count), &in[done], count * sizeof(float));
+      add(&in[done], swap(count), &out[done], count);
+    }
+  }
+
+  /// Each rank adds half of a chunk, in the buffer that it came in, and hands that back.
+  void two_shot(std::span<const float> in, std::span<float> out, bool streams) {
+    const auto keep = [streams](float* to, const float* from, std::size_t count) {
+      (streams ? coll::detail::stream_bytes : coll::detail::copy_bytes)(
+          reinterpret_cast<std::byte*>(to), reinterpret_cast<const std::byte*>(from),
+          count * sizeof(float));
+    };
+    for (std::size_t done = 0; done < in.size(); done += 2 * chunk) {
+      const std::size_t count = std::min(2 * chunk, in.size() - done);
+      const std::size_t starts[] = {done, done + count / 2};
+      const std::size_t lengths[] = {count / 2, count - count / 2};
+      const std::size_t own = starts[me_], other = starts[1 - me_];
+      std::memcpy(outgoing(chunk), &in[other], lengths[1 - me_] * sizeof(float));
+      float* const sums = swap(chunk);
+      for (std::size_t at = 0; at < lengths[me_]; at += block) {
+        const std::size_t length = std::min(block, lengths[me_] - at);
+        add(&in[own + at], sums + at, sums + at, length);
+        keep(&out[own + at], sums + at, length);
+      }
+      keep(&out[other], swap(chunk), lengths[1 - me_]);
+    }
+    if (streams) coll::detail::finish_streaming();
+  }
+
+ private:
+  static constexpr std::size_t chunk = 16384;
+  static constexpr std::size_t block = 1024;
+  static constexpr std::size_t few = 14;
+
+  struct alignas(128) line {
+    std::atomic<std::uint64_t> turn;
+    float values[few];
+  };
+
+  struct shared {
+    line lines[2][2];
+    alignas(4096) float buffers[2][chunk];
+  };
+
+  static void add(const float* a, const float* b, float* sums, std::size_t count) {
+    if (count > few)
+      return coll::detail::generate(sums, sums, count,
+                                    [a, b](std::size_t i) { return a[i] + b[i]; });
+    for (std::size_t i = 0; i < count; ++i) sums[i] = a[i] + b[i];
+  }
+
+  float* outgoing(std::size_t count) {
+    return count <= few ? shared_->lines[me_][turn_ % 2].values : shared_->buffers[held_];
+  }
+
+  /// Returns what the other rank wrote.
+  float* swap(std::size_t count) {
+    line& theirs = shared_->lines[1 - me_][turn_ % 2];
+    shared_->lines[me_][turn_ % 2].turn.store(turn_ + 1, std::memory_order_release);
+    ++turn_;
+    while (theirs.turn.load(std::memory_order_acquire) != turn_) coll::detail::pause_processor();
+    if (count <= few) return theirs.values;
+    held_ = 1 - held_;
+    return shared_->buffers[held_];
+  }
+
+  std::size_t me_;
+  std::size_t held_;
+  std::uint64_t turn_ = 0;
+  MPI_Win window_{};
+  shared* shared_ = nullptr;
+};
+
+}  // namespace versus

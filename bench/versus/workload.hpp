@@ -1,0 +1,118 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "contest.hpp"
+
+namespace versus {
+
+/// One rank's buffers for a collective, and what they must hold after it. `count` is the length of
+/// the larger. The variant may be "rewritten", "in-place" or "unaligned", which makes the count odd
+/// too.
+template <class T>
+class workload {
+ public:
+  workload(std::string_view collective, std::string_view variant, std::size_t count, int rank,
+           int ranks)
+      : collective_(collective),
+        variant_(variant),
+        rank_(static_cast<std::size_t>(rank)),
+        ranks_(static_cast<std::size_t>(ranks)),
+        block_(std::max<std::size_t>(count / ranks_, 1)) {
+    const std::size_t skew = variant == "unaligned" ? 1 : 0;
+    const bool is_whole = collective == "all_reduce" || collective == "broadcast";
+    const std::size_t all = is_whole ? count + skew * (count / 8 | 1) : block_ * ranks_;
+    input_.resize(3 * skew + (collective == "all_gather" ? block_ : all));
+    output_.resize(skew + (collective == "reduce_scatter" ? block_ : all));
+    in = std::span(input_).subspan(3 * skew);
+    out = std::span(output_).subspan(skew);
+    if (variant == "in-place" || collective == "broadcast") in = out;
+  }
+
+  /// For a side that makes `call`, which reduces with `op` and takes `root` in turn.
+  template <class Call, class Op>
+  runner runner_for(Call call, Op op) {
+    const auto turn = [this, call]() {
+      root = root + 1 == static_cast<int>(ranks_) ? 0 : root + 1;
+      call();
+    };
+    const auto check = [this, turn, op]() {
+      salt_ = (salt_ + 1) % period;
+      fill();
+      turn();
+      verify(op);
+      fill();
+      if (variant_ == "rewritten") fresh_.assign(in.begin(), in.end());
+    };
+    if (variant_ != "rewritten") return {repeating(turn), check};
+    const auto rewrite = [this] { std::ranges::copy(fresh_, in.begin()); };
+    // Where that takes less than reading the clock, it is counted for both sides.
+    if (in.size_bytes() >= 16384) return {repeating(turn), check, rewrite};
+    return {repeating([rewrite, turn]() { rewrite(), turn(); }), check};
+  }
+
+  std::span<T> in;
+  std::span<T> out;
+  int root = 0;
+
+ private:
+  /// The input repeats, so that filling and checking take less time than the calls.
+  static constexpr std::size_t period = 251;
+
+  [[nodiscard]] T value(std::size_t index, std::size_t rank) const {
+    return static_cast<T>(static_cast<float>((index + salt_ + 7 * rank) % period % 13));
+  }
+
+  void fill() {
+    for (std::size_t i = 0; i < std::min(period, in.size()); ++i) in[i] = value(i, rank_);
+    for (std::size_t done = period; done < in.size(); done *= 2) {
+      std::copy_n(in.begin(), std::min(done, in.size() - done), &in[done]);
+    }
+  }
+
+  /// Of inputs from `origin` on: the fold of the ranks from `first` to `last`.
+  template <class Op>
+  void verify(std::span<T> part, std::size_t origin, std::size_t first, std::size_t last,
+              Op op) const {
+    bool is_right = part.size() <= period || std::memcmp(&part[period], part.data(),
+                                                         (part.size() - period) * sizeof(T)) == 0;
+    for (std::size_t i = 0; i < std::min(period, part.size()); ++i) {
+      T expected = value(origin + i, first);
+      for (std::size_t rank = first + 1; rank < last; ++rank)
+        expected = op(expected, value(origin + i, rank));
+      is_right &= part[i] == expected;
+    }
+    if (!is_right) throw std::runtime_error("a wrong result from " + std::string(collective_));
+  }
+
+  template <class Op>
+  void verify(Op op) const {
+    const auto source = static_cast<std::size_t>(root);
+    if (collective_ == "all_reduce") return verify(out, 0, 0, ranks_, op);
+    if (collective_ == "reduce_scatter") return verify(out, rank_ * block_, 0, ranks_, op);
+    if (collective_ == "broadcast") return verify(out, 0, source, source + 1, op);
+    for (std::size_t rank = 0; rank < ranks_ && collective_ != "barrier"; ++rank) {
+      const std::size_t origin = collective_ == "all_to_all" ? rank_ * block_ : 0;
+      verify(out.subspan(rank * block_, block_), origin, rank, rank + 1, op);
+    }
+  }
+
+  std::string_view collective_;
+  std::string_view variant_;
+  std::size_t rank_;
+  std::size_t ranks_;
+  std::size_t block_;
+  std::size_t salt_ = 0;
+  std::vector<T> input_;
+  std::vector<T> output_;
+  std::vector<T> fresh_;
+};
+
+}  // namespace versus
