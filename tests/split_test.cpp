@@ -100,13 +100,16 @@ TEST_CASE("a rank that destroys a split is missed, though its process lives on",
 TEST_CASE("200 splits at once cost no more than their links", "[split]") {
   test::require_success(
       test::run_job({test::ranks_as::processes}, 4, [](coll::communicator& world) {
+        test::pause(300ms);  // The monitor's thread counts only once it has run and named itself.
         const int before = test::count_held();
         std::vector<coll::communicator> parts;
         parts.reserve(200);
         while (parts.size() < 200) parts.push_back(world.split(0));
         for (coll::communicator& part : parts) expect(coll::all_reduce(part, 1) == 4);
-        expect(test::count_held() - before <=
-               2 * 3 * 201);  // A socket and a segment for each peer.
+        // A socket and a segment for each peer, once the calls that crossed have been hung up.
+        const auto excess = [&] { return test::count_held() - before - 2 * 3 * 201; };
+        for (int tries = 0; tries < 100 && excess() > 0; ++tries) test::pause(50ms);
+        expect(excess() <= 0, std::to_string(excess()));
         world.close();
       }));
 }

@@ -18,8 +18,6 @@ inline constexpr std::chrono::duration<double> never{std::numeric_limits<double>
 
 namespace detail {
 
-struct access;
-
 [[noreturn, gnu::cold]] inline void refuse_moved_from() {
   throw error(errc::invalid_argument, {}, "coll: this communicator has been moved from");
 }
@@ -130,6 +128,8 @@ struct access {
   }
 
   static auto& context(const auto& comm) { return comm.context(); }
+
+  static pending_call* work(const request& started) { return started.work_.get(); }
 
   /// Where a call with this first argument runs.
   template <class On>

@@ -23,6 +23,7 @@ struct options {
   /// 60 seconds by default. The shortest of the ranks' values holds for all.
   std::optional<std::chrono::duration<double>> silence_timeout{};
   std::string tuning{};  ///< COLL_TUNING: the path of a table from `coll-bench --tune`.
+  std::string trace{};   ///< COLL_TRACE: the file that all ranks write a timeline to.
   std::string log{};     ///< COLL_LOG: "error", "warn" or "info".
 };
 

@@ -7,6 +7,8 @@
 namespace coll {
 namespace detail {
 
+struct access;
+
 /// What a request waits for.
 class pending_call {
  public:
@@ -56,6 +58,8 @@ class [[nodiscard]] request {
   }
 
  private:
+  friend struct detail::access;
+
   [[nodiscard]] bool is_running() const { return work_ && work_->is_running(); }
 
   void settle() noexcept {

@@ -33,7 +33,8 @@ inline job_facts facts_among(const job_facts& whole, const std::vector<int>& mem
                  .host_of = {},
                  .crowded = whole.crowded,
                  .timeout = whole.timeout,
-                 .tuning = whole.tuning};
+                 .tuning = whole.tuning,
+                 .trace = whole.trace};
   for (const int member : members) {
     if (member == whole.rank) some.rank = static_cast<int>(some.host_of.size());
     some.host_of.push_back(whole.host_of[static_cast<std::size_t>(member)]);
@@ -66,6 +67,7 @@ class call_state {
 
   [[nodiscard]] const std::shared_ptr<job>& owner() const { return job_; }
   [[nodiscard]] const job_facts& facts() const { return facts_; }
+  [[nodiscard]] trace_sink* trace() const { return facts_.trace.get(); }
   [[nodiscard]] bool is_whole() const { return is_whole_; }
   /// The hosts as a call sees them, which depends on whether its operator needs the rank order.
   [[nodiscard]] const host_map& hosts(bool ordered) const { return ordered ? runs_ : hosts_; }
@@ -242,9 +244,13 @@ class call_claim {
 /// Claims a communicator for the length of a call, and records that.
 class call_scope : call_claim {
  public:
-  call_scope(call_state& state, const call& made) : call_claim((state.claim(made), state)) {
+  call_scope(call_state& state, const call& made)
+      : call_claim((state.claim(made), state)), traced_(state.trace(), state.book()) {
     state.book().record(made, made.hash());
   }
+
+ private:
+  traced_call traced_;
 };
 
 }  // namespace coll::detail

@@ -71,7 +71,9 @@ class courier {
   /// One call.
   struct errand final : task {
     errand(courier& by, const parcel& sent, const parcel& received, seconds timeout)
-        : owner(by), limit(timeout), halves{{{sent, !sent}, {received, !received}}} {}
+        : owner(by), limit(timeout), halves{{{sent, !sent}, {received, !received}}} {
+      if (by.state_.trace() != nullptr) start = clock::now();
+    }
 
     void await() noexcept override {
       owner.drive(this, [this] { return is_done(); });
@@ -83,6 +85,7 @@ class courier {
     courier& owner;
     bool holds_caller = false;
     deadline limit;
+    clock::time_point start;  ///< Only if there is a trace.
     std::array<shipment, 2> halves;
     std::shared_ptr<errand> self;  ///< If it is asynchronous, until it is done.
   };
@@ -183,6 +186,13 @@ class courier {
     if (reported_ == &call) {
       reported_ = nullptr;
       state_.book().waits().clear(true);
+    }
+    if (trace_sink* const trace = state_.trace()) {
+      for (const shipment& half : call.halves) {
+        if (half.what)
+          trace->record(state_.book(),
+                        {trace_event::kind::transfer, call.start, 0, half.what.made});
+      }
     }
     call.complete(std::move(failure));
   }

@@ -37,8 +37,9 @@ class host_context final : public host_engine {
   }
 
   template <class Transport>
-  static basic_communicator<Transport> make_world(std::shared_ptr<job> owner) {
-    identity world{0, "world", {}, true};
+  static basic_communicator<Transport> make_world(std::shared_ptr<job> owner,
+                                                  std::string name = "world") {
+    identity world{0, std::move(name), {}, true};
     for (int rank = 0; rank < owner->facts().size; ++rank) world.members.push_back(rank);
     return access::make<Transport>(
         std::make_unique<host_context>(std::move(owner), std::move(world)));
@@ -60,6 +61,9 @@ class host_context final : public host_engine {
   void run(const host_call& call) override {
     if (!call.queued && !queue_.is_idle()) [[unlikely]] {
       await_queue(call.timeout);
+    }
+    if (state_.trace() != nullptr) [[unlikely]] {
+      return run_traced(call);
     }
     runner_.run(call);
   }
@@ -122,6 +126,7 @@ class host_context final : public host_engine {
     no_operator none;
     executor().run<close_call, butterfly, std::byte>({}, none, where);
     closed_ = true;
+    if (state_.trace() != nullptr) state_.trace()->flush();
     state_.owner()->announce_close(state_.book().id(), state_.is_whole());
     state_.book().fail({errc::invalid_argument,
                         {rank_},
@@ -142,6 +147,11 @@ class host_context final : public host_engine {
   };
 
   host_executor<> executor() { return {*this, timeout_}; }
+
+  [[gnu::noinline]] void run_traced(const host_call& call) {
+    const traced_call traced(state_.trace(), state_.book());
+    runner_.run(call);
+  }
 
   [[gnu::noinline]] void await_queue(seconds timeout) {
     state_.throw_if_failed();

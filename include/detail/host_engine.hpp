@@ -69,7 +69,7 @@ struct host_call {
   const host_form& type;
   const arguments& given;
   void* op;
-  std::source_location where;
+  call_site where;
   seconds timeout;
   bool queued;  ///< The call is on the queue's own thread.
 };

@@ -40,8 +40,8 @@ class host_runner {
     const std::uint64_t hash = state_.book().record({.kind = &form.kind,
                                                      .count = known->count,
                                                      .root = call.given.root,
-                                                     .line = call.where.line(),
-                                                     .file = call.where.file_name()},
+                                                     .line = call.where.line,
+                                                     .file = call.where.file},
                                                     known->hash);
     try {
       open_call(call, hash, false);

@@ -13,6 +13,7 @@
 #include "bits.hpp"
 #include "deadline.hpp"
 #include "ledger.hpp"
+#include "trace.hpp"
 
 // The line between the calls and the network. Everything that needs Asio is on its far side.
 namespace coll::detail {
@@ -74,6 +75,7 @@ struct job_facts {
   bool crowded = false;  ///< This machine has more ranks than cores for them.
   seconds timeout{};
   std::shared_ptr<const tuning_table> tuning{};
+  std::shared_ptr<trace_sink> trace{};  ///< Null unless COLL_TRACE is set.
 };
 
 /// One rank's part in a job: its transport and its monitor. Any thread may call it.

@@ -65,20 +65,16 @@ class ledger {
     return hash_;
   }
 
+  /// For the thread that records, once it has.
+  [[nodiscard]] call latest() const { return entries_[calls() % depth].read(); }
+
   /// The latest calls, oldest first.
   [[nodiscard]] std::vector<recorded_call> recent() const {
     std::vector<recorded_call> found;
     const std::uint64_t last = calls();
     for (std::uint64_t number = last < depth ? 1 : last - depth + 1; number <= last; ++number) {
       const entry& slot = entries_[number % depth];
-      const recorded_call copy{number,
-                               slot.hash.load(std::memory_order_acquire),
-                               {.kind = slot.kind.load(std::memory_order_acquire),
-                                .count = slot.count.load(std::memory_order_acquire),
-                                .digest = slot.digest.load(std::memory_order_acquire),
-                                .root = slot.root.load(std::memory_order_acquire),
-                                .line = slot.line.load(std::memory_order_acquire),
-                                .file = slot.file.load(std::memory_order_acquire)}};
+      const recorded_call copy{number, slot.hash.load(std::memory_order_acquire), slot.read()};
       if (calls() + 1 < number + depth) found.push_back(copy);
     }
     return found;
@@ -136,6 +132,15 @@ class ledger {
     std::atomic<const char*> file{};
     std::atomic<int> root{};
     std::atomic<std::uint32_t> line{};
+
+    [[nodiscard]] call read() const {
+      return {.kind = kind.load(std::memory_order_acquire),
+              .count = count.load(std::memory_order_acquire),
+              .digest = digest.load(std::memory_order_acquire),
+              .root = root.load(std::memory_order_acquire),
+              .line = line.load(std::memory_order_acquire),
+              .file = file.load(std::memory_order_acquire)};
+    }
   };
 
   std::atomic<const error*> failure_{};

@@ -155,6 +155,10 @@ class messenger {
   }
 
   [[gnu::noinline]] void stall(channel& with, net::direction way, condition ready) {
+    using enum trace_event::kind;
+    const traced_wait traced(state_.trace(), state_.book(),
+                             way == net::direction::receive ? wait_for_data : wait_for_link,
+                             with.peer);
     patience pace(state_, deadline_, with.peer);
     // A stream's `ready` consumes the message, so it is never asked again once it has said yes.
     for (flush(); !ready(); flush()) {

@@ -118,6 +118,7 @@ inline std::unique_ptr<any_link> try_open_link(const call_state& state, int peer
 template <class Meanwhile>
 std::unique_ptr<any_link> open_link(const call_state& state, deadline& limit, int peer,
                                     std::uint64_t channel, const Meanwhile& meanwhile) {
+  const traced_wait traced(state.trace(), state.book(), trace_event::kind::wait_for_link, peer);
   for (patience pace(state, limit, peer);; meanwhile()) {
     if (auto link = try_open_link(state, peer, channel, {state.book().calls()})) return link;
     if (const auto nap = pace.pass()) sleep_for(*nap / 8);

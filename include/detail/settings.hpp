@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "../coll/error.hpp"
 #include "../coll/options.hpp"
@@ -41,7 +42,12 @@ struct settings {
   seconds connect_timeout = std::chrono::minutes(5);
   seconds silence_timeout = std::chrono::minutes(1);
   std::shared_ptr<const tuning_table> tuning;  ///< Null if there is none.
+  std::string trace;
   log_level log = log_level::warn;
+
+  // For a job that the application sees as a part of a larger one, as PyTorch does a group.
+  std::string name = "world";
+  std::vector<int> outer_ranks;  ///< What a trace calls each rank. Empty for their own numbers.
 };
 
 /// One setting: its field if that is set, and otherwise its variable. Empty counts as unset.
@@ -151,6 +157,7 @@ inline settings read_common_settings(const options& given) {
       tuning.fail(concat(": ", failure.what()));
     }
   }
+  found.trace = setting("COLL_TRACE", "trace", given.trace).text();
   found.interfaces = read_interfaces(given);
   return found;
 }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <source_location>
 #include <string>
 #include <string_view>
 
@@ -55,6 +56,15 @@ constexpr call_kind hashed(call_kind kind) {
   kind.hash = mix(mix(kind.hash, kind.element_size), kind.built_in_op ? 1U : 0U);
   return kind;
 }
+
+/// Where a call is in the source, which need not be C++. The name must outlive the job.
+struct call_site {
+  constexpr call_site(std::source_location where) : file(where.file_name()), line(where.line()) {}
+  constexpr call_site(const char* name, std::uint32_t number) : file(name), line(number) {}
+
+  const char* file;
+  std::uint32_t line;
+};
 
 /// A call as its rank made it.
 struct call {

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <source_location>
 
 #include "call_form.hpp"
 #include "call_state.hpp"
@@ -39,7 +38,7 @@ inline call_shape shape_of(const call_state& state, const call_form& form, const
 }
 
 inline call sign(const call_form& form, const call_shape& shape, const arguments& given,
-                 std::source_location where) {
+                 call_site where) {
   const call_rules& rules = form.rules;
   std::size_t count = rules.uneven ? 0 : narrow_side(rules, given).size;
   std::uint64_t digest = 0;
@@ -49,8 +48,7 @@ inline call sign(const call_form& form, const call_shape& shape, const arguments
       digest = mix(digest + 1, each);
     }
   }
-  return {&form.kind,           count,        digest,           given.root,
-          form.schedule(shape), where.line(), where.file_name()};
+  return {&form.kind, count, digest, given.root, form.schedule(shape), where.line, where.file};
 }
 
 }  // namespace coll::detail

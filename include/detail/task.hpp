@@ -8,6 +8,7 @@
 #include <atomic>
 #include <climits>
 #include <cstdint>
+#include <ctime>
 #include <exception>
 #include <memory>
 #include <utility>
@@ -31,22 +32,24 @@ class signal_word {
     if ((seen & sleepers) != 0) futex(FUTEX_WAKE_PRIVATE, INT_MAX);
   }
 
-  /// Returns once value() is not `old`.
-  void await_change(std::uint32_t old) {
+  /// Returns once value() is not `old`. Given a `limit`, it returns after that, or on a signal,
+  /// too.
+  void await_change(std::uint32_t old, const timespec* limit = nullptr) {
     // A wake costs several yields, and a short call ends within a few.
     for (int yields = 0; yields < 20 && value() == old; ++yields) ::sched_yield();
     while (value() == old) {
       std::uint32_t expected = 2 * old;
       word_.compare_exchange_strong(expected, expected | sleepers, std::memory_order_relaxed);
-      futex(FUTEX_WAIT_PRIVATE, 2 * old | sleepers);
+      futex(FUTEX_WAIT_PRIVATE, 2 * old | sleepers, limit);
+      if (limit != nullptr) return;
     }
   }
 
  private:
   static constexpr std::uint32_t sleepers = 1;
 
-  void futex(int operation, std::uint32_t argument) {
-    ::syscall(SYS_futex, &word_, operation, argument, nullptr, nullptr, 0);
+  void futex(int operation, std::uint32_t argument, const timespec* limit = nullptr) {
+    ::syscall(SYS_futex, &word_, operation, argument, limit, nullptr, 0);
   }
 
   std::atomic<std::uint32_t> word_{};
@@ -62,6 +65,9 @@ class task : public pending_call {
   [[nodiscard]] bool is_running() const final { return !is_done() && !book->is_disowned(); }
 
   void await() noexcept override { done_.await_change(0); }
+
+  /// For a task that is behind a request: sleeps until it is done, for at most `limit`.
+  void doze(const timespec& limit) { done_.await_change(0, &limit); }
 
   void throw_if_failed() const final {
     if (!is_done()) throw error(*book->failure());

@@ -27,6 +27,7 @@
 #include "rendezvous_root.hpp"
 #include "route_report.hpp"
 #include "start_up_error.hpp"
+#include "trace_file.hpp"
 #include "transport.hpp"
 #include "venue.hpp"
 
@@ -36,7 +37,10 @@ namespace coll::detail {
 /// A single rank needs no socket and no thread.
 class lone_job final : public job {
  public:
-  explicit lone_job(const settings& given) { facts_.timeout = given.timeout; }
+  explicit lone_job(const settings& given) {
+    facts_.timeout = given.timeout;
+    facts_.trace = open_trace(given);
+  }
 
   [[nodiscard]] const job_facts& facts() const override { return facts_; }
   std::unique_ptr<any_link> try_open(int /*peer*/, std::uint64_t /*channel*/) override {
@@ -177,6 +181,7 @@ class connected_job final : public job {
 
   void start(rendezvous& meeting, const settings& given, const venue& place) {
     meeting.meet();
+    std::shared_ptr<trace_sink> trace = open_trace(given);
     descriptor socket = network_.listen();
     transport_ = std::make_unique<Transport>(static_cast<net::setup&>(meeting));
 
@@ -193,7 +198,8 @@ class connected_job final : public job {
               .hosts = 0,
               .crowded = is_crowded(members, own.machine),
               .timeout = given.timeout,
-              .tuning = given.tuning};
+              .tuning = given.tuning,
+              .trace = std::move(trace)};
     for (int rank = 0; rank < given.size; ++rank) {
       facts_.host_of.push_back(rank);
       if constexpr (net::mapped_transport<Transport>)
@@ -226,9 +232,9 @@ class connected_job final : public job {
 template <net::transport Transport>
 std::shared_ptr<job> start_job(settings given, venue* known = nullptr,
                                thread_launch* launch = nullptr) {
-  if (given.size == 1) return std::make_shared<lone_job>(given);
   if (Transport::name != "auto") given.transport = Transport::name;
   try {
+    if (given.size == 1) return std::make_shared<lone_job>(given);
     venue place = known != nullptr ? std::move(*known) : find_venue(given);
     // A forked child has the object but not its thread, and must not speak for its parent.
     return {new connected_job<Transport>(given, place, launch),

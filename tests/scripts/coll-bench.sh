@@ -38,6 +38,16 @@ expect 0 "3 shm 1048576 0 " cmake -Dfile="$json" -P "$scratch/read.cmake"
 "$bench" -b 8 -e 8 -J - >"$json"
 expect 0 "1 none 8 0 " cmake -Dfile="$json" -P "$scratch/read.cmake"
 
+table=$scratch/'my table.json'
+tune=("$1/coll-run" -n 3 "$bench" -b 8 -e 64K -f 90 --tune "$table")
+expect 0 "11 of 11" "${tune[@]}"
+COLL_TUNING=$table expect 0 "Out of bounds values : 0 OK" "${job[@]}" -b 100 -e 300K -f 3000 -C all
+echo "// edited" >>"$table"
+expect 0 "1 of 1," "${tune[@]}" -C broadcast
+grep -q edited "$table.old" || fail "the table that was there is lost"
+expect 1 "cannot write" "$1/coll-run" -n 2 "$bench" --tune "$scratch/no/such/folder"
+expect 2 "2 ranks or more" "$bench" --tune "$table"
+
 expect 0 "usage:" "$bench" -h
 expect 2 '-b is "8X"' "$bench" -b 8X
 expect 2 "is more than -e" "$bench" -b 1M -e 1K
