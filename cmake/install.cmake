@@ -10,9 +10,34 @@ write_basic_package_version_file(coll-config-version.cmake
 install(FILES cmake/coll-config.cmake cmake/coll-dependencies.cmake cmake/coll-cuda-standard.cmake
   ${PROJECT_BINARY_DIR}/coll-config-version.cmake DESTINATION ${coll_package_dir})
 
+# The file finds the prefix from its own place, so that can be moved.
+set(coll_pc_dir ${CMAKE_INSTALL_DATADIR}/pkgconfig)
+file(RELATIVE_PATH coll_pc_to_prefix ${CMAKE_INSTALL_FULL_DATADIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+cmake_path(ABSOLUTE_PATH coll_include_dir BASE_DIRECTORY "\${prefix}" OUTPUT_VARIABLE coll_pc_include_dir)
+# Boost has no such file, so dependencies that the compiler would not find are named here.
+set(coll_pc_dependencies "")
+foreach(dependency IN ITEMS Boost::headers nlohmann_json::nlohmann_json)
+  get_target_property(folders ${dependency} INTERFACE_INCLUDE_DIRECTORIES)
+  foreach(folder IN LISTS folders)
+    if(IS_ABSOLUTE "${folder}" AND NOT folder IN_LIST CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES)
+      string(APPEND coll_pc_dependencies " \"-I${folder}\"")
+    endif()
+  endforeach()
+endforeach()
+configure_file(cmake/coll.pc.in coll.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/coll.pc DESTINATION ${coll_pc_dir})
+
 # Optional, so that the headers can be installed with nothing compiled.
 foreach(tool IN ITEMS coll-run coll-bench)
   if(TARGET ${tool})
     install(TARGETS ${tool} OPTIONAL)
   endif()
 endforeach()
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_SOURCE_GENERATOR TGZ)
+  set(CPACK_SOURCE_IGNORE_FILES "/[.]git/" "^${PROJECT_SOURCE_DIR}/build[^/]*/")
+  set(CPACK_VERBATIM_VARIABLES ON)
+  include(CPack)
+endif()

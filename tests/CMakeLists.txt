@@ -7,9 +7,12 @@ endif()
 string(FIND "${CMAKE_CXX_FLAGS}" -fsanitize sanitizer_flag)
 string(COMPARE EQUAL ${sanitizer_flag} -1 plain_build)
 
-add_library(coll-test-support OBJECT support/job.cpp support/assertions.cpp
-  support/planned_call.cpp)
+add_library(coll-test-job STATIC support/job.cpp)
+coll_set_up_target(coll-test-job)
+
+add_library(coll-test-support OBJECT support/assertions.cpp support/planned_call.cpp)
 coll_set_up_target(coll-test-support)
+target_link_libraries(coll-test-support PUBLIC coll-test-job)
 target_compile_definitions(coll-test-support PUBLIC COLL_CATCH_VERSION=${Catch2_VERSION_MAJOR})
 if(Catch2_VERSION_MAJOR GREATER_EQUAL 3)
   target_link_libraries(coll-test-support PUBLIC Catch2::Catch2WithMain)
@@ -32,24 +35,26 @@ endfunction()
 
 # One program, with one CTest test for each file's tag.
 set(topics property sequence numbers interface forms transform requests transfers split policy verify
-  refusal failure startup launch report loss shrink chaos)
+  tuning refusal failure startup launch report loss shrink chaos trace)
 if(plain_build)
   list(APPEND topics footprint)
 endif()
 list(TRANSFORM topics APPEND _test.cpp OUTPUT_VARIABLE sources)
 coll_add_program(coll-tests ${sources})
 target_link_libraries(coll-tests PRIVATE coll-test-support)
-coll_share_instantiations(coll-tests 10)
+coll_share_instantiations(coll-tests 11)
 foreach(topic IN LISTS topics)
   coll_add_test(${topic} coll-tests "[${topic}]")
 endforeach()
+set_tests_properties(${topics} PROPERTIES LABELS host)
 if(plain_build)
   coll_add_test(verify-1000 coll-tests "[thousand]")
   coll_add_test(soak coll-tests "[soak]")
   set_tests_properties(soak PROPERTIES RUN_SERIAL ON)
 endif()
 # These stage faults a fraction of a second apart.
-set_tests_properties(refusal failure startup launch report loss shrink chaos PROPERTIES RUN_SERIAL ON)
+set_tests_properties(refusal failure startup launch report loss shrink chaos trace
+  PROPERTIES RUN_SERIAL ON)
 
 set(scripts ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
 set(bin ${PROJECT_BINARY_DIR}/bin)
@@ -60,14 +65,14 @@ coll_add_test(examples ${scripts}/examples.sh ${bin})
 if(plain_build)
   coll_add_program(rank programs/rank.cpp)
   target_compile_options(rank PRIVATE -O0)
-  target_precompile_headers(rank REUSE_FROM examples-prebuilt)
-  target_link_libraries(rank PRIVATE examples-prebuilt)
+  target_include_directories(rank BEFORE PRIVATE support/light)
+  target_link_libraries(rank PRIVATE coll-test-job)
   coll_add_test(hosts ${scripts}/hosts.sh ${bin})
   coll_add_test(scale ${scripts}/scale.sh ${bin})
   set_tests_properties(hosts scale PROPERTIES RUN_SERIAL ON)
   # Debian's two, and any more whose prefixes are given.
   set(COLL_TEST_MPI "" CACHE STRING "Prefixes of further MPI installations to start jobs under")
-  set(mpirun ${scripts}/mpirun.sh ${bin} "$<FILTER:$<TARGET_OBJECTS:examples-prebuilt>,EXCLUDE,gch|pch>")
+  set(mpirun ${scripts}/mpirun.sh ${bin} $<TARGET_FILE:coll-test-job>)
   foreach(mpi IN ITEMS openmpi mpich)
     coll_add_test(mpirun-${mpi} ${mpirun} mpiexec.${mpi} mpicxx.${mpi})
   endforeach()
@@ -79,10 +84,17 @@ if(plain_build)
 
   coll_add_test(misuse ${scripts}/misuse.sh ${CMAKE_CXX_COMPILER}
     ${CMAKE_CURRENT_SOURCE_DIR}/misuse/misuse.cpp -std=c++20 -I${PROJECT_SOURCE_DIR}/include)
-  foreach(way IN ITEMS installed subdirectory)
+  foreach(way IN ITEMS missing installed subdirectory fetched archive pkg-config bare bazel)
     coll_add_test(package-${way} ${scripts}/package.sh ${bin} ${way}
       -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")
   endforeach()
+  coll_add_test(headers ${scripts}/headers.sh ${CMAKE_CXX_COMPILER} clang++-19)
+  coll_add_test(shared-objects ${scripts}/shared-objects.sh ${bin} ${CMAKE_CXX_COMPILER})
+  coll_add_test(manual ${scripts}/manual.sh ${CMAKE_CXX_COMPILER})
+  coll_add_test(mpi-transport ${scripts}/mpi-transport.sh mpiexec.mpich mpicxx.mpich)
+  # `tools/dev users` runs these, which are slow because they build as users do.
+  set_tests_properties(package-subdirectory package-fetched package-archive package-pkg-config
+    package-bare package-bazel headers shared-objects manual mpi-transport PROPERTIES LABELS users)
 endif()
 
 # AddressSanitizer cannot follow the stand-in's fibers.

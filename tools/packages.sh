@@ -36,6 +36,12 @@ packages_for() {
       has_command mpicxx.mpich || echo libmpich-dev mpich
       has_command mpicxx.openmpi || echo libopenmpi-dev openmpi-bin
       ;;
+    builders)
+      has_command git || echo git
+      has_command pkg-config || echo pkg-config
+      has_command bazel || echo bazel-bootstrap
+      ;;
+    aarch64) has_command qemu-aarch64 && has_command aarch64-linux-gnu-g++ || echo qemu-user g++-aarch64-linux-gnu ;;
     gloo) has_header gloo/allreduce.h || echo libgloo-dev ;;
     gnuplot) has_command gnuplot || echo gnuplot-nox ;;
     namespaces) has_command ip && has_command tc || echo iproute2 ;;

@@ -2,6 +2,8 @@
 # Runs clang-tidy on every source. Most of its time goes on the headers, so it reads the sources in
 # a few batches. The analyzer follows the files that one named UnifiedSource includes.
 
+source tests/scripts/toolkit.sh
+
 # batch FILE...: one source that includes them all. A program's gets a namespace of its own.
 batch() {
   local file number=0
@@ -20,13 +22,13 @@ batch() {
 }
 
 tidy() {
-  local folder=build/lint host device programs stand_in cuda mpi
+  local folder=build/lint host device programs stand_in mpi
   mkdir -p $folder
-  mapfile -t host < <(sources | grep -E '^tests/(support/)?[^/]*\.cpp$' | grep -v -e catch2_main -e prebuilt)
+  mapfile -t host < <(sources | grep -E '^tests/(support/)?[^/]*\.cpp$' | grep -v -e catch2_main)
   mapfile -t device < <(sources | grep -E '\.cu$|^examples/gpu_norm/.*\.cpp$')
   mapfile -t stand_in < <(sources | grep -E '^tests/stand_in/.*\.cpp$')
   host=(tests/support/catch2_main.cpp "${host[@]}")
-  mapfile -t programs < <(sources | grep -E '\.cpp$' |
+  mapfile -t programs < <(sources | grep -E '\.cpp$' | grep -v ^python/ |
     grep -vxF -f <(printf '%s\n' "${host[@]}" "${device[@]}" "${stand_in[@]}"))
   batch "${host[@]}" >$folder/UnifiedSource-host.cpp
   batch "${programs[@]}" >$folder/UnifiedSource-programs.cpp
@@ -38,11 +40,21 @@ tidy() {
     echo "$folder/UnifiedSource-host.cpp $flags"
     echo "$folder/UnifiedSource-programs.cpp $flags -isystem $mpi"
     if has_command nvcc; then
-      cuda=$(nvcc --dryrun -c -x cu /dev/null 2>&1 | sed -n 's/^#\$ INCLUDES="-I\([^"]*\)".*/\1/p')
-      flags+=" -Itests/stand_in/include -isystem $cuda -isystem $cuda/cccl"
+      flags+=" $(stand_in_flags)"
       echo "$folder/UnifiedSource-device.cpp $flags -include stand_in.hpp" \
         -DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP
       printf "%s $flags\n" "${stand_in[@]}"
     fi
   } | xargs -P "$(nproc)" -L 1 clang-tidy-19 --quiet
+}
+
+# tidy_python PYTHON: the native module, with that Python's headers and nanobind's.
+tidy_python() {
+  local python nanobind
+  python=$("$1" -c 'import sysconfig; print(sysconfig.get_path("include"))')
+  nanobind=$("$1" -m nanobind --include_dir)
+  mkdir -p build/lint
+  batch python/native/*.cpp >build/lint/UnifiedSource-python.cpp
+  clang-tidy-19 --quiet build/lint/UnifiedSource-python.cpp -- -std=c++20 -Iinclude \
+    -isystem "$python" -isystem "$nanobind"
 }

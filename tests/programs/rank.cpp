@@ -14,6 +14,8 @@
 #include <vector>
 
 #include <coll/coll.hpp>
+#include <detail/call_state.hpp>
+#include <net/address.hpp>
 
 namespace {
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: mpirun.sh BIN_DIRECTORY PREBUILT_OBJECT MPIEXEC MPICXX [COMPILER_FLAG...]
+# usage: mpirun.sh BIN_DIRECTORY PREBUILT_LIBRARY MPIEXEC MPICXX [COMPILER_FLAG...]
 # Starts jobs under a real mpiexec, of Open MPI or MPICH, on one host and on three.
 if ! command -v "$3" >/dev/null || ! command -v "$4" >/dev/null; then
   echo "Skipped: $3 is not installed."

@@ -20,9 +20,16 @@
 #include <stdexcept>
 #include <thread>
 
-#include <coll/connect.hpp>
-
+#include "prebuilt.hpp"
 #include "trickle.hpp"
+
+template std::shared_ptr<coll::detail::job> coll::detail::start_job<coll::net::automatic>(
+    coll::detail::settings, coll::detail::venue*, coll::detail::thread_launch*);
+
+namespace coll {
+/// For light/coll/coll.hpp.
+communicator connect(const options& given) { return connect<net::automatic>(given); }
+}  // namespace coll
 
 namespace test {
 namespace {
@@ -224,7 +231,8 @@ void freeze(std::chrono::milliseconds time) {
 int count_held() {
   int held = 0;
   for (const auto& each : std::filesystem::directory_iterator("/proc/self/fd")) {
-    const std::string target = std::filesystem::read_symlink(each).string();
+    std::error_code closed_meanwhile;
+    const std::string target = std::filesystem::read_symlink(each, closed_meanwhile).string();
     held += target.starts_with("socket:") || target.starts_with("anon_inode:") ||
             target.starts_with("/memfd:coll");
   }

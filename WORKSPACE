@@ -1,0 +1,2 @@
+# For Bazel before version 7.
+workspace(name = "coll")

@@ -1,0 +1,13 @@
+# The PyTorch backend's native module. pip builds this, through pyproject.toml.
+cmake_minimum_required(VERSION 3.22)
+project(coll-python LANGUAGES CXX)
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+add_subdirectory(.. coll)
+
+nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
+  native/module.cpp native/forms.cpp)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+coll_set_up_target(_native)
+install(TARGETS _native LIBRARY DESTINATION coll)

@@ -1,0 +1,207 @@
+// coll._native: a communicator that takes addresses and names. It knows nothing of PyTorch.
+// python/coll/_native.pyi describes it.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "forms.hpp"
+#include "meeting.hpp"
+
+namespace coll::python {
+namespace {
+
+using detail::concat;
+using detail::seconds;
+
+/// An address, a length in elements, and for a `_v` call the blocks' lengths.
+using buffer = std::tuple<std::uintptr_t, std::size_t, std::vector<std::size_t>>;
+/// A file and a line.
+using place = std::pair<std::string_view, std::uint32_t>;
+
+class running_call {
+ public:
+  running_call(nb::object memory, request started)
+      : memory_(std::move(memory)), request_(std::move(started)) {}
+
+  [[nodiscard]] bool is_done() const { return !work().is_running(); }
+
+  /// The call runs on another thread, so this one is free to answer Ctrl-C.
+  bool wait(double limit) {
+    const detail::clock::time_point start = detail::clock::now();
+    while (!is_done()) {
+      const double left = limit - seconds(detail::clock::now() - start).count();
+      if (left <= 0) return false;
+      {
+        const nb::gil_scoped_release unlocked;
+        work().doze({0, static_cast<long>(std::min(left, 0.05) * 1e9)});
+      }
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    }
+    request_.wait();
+    return true;
+  }
+
+ private:
+  [[nodiscard]] detail::task& work() const {
+    return static_cast<detail::task&>(*detail::access::work(request_));
+  }
+
+  nb::object memory_;  // First, so that it outlives the request, which waits when it is dropped.
+  request request_;
+};
+
+class queued_collective final : public detail::deferred_call {
+ public:
+  queued_collective(detail::host_engine& engine, const detail::host_form& type,
+                    const detail::arguments& given, detail::call_site where, seconds timeout)
+      : engine_(engine),
+        type_(type),
+        given_(given, type.form.element),
+        where_(where),
+        timeout_(timeout) {}
+
+  void run() override {
+    std::byte stateless_operator{};
+    engine_.run({type_, given_.view(), &stateless_operator, where_, timeout_, true});
+  }
+
+ private:
+  detail::host_engine& engine_;
+  const detail::host_form& type_;
+  detail::kept_arguments given_;
+  detail::call_site where_;
+  seconds timeout_;
+};
+
+/// The GIL guards it.
+class group {
+ public:
+  group(nb::handle channel, int rank, std::vector<int> outer_ranks, const std::string& name,
+        double timeout)
+      : comm_(meeting(channel).connect(rank, std::move(outer_ranks), name,
+                                       {.timeout = seconds(timeout)})) {}
+
+  running_call start(std::string_view collective, std::string_view type, std::string_view op,
+                     const buffer& input, const buffer& output, int root,
+                     std::optional<double> timeout, const place& where, nb::object memory) {
+    const detail::host_form* const form = find_form(collective, type, op);
+    if (form == nullptr) {
+      refuse(concat("asked ", collective, " for ", op.empty() ? "tensors" : op, " of ", type,
+                    ", which coll does not have"),
+             where);
+    }
+    const detail::arguments given{side_of(input), side_of(output), root};
+    return {std::move(memory), engine().defer(std::make_unique<queued_collective>(
+                                   engine(), *form, given, site_of(where),
+                                   timeout ? seconds(*timeout) : engine().timeout()))};
+  }
+
+  running_call transfer(bool sends, std::string_view type, const buffer& data, int peer, int tag,
+                        const place& where, nb::object memory) {
+    const detail::call_kind* const kind = find_transfer(sends, type);
+    if (kind == nullptr) refuse(concat("passed a tensor of ", type), where);
+    if (peer == no_rank) refuse(concat("passed peer ", peer), where);
+    const detail::arguments::side side = side_of(data);
+    const detail::parcel none;
+    const detail::parcel own{{.kind = kind,
+                              .count = side.size,
+                              .digest = static_cast<std::uint32_t>(tag),
+                              .root = peer,
+                              .line = where.second,
+                              .file = site_of(where).file},
+                             side.data};
+    return {std::move(memory),
+            engine().start_exchange(sends ? own : none, sends ? none : own, engine().timeout())};
+  }
+
+  [[noreturn]] void refuse(std::string_view what, const place& where) {
+    detail::call_state& state = engine().state();
+    state.confess(errc::invalid_argument, concat(what, "\n  at ", where.first, ":", where.second));
+    state.throw_failure();
+  }
+
+  void abort(std::string_view why) {
+    if (comm_) comm_->abort(why);
+  }
+
+  void release() {
+    std::optional<communicator> last = std::exchange(comm_, std::nullopt);
+    const nb::gil_scoped_release unlocked;
+    last.reset();
+  }
+
+ private:
+  detail::host_engine& engine() {
+    if (!comm_) throw error(errc::invalid_argument, {}, "coll: this group has been destroyed");
+    return detail::access::context(*comm_);
+  }
+
+  static detail::arguments::side side_of(const buffer& given) {
+    const auto& [address, size, counts] = given;
+    return {reinterpret_cast<std::byte*>(address), size, counts};  // NOLINT(*-no-int-to-ptr)
+  }
+
+  detail::call_site site_of(const place& where) {
+    auto found = files_.find(where.first);
+    if (found == files_.end()) found = files_.emplace(where.first).first;
+    return {found->c_str(), where.second};
+  }
+
+  std::set<std::string, std::less<>> files_;  // First: the communicator's history points here.
+  std::optional<communicator> comm_;
+};
+
+void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const error& failure) {
+    // A message may quote bytes that are not UTF-8.
+    const nb::object text = nb::bytes(failure.what()).attr("decode")("utf-8", "replace");
+    const nb::object type = nb::module_::import_("coll._error").attr("Error");
+    const nb::object raised =
+        type(text, to_string(failure.code()), failure.ranks(), failure.history());
+    PyErr_SetObject(type.ptr(), raised.ptr());
+  }
+}
+
+}  // namespace
+
+void define(nb::module_& native) {
+  // PyTorch keeps its groups until the process ends.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(raise_in_python);
+  nb::class_<running_call>(native, "Call")
+      .def("is_done", &running_call::is_done)
+      .def("wait", &running_call::wait);
+  nb::class_<group>(native, "Communicator")
+      .def(nb::init<nb::handle, int, std::vector<int>, const std::string&, double>())
+      .def("start", &group::start, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+           nb::arg().none(), nb::arg(), nb::arg())
+      .def("transfer", &group::transfer)
+      .def("refuse", &group::refuse)
+      .def("abort", &group::abort)
+      .def("release", &group::release);
+}
+
+}  // namespace coll::python
+
+NB_MODULE(_native, native) { coll::python::define(native); }

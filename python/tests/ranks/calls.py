@@ -1,0 +1,141 @@
+"""Every call against what PyTorch computes from all the ranks' inputs."""
+
+import functools
+import gc
+import operator
+import threading
+import time
+
+import torch
+import torch.distributed as dist
+from torch.distributed import ReduceOp
+
+import coll  # noqa: F401
+
+dist.init_process_group("coll")
+rank, size = dist.get_rank(), dist.get_world_size()
+ranks = range(size)
+same = functools.partial(torch.testing.assert_close, rtol=0, atol=0)
+
+
+def of(owner, rows=6, dtype=torch.float32):
+    return ((torch.arange(rows * 4) * (owner + 2)) % 5).reshape(rows, 4).to(dtype)
+
+
+def plain(tensor):
+    return tensor.clone()
+
+
+def strided(tensor):
+    return torch.zeros(*tensor.shape, 2, dtype=tensor.dtype)[..., 1].copy_(tensor)
+
+
+def transposed(tensor):
+    return tensor.t().contiguous().t()
+
+
+def reductions():
+    folds = {ReduceOp.SUM: operator.add, ReduceOp.PRODUCT: operator.mul}
+    folds |= {ReduceOp.MIN: torch.minimum, ReduceOp.MAX: torch.maximum}
+    bits = {ReduceOp.BAND: operator.and_, ReduceOp.BOR: operator.or_, ReduceOp.BXOR: operator.xor}
+    floats = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
+    integers = [torch.bool, torch.int8, torch.uint8, torch.int16, torch.int32, torch.int64]
+    for dtype in floats + integers:
+        for op, fold in (folds | bits if dtype in integers else folds).items():
+            data = of(rank, dtype=dtype)
+            dist.all_reduce(data, op)
+            same(data, functools.reduce(fold, [of(r, dtype=dtype) for r in ranks]))
+    data = of(rank) * size
+    dist.all_reduce(data, ReduceOp.AVG)
+    same(data, sum(of(r) for r in ranks))
+    data = of(rank, dtype=torch.float8_e4m3fn)
+    dist.broadcast(data, 1)
+    same(data.float(), of(1))
+    dist.all_reduce(torch.empty(0))
+
+
+def collectives(lay):
+    total = sum(of(r) for r in ranks)
+    own = slice(2 * rank, 2 * rank + 2)
+
+    def blank(rows=6):
+        return lay(torch.zeros(rows, 4))
+
+    dist.all_reduce(data := lay(of(rank)).requires_grad_())
+    same(data, total)
+    dist.reduce(data := lay(of(rank)), 1)
+    same(data, total if rank == 1 else of(rank))
+    dist.broadcast(data := lay(of(rank)), 2)
+    same(data, of(2))
+    dist.all_gather(blocks := [blank(r + 1) for r in ranks], lay(of(rank, rank + 1)))
+    same(blocks, [of(r, r + 1) for r in ranks])
+    dist.all_gather_into_tensor(data := blank(6 * size), lay(of(rank)))
+    same(data, torch.cat([of(r) for r in ranks]))
+    dist.reduce_scatter_tensor(data := blank(2), lay(of(rank)))
+    same(data, total[own])
+    dist.reduce_scatter(data := blank(rank + 1), [lay(x) for x in of(rank).split([1, 2, 3])])
+    same(data, total.split([1, 2, 3])[rank])
+    dist.gather(lay(of(rank)), blocks := [blank() for _ in ranks] if rank == 1 else None, 1)
+    same(blocks, [of(r) for r in ranks] if rank == 1 else None)
+    dist.scatter(data := blank(), [lay(of(r)) for r in ranks] if rank == 2 else None, 2)
+    same(data, of(rank))
+    dist.all_to_all_single(data := blank(), lay(of(rank)))
+    same(data, torch.cat([of(r)[own] for r in ranks]))
+    dist.all_to_all(blocks := [blank(r) for r in ranks], [lay(of(r, rank)) for r in ranks])
+    same(blocks, [of(rank, r) for r in ranks])
+    send = dist.P2POp(dist.isend, lay(of(rank)), (rank + 1) % size)
+    receive = dist.P2POp(dist.irecv, data := blank(), (rank - 1) % size)
+    for work in dist.batch_isend_irecv([send, receive]):
+        work.wait()
+    same(data, of((rank - 1) % size))
+
+    dist.all_reduce(data := lay(of(rank)), async_op=True)  # The work is dropped.
+    gc.collect()
+    dist.barrier()
+    same(data, total)
+    with torch.inference_mode():
+        work = dist.all_reduce(data := lay(of(rank)), async_op=True)
+    same(work.get_future().wait(), [total])
+
+
+def futures():
+    """Rank 0 comes only when told, so the others' calls must be in flight with the GIL free."""
+    data = torch.ones(3)
+    if rank == 0:
+        for peer in ranks[1:]:
+            dist.recv(torch.zeros(1), peer)
+
+    def again(done):
+        return dist.all_reduce(done.value()[0], async_op=True).get_future().wait()[0]
+
+    work = dist.all_reduce(data, async_op=True)
+    future = work.get_future().then(again)
+    if rank != 0:
+        waiter = threading.Thread(target=work.wait)
+        waiter.start()
+        time.sleep(0.1)
+        assert not work.is_completed() and not future.done()
+        dist.send(torch.zeros(1), 0)
+        waiter.join()
+    same(future.wait(), torch.full([3], float(size * size)))
+
+
+def groups():
+    group = dist.new_group([0, 2])
+    if rank != 1:
+        dist.broadcast(data := of(rank), 2, group)
+        same(data, of(2))
+        assert dist.get_backend(group) == "coll"
+        dist.destroy_process_group(group)
+    dist.all_gather_object(objects := [None] * size, {"rank": rank})
+    assert objects == [{"rank": r} for r in ranks]
+
+
+reductions()
+for layout in (plain, strided, transposed):
+    collectives(layout)
+futures()
+groups()
+dist.destroy_process_group()
+assert threading.active_count() == 1
+print("all calls are right")

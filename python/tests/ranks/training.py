@@ -1,0 +1,49 @@
+"""DDP against DDP under Gloo, and FSDP2 against one process that has all the data."""
+
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.nn.parallel import DistributedDataParallel
+
+import coll  # noqa: F401
+
+dist.init_process_group("coll")
+rank, size = dist.get_rank(), dist.get_world_size()
+own = slice(8 * rank, 8 * rank + 8)
+
+
+def make_model():
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(32, 257), nn.Tanh(), nn.Linear(257, 257), nn.Linear(257, 3))
+
+
+def train(model, rows):
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.02, momentum=0.9)
+    source = torch.Generator().manual_seed(1)
+    for _ in range(30):
+        x = torch.randn(8 * size, 32, generator=source)[rows]
+        optimizer.zero_grad()
+        nn.functional.mse_loss(model(x), x[:, :3].sin()).backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+    return list(model.parameters())
+
+
+serial = train(make_model(), slice(None))
+assert not torch.allclose(serial[0], next(make_model().parameters()), atol=1e-3)
+
+ours = train(DistributedDataParallel(make_model(), bucket_cap_mb=0.01), own)
+gloo = dist.new_group(backend="gloo")
+theirs = train(DistributedDataParallel(make_model(), process_group=gloo), own)
+torch.testing.assert_close(ours, theirs)
+torch.testing.assert_close(ours, serial)
+
+sharded, mesh = make_model(), init_device_mesh("cpu", (size,))
+for part in (sharded[0], sharded[2], sharded):
+    fully_shard(part, mesh=mesh)
+torch.testing.assert_close([weight.full_tensor() for weight in train(sharded, own)], serial)
+
+dist.destroy_process_group()
+print("the weights agree")

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# usage: headers.sh G++ CLANG++
+# Every header compiles alone and without a warning, and defines no macro that lacks COLL_.
+source "$(dirname "$0")/common.sh"
+source "$(dirname "$0")/toolkit.sh"
+cd "$(dirname "$0")/../.."
+gcc=$1 clang=$2
+command -v "$clang" >/dev/null || { echo "Skipped: $clang is not installed." && exit 77; }
+flags=(-std=c++20 -Iinclude -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror)
+
+# alone COMMAND...: it compiles each header that is named on the standard input.
+alone() { xargs -P 2 -I{} "$@" -fsyntax-only -include {} -x c++ /dev/null; }
+
+outside_includes() { xargs grep -h '^#include <' | grep -v -e mpi.h -e cub/ -e intrin -e cpuid | sort -u; }
+
+# Other libraries' headers take nearly all the time, so for coll's inner ones they are precompiled.
+# inner PATTERN FLAG...
+inner() {
+  find include -name "$1" | outside_includes >"$scratch/outside.hpp"
+  "$clang" "${flags[@]}" "${@:2}" -fpch-instantiate-templates "$scratch/outside.hpp" -o "$scratch/outside.pch"
+  find include -name "$1" ! -name mpi.hpp | alone "$clang" "${flags[@]}" "${@:2}" -include-pch "$scratch/outside.pch"
+}
+
+# The mpirun tests compile coll/mpi.hpp.
+printf '%s\n' include/coll/*.hpp include/net/transport.hpp | grep -v mpi.hpp | alone "$gcc" "${flags[@]}"
+inner '*.hpp'
+if command -v nvcc >/dev/null; then
+  read -ra cuda < <(stand_in_flags)
+  inner '*.cuh' "${cuda[@]}" -include stand_in.hpp
+fi
+
+leaked=$(grep -rhoP '^\s*#\s*(define|undef)\s+\K\w+' include | grep -v ^COLL_ || true)
+[[ -z $leaked ]] || fail "macros: $leaked"
+! grep -rn '^using namespace' include || fail "a using-directive at namespace scope"
+"$gcc" "${flags[@]}" -M -x c++ include/coll/collectives.hpp >"$scratch/needed"
+! grep -E '/(boost|nlohmann|cuda)/' "$scratch/needed" || fail "coll/collectives.hpp has grown heavy"

@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# usage: mpi-transport.sh MPIEXEC MPICXX
+source "$(dirname "$0")/common.sh"
+command -v "$2" >/dev/null || { echo "Skipped: $2 is not installed." && exit 77; }
+cd "$(dirname "$0")/../.."
+export COLL_TIMEOUT=60 TMPDIR=$scratch UCX_TLS=self,sm
+
+expect 0 "" "$2" -std=c++20 -Wall -Wextra -Werror -Iinclude examples/mpi_transport.cpp -o "$scratch/example"
+for ranks in 2 5; do
+  expect 0 "" timeout 120 "$1" -n $ranks "$scratch/example"
+  [[ $(grep -c "right over MPI" "$scratch/output") == "$ranks" ]] || fail "$(<"$scratch/output")"
+done
