@@ -29,6 +29,7 @@
 /// The ranks must be those of MPI_COMM_WORLD, started with MPI_THREAD_SERIALIZED or more. With less
 /// than MPI_THREAD_MULTIPLE, the application must not call MPI while it has a communicator of
 /// coll's.
+/// Destroy the communicators before MPI_Finalize; to close them is not enough.
 class mpi_transport {
   class exchange;
 
@@ -104,6 +105,8 @@ class mpi_transport {
       if (std::ranges::count(job.all_gather(fits ? "yes" : "no"), "no") != 0)
         throw std::runtime_error("mpi_transport needs MPI_THREAD_SERIALIZED and MPI_COMM_WORLD");
       MPI_Comm_dup(MPI_COMM_WORLD, &comm_);
+      int found = 0;
+      MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&most_tags_), &found);
       // What has been taken must arrive with no further call, and MPI moves data only within calls.
       pump_ = std::jthread([this](const std::stop_token& stop) {
         for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(1)))
@@ -122,14 +125,18 @@ class mpi_transport {
         MPI_Request_free(&each.request);
         static_cast<void>(each.bytes.release());
       }
-      if (sent_.empty()) MPI_Comm_free(&comm_);
+      for (auto& [from, each] : arriving_) {
+        MPI_Request_free(&each.request);
+        static_cast<void>(each.bytes.release());
+      }
+      if (sent_.empty() && arriving_.empty()) MPI_Comm_free(&comm_);
     }
 
     /// Picks the tag for this rank's half of a link, and tells the peer under tag 0.
     int announce(int peer, std::uint64_t channel) {
       const std::lock_guard lock(mutex_);
       int& tag = last_tag_[peer];
-      if (tag == most_tags)
+      if (tag == *most_tags_)
         throw std::system_error(std::make_error_code(std::errc::too_many_links), "MPI's tags");
       const std::array<std::uint64_t, 2> note{channel, static_cast<std::uint64_t>(++tag)};
       post(peer, 0, std::as_bytes(std::span(note)), {});
@@ -161,15 +168,24 @@ class mpi_transport {
         their_tags_[{peer, note[0]}] = static_cast<int>(note[1]);
       }
       const int tag = their_tags_[{peer, channel}];
-      const int length = probe(peer, tag);
-      if (length < 0) return false;
-      bytes.resize(static_cast<std::size_t>(length));
-      MPI_Recv(bytes.data(), length, MPI_BYTE, peer, tag, comm_, MPI_STATUS_IGNORE);
+      // A probe sees only the envelope, so MPI_Recv could block on a sender that has stopped.
+      if (!arriving_.contains({peer, tag})) {
+        const int length = probe(peer, tag);
+        if (length < 0) return false;
+        arrival& made = arriving_[{peer, tag}];
+        made.bytes->resize(static_cast<std::size_t>(length));
+        MPI_Irecv(made.bytes->data(), length, MPI_BYTE, peer, tag, comm_, &made.request);
+      }
+      arrival& next = arriving_[{peer, tag}];
+      int done = 0;
+      MPI_Test(&next.request, &done, MPI_STATUS_IGNORE);
+      if (done == 0) return false;
+      bytes.swap(*next.bytes);
+      arriving_.erase({peer, tag});
       return true;
     }
 
    private:
-    static constexpr int most_tags = 32767;  ///< What every MPI has.
     static constexpr std::size_t longest = 512 << 10;
     static constexpr int window = 4;
 
@@ -177,6 +193,11 @@ class mpi_transport {
       int peer;
       int tag;
       std::unique_ptr<std::byte[]> bytes;
+      MPI_Request request = MPI_REQUEST_NULL;
+    };
+
+    struct arrival {
+      std::unique_ptr<std::vector<std::byte>> bytes = std::make_unique<std::vector<std::byte>>();
       MPI_Request request = MPI_REQUEST_NULL;
     };
 
@@ -216,6 +237,8 @@ class mpi_transport {
     std::mutex mutex_;
     MPI_Comm comm_ = MPI_COMM_NULL;
     std::list<message> sent_;
+    std::map<std::pair<int, int>, arrival> arriving_;  ///< By peer and tag.
+    int* most_tags_ = nullptr;
     std::map<int, int> last_tag_;
     std::map<std::pair<int, std::uint64_t>, int> their_tags_;
     std::jthread pump_;

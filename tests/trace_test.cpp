@@ -1,5 +1,9 @@
+#include <sys/resource.h>
+
 #include <chrono>
 #include <csignal>
+#include <filesystem>
+#include <fstream>
 #include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
@@ -110,4 +114,28 @@ TEST_CASE("a trace that cannot be written stops the start-up", "[trace]") {
     CHECK(each.says("COLL_TRACE"));
   }
   CHECK(test::attempt([] { test::connect({.trace = "/dev/null"}); }).says("not a plain file"));
+}
+
+TEST_CASE("what a killed rank left half written is cut from the trace", "[trace]") {
+  const test::scratch_file trace;
+  {
+    coll::communicator comm = test::connect({.trace = trace.path()});
+    coll::barrier(comm);
+    std::filesystem::resize_file(trace.path(), trace.text().size() - 3);
+    std::ofstream(trace.path(), std::ios::app) << ",\n{\"name\":\"" << std::string(9000, 'x');
+    coll::barrier(comm);
+  }
+  CHECK(events_named(trace, 0, "barrier").size() == 2);
+}
+
+TEST_CASE("a trace that outgrows its limit ends, and the job goes on", "[trace]") {
+  const test::scratch_file trace;
+  test::require_success(test::run_processes(1, [&](int /*rank*/) {
+    const rlimit most{400'000, 400'000};
+    expect(::setrlimit(RLIMIT_FSIZE, &most) == 0);
+    coll::communicator comm = test::connect({.trace = trace.path(), .log = "error"});
+    for (int call = 0; call < 5000; ++call) coll::barrier(comm);
+  }));
+  const std::size_t kept = events_named(trace, 0, "barrier").size();
+  CHECK((kept > 0 && kept < 5000));
 }

@@ -73,6 +73,10 @@ class tuner {
       std::printf("%-15s %10zu B %s\n", std::string(name).c_str(), size, line.c_str());
       std::fflush(stdout);
     }
+    // What wins at a few kilobytes may be the worst for a gigabyte.
+    const bool has_rule = !table_.rules.empty() && table_.rules.back().collective == collective;
+    if (has_rule && name != "barrier" && sizes_.back() < 16 * coll::detail::mebibyte)
+      table_.rules.back().up_to = 2 * last_bytes_;
   }
 
   /// One rule a line, so that it is easy to edit.

@@ -56,7 +56,7 @@ class workload {
     // Where that takes less than reading the clock, it is counted for both sides.
     if (in.size_bytes() >= 16384) return {repeating(turn), check, rewrite};
     return {repeating([rewrite, turn]() { rewrite(), turn(); }), check};
-  }
+  }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): it loses track of a std::function.
 
   std::span<T> in;
   std::span<T> out;

@@ -101,7 +101,7 @@ class host_runner {
   [[gnu::noinline]] void run_afresh(const host_call& call) {
     const call_form& form = call.type.form;
     call_shape shape = shape_of(state_, form, call.given, false);
-    if (tuning_) shape.tuned = tuning_->look_up(form.rules, shape);
+    if (tuning_) shape.tuned = tuning_->look_up(form.rules, shape, facts_.hosts);
     const detail::call made = sign(form, shape, call.given, call.where);
     const std::uint64_t hash = state_.book().record(made, made.hash());
     const frame buffers = frame_builder(state_, form.rules, call.given, form.element).build();

@@ -144,7 +144,7 @@ class host_transfer {
     } else {
       perform_any(from, to, bytes);
     }
-    return to.data() + targets;
+    return to.data() + to.size();
   }
 
   [[gnu::always_inline]] void keep(const script_word& target, const std::byte* data,

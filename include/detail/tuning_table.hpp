@@ -59,12 +59,12 @@ struct tuning_table {
 
   std::vector<rule> rules;
 
-  /// For `call_shape::tuned`.
-  [[nodiscard]] int look_up(const call_rules& called, const call_shape& shape) const {
+  /// For `call_shape::tuned`. The shape's own hosts may be runs of ranks.
+  [[nodiscard]] int look_up(const call_rules& called, const call_shape& shape, int hosts) const {
     for (const rule& each : rules) {
       const bool fits = tunables[each.collective].covers(called) && shape.bytes <= each.up_to &&
                         (each.ranks == 0 || each.ranks == shape.ranks) &&
-                        (each.hosts == 0 || each.hosts == shape.hosts);
+                        (each.hosts == 0 || each.hosts == hosts);
       if (fits) return static_cast<int>(each.algorithm);
     }
     return -1;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include <string>
 #include <string_view>
 
+#include "../detail/bits.hpp"
 #include "../detail/deadline.hpp"
 #include "../detail/parsing.hpp"
 #include "../detail/text.hpp"
@@ -20,7 +22,7 @@
 namespace coll::detail {
 
 /// A JSON array of trace events in a file that many ranks add to. It is whole after every addition,
-/// so it opens whichever rank dies, and while the job runs.
+/// so it opens while the job runs, and after a rank has died.
 ///
 /// Two of its bytes are locks. Ranks share one for as long as they have the file open, so the first
 /// to come knows that what it finds is from a job that has ended. They hold the other to write.
@@ -52,9 +54,10 @@ class timeline {
   /// Each event in `events` follows a comma. Returns false if another rank kept the file that long.
   bool append(std::string_view events, seconds patience) {
     if (!await_turn(patience)) return false;
-    const off_t end = ::lseek(file_.get(), -std::ssize(ending), SEEK_END);
+    off_t end = -1;
     try {
-      write_at(checked(end, "it has been emptied"), concat(events, ending));
+      end = find_end();
+      write_at(end, concat(events, ending));
     } catch (const std::exception&) {
       if (end >= 0 && ::ftruncate(file_.get(), end + std::ssize(ending)) == 0) {
         [[maybe_unused]] const auto mended =
@@ -94,7 +97,30 @@ class timeline {
     return true;
   }
 
+  /// Where the last whole event ends. Each has a line of its own, so what a rank that was killed
+  /// left of one can be cut off.
+  off_t find_end() {
+    std::array<char, 4096> block{};
+    const off_t size = checked(::lseek(file_.get(), 0, SEEK_END), "lseek");
+    for (off_t end = size; end > 0; end -= std::ssize(block) - 1) {
+      const off_t start = larger<off_t>(0, end - std::ssize(block));
+      const auto read =
+          ::pread(file_.get(), block.data(), static_cast<std::size_t>(end - start), start);
+      const std::string_view text(block.data(), static_cast<std::size_t>(checked(read, "pread")));
+      if (end == size && text.ends_with(ending)) return size - std::ssize(ending);
+      if (const std::size_t comma = text.rfind(",\n"); comma != text.npos) {
+        checked(::ftruncate(file_.get(), start + static_cast<off_t>(comma)), "ftruncate");
+        return start + static_cast<off_t>(comma);
+      }
+    }
+    throw std::runtime_error("something else has changed it");
+  }
+
   void write_at(off_t place, std::string_view text) {
+    // The kernel would answer with SIGXFSZ, which kills.
+    if (rlimit most{}; ::getrlimit(RLIMIT_FSIZE, &most) == 0 &&
+                       static_cast<rlim_t>(place) + text.size() > most.rlim_cur)
+      throw std::runtime_error("it would pass the limit on a file's size (ulimit -f)");
     while (!text.empty()) {
       const ssize_t written = ::pwrite(file_.get(), text.data(), text.size(), place);
       if (written < 0 && errno == EINTR) continue;

@@ -68,7 +68,7 @@ class trace_file final : public trace_sink {
   }
 
   static std::string microseconds(clock::duration time) {
-    const std::int64_t total = larger<std::int64_t>(0, std::chrono::nanoseconds(time).count());
+    const auto total = larger<std::int64_t>(0, std::chrono::nanoseconds(time).count());
     return concat(total / 1000, ".", std::to_string(1000 + total % 1000).substr(1));
   }
 

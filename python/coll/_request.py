@@ -10,6 +10,7 @@ from torch.distributed import ReduceOp
 
 from . import _native
 from ._caller import find_caller
+from ._options import Options
 from ._work import Work, Works
 
 _OPERATORS = {
@@ -53,7 +54,7 @@ class Request:
     `read`, `write` and their kin give plain memory for a tensor, which is its own if it can be.
     """
 
-    def __init__(self, works: Works, options: Any = None) -> None:
+    def __init__(self, works: Works, options: Options) -> None:
         self._works = works
         self._options = options
         self._where = find_caller()
@@ -70,29 +71,28 @@ class Request:
         return items[0]
 
     def read(self, tensor: Tensor) -> Tensor:
-        self._check(tensor)
-        if _is_plain(tensor):
-            return tensor.detach()
-        return tensor.detach().resolve_conj().resolve_neg().contiguous()
+        tensor = self._admit(tensor)
+        return tensor if _is_plain(tensor) else tensor.resolve_conj().resolve_neg().contiguous()
 
     def update(self, tensor: Tensor) -> Tensor:
-        return self._bring_back(tensor, self.read(tensor))
+        tensor = self._admit(tensor)
+        return tensor if _is_plain(tensor) else self._bring_back(tensor, self.read(tensor))
 
     def write(self, tensor: Tensor) -> Tensor:
-        self._check(tensor)
+        tensor = self._admit(tensor)
         if _is_plain(tensor):
-            return tensor.detach()
+            return tensor
         return self._bring_back(tensor, torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu"))
 
     def read_blocks(self, blocks: Sequence[Tensor], ranks: int) -> Tensor:
-        self._check_blocks(blocks, ranks)
-        return torch.cat([self.read(block).view(-1) for block in blocks])
+        return torch.cat([self.read(block).view(-1) for block in self._admit_blocks(blocks, ranks)])
 
     def write_blocks(self, blocks: Sequence[Tensor], ranks: int) -> Tensor:
-        self._check_blocks(blocks, ranks)
+        blocks = self._admit_blocks(blocks, ranks)
         counts = [block.numel() for block in blocks]
         whole = torch.empty(sum(counts), dtype=blocks[0].dtype, device="cpu")
-        self._copies += zip(blocks, whole.split(counts), strict=True)
+        for block, part in zip(blocks, whole.split(counts), strict=True):
+            self._bring_back(block, part)
         return whole
 
     def start(
@@ -109,14 +109,14 @@ class Request:
             self.refuse("passed a negative split size")
         op = self._operator() if "reduce" in collective else ""
         sample = output if input is None else input
-        timeout = getattr(self._options, "timeout", timedelta()).total_seconds()
+        timeout = (self._options.timeout or timedelta()).total_seconds()
         call = self._works.communicator.start(
             collective,
             "" if sample is None else _type_name(sample, reduces=bool(op)),
             op,
             _buffer(input, input_counts),
             _buffer(output, output_counts),
-            getattr(self._options, "rootRank", 0),
+            self._options.root,
             timeout if timeout > 0 else None,
             self._where,
             (input, output),
@@ -129,23 +129,26 @@ class Request:
         )
         self._calls.append(call)
 
-    def work(self, result: Sequence[Tensor]) -> Work:
-        work = Work(self._works, self._calls, list(result))
-        work.copies = self._copies
+    def work(self, result: Sequence[Tensor], is_collective: bool = True) -> Work:
+        work = Work(self._works, self._calls, self._copies, list(result), is_collective)
         self._works.add(work)
         return work
 
     def _operator(self) -> str:
-        given = getattr(self._options, "reduceOp", None)
-        kind = ReduceOp.SUM if given is None else given.op
+        given = self._options.op
+        kind = ReduceOp.SUM if given is None else getattr(given, "op", given)
         return _OPERATORS.get(kind) or str(kind)
 
     def _bring_back(self, tensor: Tensor, plain: Tensor) -> Tensor:
-        if not _is_plain(tensor):
-            self._copies.append((tensor, plain))
+        steps = zip(tensor.stride(), tensor.shape, strict=True)
+        if tensor.numel() > 0 and any(stride == 0 and length > 1 for stride, length in steps):
+            self.refuse("passed an expanded tensor as an output; its elements share memory")
+        self._copies.append((tensor, plain))
         return plain
 
-    def _check(self, tensor: Tensor) -> None:
+    def _admit(self, tensor: Tensor) -> Tensor:
+        if hasattr(tensor, "trigger_wait"):  # The result of a functional collective.
+            tensor = tensor.trigger_wait()
         if not tensor.is_cpu:
             self.refuse(
                 f"passed a tensor on {tensor.device}; the coll backend takes only CPU tensors, so "
@@ -153,11 +156,18 @@ class Request:
             )
         if tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
             self.refuse("passed a sparse, nested or quantized tensor; coll takes only dense ones")
+        if tensor.data_ptr() == 0 and tensor.numel() > 0:
+            self.refuse(
+                f"passed a {type(tensor).__name__}, which has no memory of its own; "
+                "for a DTensor, use .to_local()"
+            )
+        self._works.await_writers(tensor)
+        return tensor.detach()
 
-    def _check_blocks(self, blocks: Sequence[Tensor], ranks: int) -> None:
+    def _admit_blocks(self, blocks: Sequence[Tensor], ranks: int) -> list[Tensor]:
         if len(blocks) != ranks:
             self.refuse(f"passed a list of {len(blocks)} tensors; there are {ranks} ranks")
         for block in blocks:
-            self._check(block)
             if block.dtype != blocks[0].dtype:
                 self.refuse(f"passed a list with both {blocks[0].dtype} and {block.dtype}")
+        return [self._admit(block) for block in blocks]

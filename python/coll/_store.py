@@ -3,8 +3,9 @@
 import itertools
 import secrets
 import time
+from collections.abc import Callable
 
-from torch.distributed import Store
+from torch._C._distributed_c10d import Store
 
 from ._error import Error
 
@@ -16,7 +17,10 @@ class StoreChannel:
     believes only what is addressed to that. The store's own waits would not answer Ctrl-C.
     """
 
-    def __init__(self, store: Store, rank: int, size: int, timeout: float) -> None:
+    def __init__(
+        self, store: Store, rank: int, size: int, timeout: float, check: Callable[[], None]
+    ) -> None:
+        self._check = check  # It raises if there is no point in waiting.
         self._store = store
         self._rank = rank
         self._size = size
@@ -64,6 +68,7 @@ class StoreChannel:
         return bytes.fromhex(value.decode())
 
     def _pause(self, awaited: int) -> None:
+        self._check()
         waited = time.monotonic() - self._start
         if waited < self._timeout:
             time.sleep(min(0.001 + waited / 8, 0.25))

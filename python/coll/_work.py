@@ -20,24 +20,44 @@ from ._threads import Threads
 class Work(TorchWork):
     """Native calls, and the copies that then bring their results into the caller's tensors."""
 
-    def __init__(self, owner: "Works", calls: Sequence[_native.Call], result: list[Tensor]) -> None:
+    def __init__(
+        self,
+        owner: "Works",
+        calls: Sequence[_native.Call],
+        copies: list[tuple[Tensor, Tensor]],
+        result: list[Tensor],
+        is_collective: bool,
+    ) -> None:
         super().__init__()
-        self.copies: list[tuple[Tensor, Tensor]] = []
-        self.is_barrier = False
         self.source: int | None = None
+        self.is_collective = is_collective
+        self.staged = {target.untyped_storage().data_ptr() for target, _ in copies}
         self._owner = owner
         self._calls = calls
+        self._copies = copies
         self._result = result
         self._lock = threading.Lock()
         self._future: Future[list[Tensor]] | None = None
+        self._failure: Exception | None = None
 
-    def wait(self, timeout: timedelta | None = None) -> bool:
-        limit = timeout.total_seconds() if timeout and timeout > timedelta() else math.inf
+    def wait(self, timeout: timedelta | float | None = None) -> bool:
+        limit = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout or 0
+        if not self.finish(limit if limit > 0 else math.inf):
+            raise Error(f"coll: a wait timed out after {limit:g} s; its call goes on", "timeout")
+        if self._failure is not None:
+            raise self._failure
+        if self.is_collective:
+            self._owner.finish_staged()
+        return True
+
+    def finish(self, limit: float = math.inf) -> bool:
+        """Whether it has ended within that many seconds, well or not."""
         end = time.monotonic() + limit
         try:
-            finished = all(call.wait(end - time.monotonic()) for call in self._calls)
-        except Error:
-            raise
+            if not all(call.wait(end - time.monotonic()) for call in self._calls):
+                return False
+        except Error as failure:
+            self._failure = failure
         except BaseException as interruption:
             # The caller takes its tensors back, so the call must not go on.
             self._owner.communicator.abort(f"its wait ended in {type(interruption).__name__}")
@@ -45,41 +65,29 @@ class Work(TorchWork):
                 with contextlib.suppress(Error):
                     call.wait(5)
             raise
-        if not finished:
-            raise Error(f"coll: a wait timed out after {limit:g} s; its call goes on", "timeout")
         with self._lock:
-            if self.copies:
-                with torch.inference_mode():
-                    for target, source in self.copies:
+            try:
+                while self._copies and self._failure is None:
+                    target, source = self._copies[-1]
+                    with torch.inference_mode():
                         target.data.copy_(source.view(target.shape))
-                self.copies = []
+                    self._copies.pop()
+            except RuntimeError as failure:
+                self._failure = failure
         self._owner.forget(self)
-        if self.is_barrier:
-            self.is_barrier = False
-            self._owner.sweep()  # What came before it must now be in the caller's tensors.
         return True
 
     def synchronize(self) -> None:
         """There is no stream to hold up."""
 
     def is_completed(self) -> bool:
-        if not all(call.is_done() for call in self._calls):
-            return False
-        with contextlib.suppress(Error):
-            self.wait()
-        self._owner.forget(self)
-        return True
+        return self.finish(0)
 
     def is_success(self) -> bool:
-        return self.is_completed() and self.exception() is None
+        return self.finish(0) and self._failure is None
 
-    def exception(self) -> Error | None:
-        try:
-            for call in self._calls:
-                call.wait(0)
-        except Error as failure:
-            return failure
-        return None
+    def exception(self) -> Exception | None:
+        return self._failure if self.finish(0) else None
 
     def result(self) -> list[Tensor]:
         self.wait()
@@ -119,30 +127,42 @@ class Works:
         self.communicator = communicator
         self.threads = Threads()
         self._running: dict[int, Work] = {}
-        self._limit = 0
+        self._staged: dict[int, Work] = {}  # The collectives among them that have copies to make.
+        self._limit = 1
 
     def add(self, work: Work) -> None:
-        if len(self._running) > self._limit:
-            self.sweep()
         self._running[id(work)] = work
+        if work.is_collective and work.staged:
+            self._staged[id(work)] = work
+        if len(self._running) > self._limit:
+            for each in self._running.copy().values():
+                each.finish(0)
+            self._limit = 2 * len(self._running) + 1
 
     def forget(self, work: Work) -> None:
         self._running.pop(id(work), None)
+        self._staged.pop(id(work), None)
 
-    def sweep(self) -> None:
-        """Finishes those whose native calls are done."""
-        for work in self._running.copy().values():
-            work.is_completed()
-        self._limit = 2 * len(self._running)
+    # These two make collectives take effect in the order called, copies included.
+
+    def finish_staged(self) -> None:
+        for work in self._staged.copy().values():
+            if not work.finish(0):
+                return
+
+    def await_writers(self, tensor: Tensor) -> None:
+        for work in self._staged.copy().values():
+            if tensor.untyped_storage().data_ptr() in work.staged:
+                work.finish()
 
     def end(self) -> None:
         """Waits for all but receives, which may never be matched, and leaves the group."""
         try:
             for work in self._running.copy().values():
                 if work.source is None:
-                    with contextlib.suppress(Error):
-                        work.wait()
+                    work.finish()
         finally:
             self.communicator.release()
             self.threads.join()
             self._running.clear()
+            self._staged.clear()

@@ -63,7 +63,8 @@ struct catalogue {
     forms[{call.form.rules.name, type, call.form.kind.op}] = &call;
   }
 
-  std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const host_form*> forms;
+  std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const host_form*>
+      forms;
   std::map<std::string_view, std::array<const call_kind*, 2>> transfers;
 };
 

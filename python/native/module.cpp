@@ -41,6 +41,14 @@ class running_call {
  public:
   running_call(nb::object memory, request started)
       : memory_(std::move(memory)), request_(std::move(started)) {}
+  running_call(running_call&&) = default;
+  running_call& operator=(running_call&&) = delete;
+
+  ~running_call() {
+    if (detail::access::work(request_) == nullptr || is_done()) return;
+    const nb::gil_scoped_release unlocked;
+    request_ = {};
+  }
 
   [[nodiscard]] bool is_done() const { return !work().is_running(); }
 
@@ -139,6 +147,8 @@ class group {
     state.throw_failure();
   }
 
+  void check() { engine().state().throw_if_failed(); }
+
   void abort(std::string_view why) {
     if (comm_) comm_->abort(why);
   }
@@ -198,6 +208,7 @@ void define(nb::module_& native) {
            nb::arg().none(), nb::arg(), nb::arg())
       .def("transfer", &group::transfer)
       .def("refuse", &group::refuse)
+      .def("check", &group::check)
       .def("abort", &group::abort)
       .def("release", &group::release);
 }

@@ -6,7 +6,7 @@
 
 #include <coll/connect.hpp>
 
-extern "C" [[gnu::visibility("default")]] plugin first_plugin() {
+extern "C" plugin first_plugin() {
   return {[]() -> coll::communicator { return coll::connect(); },
           [](coll::communicator& comm) {
             std::vector<int> data(100'000, comm.rank());

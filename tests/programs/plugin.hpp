@@ -9,3 +9,8 @@ struct plugin {
   /// Whether it catches the coll::error of a mismatch.
   bool (*disagree)(coll::communicator&);
 };
+
+extern "C" {
+[[gnu::visibility("default")]] plugin first_plugin();
+[[gnu::visibility("default")]] plugin second_plugin();
+}

@@ -4,9 +4,6 @@
 
 #include "plugin.hpp"
 
-extern "C" plugin first_plugin();
-extern "C" plugin second_plugin();
-
 int main() {
   const plugin first = first_plugin();
   const plugin second = second_plugin();

@@ -8,6 +8,7 @@ import time
 
 import torch
 import torch.distributed as dist
+import torch.distributed._functional_collectives as functional
 from torch.distributed import ReduceOp
 
 import coll  # noqa: F401
@@ -93,6 +94,10 @@ def collectives(lay):
     gc.collect()
     dist.barrier()
     same(data, total)
+    data = lay(of(rank))
+    for work in [dist.all_reduce(data, async_op=True) for _ in range(2)]:
+        work.wait(60.0)
+    same(data, total * size)
     with torch.inference_mode():
         work = dist.all_reduce(data := lay(of(rank)), async_op=True)
     same(work.get_future().wait(), [total])
@@ -120,6 +125,19 @@ def futures():
     same(future.wait(), torch.full([3], float(size * size)))
 
 
+def short_forms():
+    world = dist.group.WORLD
+    world.allreduce(data := of(rank), op=ReduceOp.MAX).wait()
+    same(data, torch.stack([of(r) for r in ranks]).amax(0))
+    world.broadcast(data := of(rank), 1).wait()
+    same(data, of(1))
+    world.allgather(blocks := [of(0) for _ in ranks], of(rank)).wait()
+    same(blocks, [of(r) for r in ranks])
+    world.barrier().wait()
+    dist.all_reduce(data := functional.all_reduce(torch.ones(2), "sum", world))
+    same(data + 0, torch.full([2], float(size * size)))
+
+
 def groups():
     group = dist.new_group([0, 2])
     if rank != 1:
@@ -135,6 +153,7 @@ reductions()
 for layout in (plain, strided, transposed):
     collectives(layout)
 futures()
+short_forms()
 groups()
 dist.destroy_process_group()
 assert threading.active_count() == 1

@@ -53,6 +53,7 @@ def refusals():
     cases = [
         (on_gpu, dist.ReduceOp.SUM, "on cuda:0; the coll backend takes only CPU tensors"),
         (torch.ones(3).to_sparse(), dist.ReduceOp.SUM, "only dense"),
+        (torch.ones(1).expand(3), dist.ReduceOp.SUM, "an expanded tensor"),
         (torch.ones(3, dtype=torch.int32), dist.ReduceOp.AVG, "avg of int32"),
     ]
     for wrong, op, cause in cases:
@@ -91,6 +92,7 @@ def death():
     if rank == 2:
         time.sleep(1)
         os._exit(0)
+    fails("peer_lost", [2], dist.new_group)
     fails("peer_lost", [2], dist.barrier)
 
 

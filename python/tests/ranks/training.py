@@ -3,6 +3,7 @@
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed.checkpoint.state_dict import StateDictOptions, set_model_state_dict
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.nn.parallel import DistributedDataParallel
@@ -44,6 +45,11 @@ sharded, mesh = make_model(), init_device_mesh("cpu", (size,))
 for part in (sharded[0], sharded[2], sharded):
     fully_shard(part, mesh=mesh)
 torch.testing.assert_close([weight.full_tensor() for weight in train(sharded, own)], serial)
+
+whole = make_model().state_dict()
+from_rank_0 = StateDictOptions(full_state_dict=True, broadcast_from_rank0=True)
+set_model_state_dict(sharded, dict(whole) if rank == 0 else {}, options=from_rank_0)
+torch.testing.assert_close(sharded[0].weight.full_tensor(), whole["0.weight"])
 
 dist.destroy_process_group()
 print("the weights agree")
