@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <coll/coll.hpp>
+#include <coll/verify.hpp>
 
 #include "torus.hpp"
 

@@ -93,8 +93,9 @@ if(plain_build)
   coll_add_test(manual ${scripts}/manual.sh ${CMAKE_CXX_COMPILER})
   coll_add_test(mpi-transport ${scripts}/mpi-transport.sh mpiexec.mpich mpicxx.mpich)
   # `tools/dev users` runs these, which are slow because they build as users do.
-  set_tests_properties(package-subdirectory package-fetched package-archive package-pkg-config
-    package-bare package-bazel headers shared-objects manual mpi-transport PROPERTIES LABELS users)
+  set_tests_properties(package-installed package-subdirectory package-fetched package-archive
+    package-pkg-config package-bare package-bazel headers shared-objects manual mpi-transport
+    PROPERTIES LABELS users)
 endif()
 
 # AddressSanitizer cannot follow the stand-in's fibers.

@@ -11,7 +11,6 @@ from torch import Tensor
 from torch.distributed import ProcessGroup
 
 from . import _native
-from ._error import Error
 from ._options import Options, takes_options
 from ._request import Request
 from ._store import StoreChannel
@@ -259,24 +258,13 @@ class Group(ProcessGroup):
         return [count * tensor.shape[1:].numel() for count in rows]
 
 
-def _check_world(members: Sequence[int]) -> None:
-    """Raises if one of a new group's members has died."""
-    world = torch.distributed.group.WORLD
-    try:
-        if isinstance(world, Group):
-            world._works.communicator.check()
-    except Error as failure:
-        if failure.code == "peer_lost" and set(failure.ranks) & set(members):
-            raise
-
-
 def create_group(given: Any, _backend_options: object) -> Group:
     """Collective. `given` is what PyTorch hands a backend that has the extended API."""
     rank, size, timeout = given.group_rank, given.group_size, given.timeout.total_seconds()
     outer_ranks = list(given.global_ranks_in_group)
     name = f"group {given.group_id}" if outer_ranks else "world"
     communicator = _native.Communicator(
-        StoreChannel(given.store, rank, size, timeout, lambda: _check_world(outer_ranks)),
+        StoreChannel(given.store, rank, size, timeout),
         rank,
         outer_ranks or range(size),
         name,

@@ -47,8 +47,6 @@ class Communicator:
     ) -> Call: ...
     def refuse(self, what: str, where: _Place, /) -> NoReturn:
         """Fails the communicator on every rank with "rank N <what>"."""
-    def check(self) -> None:
-        """Raises if the communicator has failed."""
     def abort(self, why: str, /) -> None: ...
     def release(self) -> None:
         """Leaves, without waiting for any peer. Calls in flight fail."""

@@ -1,13 +1,14 @@
 """How a group's ranks meet through PyTorch's store."""
 
-import itertools
 import secrets
 import time
-from collections.abc import Callable
+import warnings
 
 from torch._C._distributed_c10d import Store
 
 from ._error import Error
+
+_WARNING_TIME = 20
 
 
 class StoreChannel:
@@ -17,10 +18,7 @@ class StoreChannel:
     believes only what is addressed to that. The store's own waits would not answer Ctrl-C.
     """
 
-    def __init__(
-        self, store: Store, rank: int, size: int, timeout: float, check: Callable[[], None]
-    ) -> None:
-        self._check = check  # It raises if there is no point in waiting.
+    def __init__(self, store: Store, rank: int, size: int, timeout: float) -> None:
         self._store = store
         self._rank = rank
         self._size = size
@@ -29,6 +27,7 @@ class StoreChannel:
         self._name = secrets.token_hex(16)
         self._guests: list[str] = []
         self._report = b""
+        self._has_warned = False
 
     def gather(self, mine: bytes) -> list[bytes]:
         self._report = self._name.encode() + mine
@@ -68,15 +67,19 @@ class StoreChannel:
         return bytes.fromhex(value.decode())
 
     def _pause(self, awaited: int) -> None:
-        self._check()
         waited = time.monotonic() - self._start
-        if waited < self._timeout:
-            time.sleep(min(0.001 + waited / 8, 0.25))
-            return
-        late = f"coll: the group had not met after {self._timeout:g} s"
+        if waited >= self._timeout:
+            raise self._lateness(awaited, self._timeout)
+        if waited >= _WARNING_TIME and self._rank == 0 and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(str(self._lateness(awaited, _WARNING_TIME)), stacklevel=1)
+        time.sleep(min(0.001 + waited / 8, 0.25))
+
+    def _lateness(self, awaited: int, seconds: float) -> Error:
+        late = f"coll: the group had not met after {seconds:g} s"
         if self._rank != 0:
-            raise Error(f"{late}; if rank 0 has come, it says who is missing", "bootstrap")
+            return Error(f"{late}; if rank 0 has come, it says who is missing", "bootstrap")
         others = range(awaited + 1, self._size)
         missing = [awaited, *(r for r in others if not self._has(f"coll/{self._name}/{r}"))]
-        shown = ", ".join(map(str, itertools.islice(missing, 20)))
-        raise Error(f"{late}; ranks missing ({len(missing)}): {shown}", "bootstrap", missing)
+        shown = ", ".join(map(str, missing[:20]))
+        return Error(f"{late}; ranks missing ({len(missing)}): {shown}", "bootstrap", missing)

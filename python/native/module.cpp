@@ -147,8 +147,6 @@ class group {
     state.throw_failure();
   }
 
-  void check() { engine().state().throw_if_failed(); }
-
   void abort(std::string_view why) {
     if (comm_) comm_->abort(why);
   }
@@ -208,7 +206,6 @@ void define(nb::module_& native) {
            nb::arg().none(), nb::arg(), nb::arg())
       .def("transfer", &group::transfer)
       .def("refuse", &group::refuse)
-      .def("check", &group::check)
       .def("abort", &group::abort)
       .def("release", &group::release);
 }

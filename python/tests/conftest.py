@@ -13,16 +13,19 @@ def torchrun():
     def run(ranks, program, *arguments, **environment):
         command = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
         command += ["--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
-        ended = subprocess.run(
+        with subprocess.Popen(
             [*command, Path(__file__).parent / "ranks" / program, *arguments],
             env={**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", **environment},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            timeout=280,
-            check=False,
-        )
-        assert ended.returncode == 0, ended.stdout
-        return ended.stdout
+        ) as job:
+            try:
+                output = job.communicate(timeout=180)[0]
+            except subprocess.TimeoutExpired:
+                job.terminate()  # Unlike a kill, this has it end its ranks.
+                pytest.fail(job.communicate()[0])
+        assert job.returncode == 0, output
+        return output
 
     return run

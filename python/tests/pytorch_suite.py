@@ -2,8 +2,8 @@
 
 pytest python/tests/pytorch_suite.py    # needs expecttest, hypothesis and numpy
 
-Many tests skip every backend but one that they name. BACKEND=gloo or BACKEND=mpi lets those through,
-and they too run on coll.
+Many tests skip every backend but one that they name. BACKEND=gloo or BACKEND=mpi lets those
+through, and they too run on coll.
 """
 
 import multiprocessing
@@ -13,14 +13,14 @@ import tempfile
 import coll  # noqa: F401
 
 os.environ["TEMP_DIR"] = tempfile.gettempdir()  # Each test replaces it.
-gate = os.environ.setdefault("BACKEND", "coll")
+os.environ.setdefault("BACKEND", "coll")
 os.environ.setdefault("WORLD_SIZE", "3")
 
 from torch.testing._internal.common_distributed import DistTestCases
 
 DistTestCases.backend_feature["ddp"].add("coll")
 DistTestCases.backend_feature["subgroup"].add("coll")
-DistTestCases.skip_collective["sendrecv anysource"].add(gate)
+DistTestCases.skip_collective["sendrecv anysource"].add(os.environ["BACKEND"])
 
 from torch.testing._internal.distributed import distributed_test as suite  # noqa: E402
 

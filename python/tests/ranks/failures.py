@@ -92,7 +92,6 @@ def death():
     if rank == 2:
         time.sleep(1)
         os._exit(0)
-    fails("peer_lost", [2], dist.new_group)
     fails("peer_lost", [2], dist.barrier)
 
 
