@@ -51,6 +51,6 @@ int main(int argc, char** argv) {
     MPI_Abort(MPI_COMM_WORLD, 1);
   }
   MPI_Finalize();
-  std::puts(is_right ? "right over MPI" : "wrong");
+  std::fputs(is_right ? "right over MPI\n" : "wrong\n", stdout);
   return is_right ? 0 : 1;
 }

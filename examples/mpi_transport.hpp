@@ -120,7 +120,8 @@ class mpi_transport {
     ~exchange() {
       pump_ = {};
       const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(10);
-      while (!is_flushed() && std::chrono::steady_clock::now() < end) std::this_thread::yield();
+      while ((discard_unread() || !is_flushed()) && std::chrono::steady_clock::now() < end)
+        std::this_thread::yield();
       for (message& each : sent_) {
         MPI_Request_free(&each.request);
         static_cast<void>(each.bytes.release());
@@ -168,14 +169,7 @@ class mpi_transport {
         their_tags_[{peer, note[0]}] = static_cast<int>(note[1]);
       }
       const int tag = their_tags_[{peer, channel}];
-      // A probe sees only the envelope, so MPI_Recv could block on a sender that has stopped.
-      if (!arriving_.contains({peer, tag})) {
-        const int length = probe(peer, tag);
-        if (length < 0) return false;
-        arrival& made = arriving_[{peer, tag}];
-        made.bytes->resize(static_cast<std::size_t>(length));
-        MPI_Irecv(made.bytes->data(), length, MPI_BYTE, peer, tag, comm_, &made.request);
-      }
+      if (!is_arriving(peer, tag)) return false;
       arrival& next = arriving_[{peer, tag}];
       int done = 0;
       MPI_Test(&next.request, &done, MPI_STATUS_IGNORE);
@@ -226,6 +220,33 @@ class mpi_transport {
         MPI_Test(&each.request, &done, MPI_STATUS_IGNORE);
         return done != 0;
       });
+    }
+
+    /// MPI wants every message received, also those of a call that failed. Returns whether any is
+    /// still arriving.
+    bool discard_unread() {
+      std::erase_if(arriving_, [](auto& each) {
+        int done = 0;
+        MPI_Test(&each.second.request, &done, MPI_STATUS_IGNORE);
+        return done != 0;
+      });
+      int found = 0;
+      MPI_Status next;
+      MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm_, &found, &next);
+      if (found != 0) is_arriving(next.MPI_SOURCE, next.MPI_TAG);
+      return !arriving_.empty();
+    }
+
+    /// Starts to receive the next message, if there is one. A probe sees only the envelope, so
+    /// MPI_Recv could block on a sender that has stopped.
+    bool is_arriving(int peer, int tag) {
+      if (arriving_.contains({peer, tag})) return true;
+      const int length = probe(peer, tag);
+      if (length < 0) return false;
+      arrival& made = arriving_[{peer, tag}];
+      made.bytes->resize(static_cast<std::size_t>(length));
+      MPI_Irecv(made.bytes->data(), length, MPI_BYTE, peer, tag, comm_, &made.request);
+      return true;
     }
 
     bool is_flushed() {

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "../detail/bits.hpp"
 #include "../detail/device/runtime.cuh"
 #include "../detail/signature.hpp"
 

@@ -16,7 +16,7 @@ class Error(DistBackendError):
     def __init__(
         self, message: str, code: str = "", ranks: Sequence[int] = (), history: str = "[]"
     ) -> None:
-        super().__init__(message)
+        super().__init__(message.replace("(COLL_TIMEOUT)", "(the timeout of its group)"))
         self.code = code
         self.ranks = list(ranks)
         self.history = history

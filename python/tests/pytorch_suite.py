@@ -9,6 +9,7 @@ through, and they too run on coll.
 import multiprocessing
 import os
 import tempfile
+from unittest import mock
 
 import coll  # noqa: F401
 
@@ -32,3 +33,8 @@ class TestColl(suite.TestDistBackend, suite.DistributedTest._DistTestBase):
         super().setUp()
         # A rank that is spawned afresh takes seconds to import the suite.
         self._start_processes(multiprocessing.get_context("fork").Process)
+
+    def _test_accumulate_gradients_no_sync(self, *arguments, **keywords):
+        """It builds its model only for a backend that it knows. The group is coll's already."""
+        with mock.patch.object(suite, "BACKEND", "mpi"):
+            super()._test_accumulate_gradients_no_sync(*arguments, **keywords)

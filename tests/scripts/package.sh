@@ -33,6 +33,16 @@ copy_sources() {
   cp -r "$root"/{CMakeLists.txt,cmake,include,BUILD.bazel,MODULE.bazel,WORKSPACE} "$scratch/source"
 }
 
+# forward_rules LANGUAGE RULE...
+forward_rules() {
+  local rule
+  mkdir -p "$scratch/$1/$1"
+  touch "$scratch/$1/WORKSPACE" "$scratch/$1/$1/BUILD"
+  for rule in "${@:2}"; do
+    echo "def $1_$rule(**given): native.$1_$rule(**given)"
+  done >"$scratch/$1/$1/defs.bzl"
+}
+
 case $way in
   missing)
     install_and_move
@@ -79,9 +89,14 @@ case $way in
     copy_sources
     cd "$scratch/user"
     cp "$root/examples/hello.cpp" .
-    echo "local_repository(name = 'coll', path = '$scratch/source')" >WORKSPACE
+    # Bazel would download these two, which for version 4 only forward to its built-in rules.
+    forward_rules cc library binary test import proto_library toolchain toolchain_suite
+    forward_rules java library binary import runtime toolchain
+    printf "local_repository(name = '%s', path = '%s')\n" coll "$scratch/source" \
+      rules_cc "$scratch/cc" rules_java "$scratch/java" >WORKSPACE
     echo "cc_binary(name = 'hello', srcs = ['hello.cpp'], deps = ['@coll'])" >BUILD.bazel
-    expect 0 "" bazel --batch --output_user_root="$scratch/bazel" build --cxxopt=-std=c++20 //:hello
+    expect 0 "" bazel --batch --output_user_root="$scratch/bazel" build --cxxopt=-std=c++20 \
+      --experimental_repository_disable_download //:hello
     program=$PWD/bazel-bin/hello
     chmod -R u+w "$scratch/bazel"
     ;;
