@@ -92,11 +92,13 @@ struct step {
   COLL_DETAIL_EITHER_SIDE
   template <class Visitor>
   COLL_HOST_DEVICE void each_region(Visitor&& visitor) const {
-    const auto regions = [&](bool is_region, const place& each) {
-      if (is_region) visitor(each);
-    };
-    sources.each(regions);
-    targets.each(regions);
+    // No lambda here: nvcc would not let it call a visitor that is for the host alone.
+    for (int i = 0; i < sources.count; ++i) {
+      if (sources.items[i].is_region()) visitor(sources.items[i]);
+    }
+    for (int i = 0; i < targets.count; ++i) {
+      if (targets.items[i].is_region()) visitor(targets.items[i]);
+    }
   }
 
   [[nodiscard]] COLL_HOST_DEVICE const place& any_region() const {

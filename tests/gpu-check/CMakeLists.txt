@@ -1,7 +1,9 @@
 # The device tests and benchmark, built by nvcc into a folder that needs only the driver.
 
 set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
-set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+if(NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+endif()
 enable_language(CUDA)
 
 set(folder ${PROJECT_BINARY_DIR}/coll-gpu-check)
