@@ -84,7 +84,7 @@ if(plain_build)
 
   coll_add_test(misuse ${scripts}/misuse.sh ${CMAKE_CXX_COMPILER}
     ${CMAKE_CURRENT_SOURCE_DIR}/misuse/misuse.cpp -std=c++20 -I${PROJECT_SOURCE_DIR}/include)
-  foreach(way IN ITEMS missing installed subdirectory fetched archive pkg-config bare bazel)
+  foreach(way IN ITEMS missing installed fetched archive pkg-config bare bazel)
     coll_add_test(package-${way} ${scripts}/package.sh ${bin} ${way}
       -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")
   endforeach()
@@ -93,7 +93,7 @@ if(plain_build)
   coll_add_test(manual ${scripts}/manual.sh ${CMAKE_CXX_COMPILER})
   coll_add_test(mpi-transport ${scripts}/mpi-transport.sh mpiexec.mpich mpicxx.mpich)
   # `tools/dev users` runs these, which are slow because they build as users do.
-  set_tests_properties(package-installed package-subdirectory package-fetched package-archive
+  set_tests_properties(package-installed package-fetched package-archive
     package-pkg-config package-bare package-bazel headers shared-objects manual mpi-transport
     PROPERTIES LABELS users)
 endif()

@@ -2,9 +2,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(user LANGUAGES CXX)
 
-if(COLL_SOURCE)
-  add_subdirectory(${COLL_SOURCE} coll)
-elseif(COLL_URL)
+if(COLL_URL)
   include(FetchContent)
   FetchContent_Declare(coll GIT_REPOSITORY ${COLL_URL} GIT_TAG main)
   FetchContent_MakeAvailable(coll)

@@ -59,8 +59,7 @@ case $way in
     install_and_move
     build_with_cmake -Dcoll_ROOT="$moved"
     ;;
-  subdirectory) build_with_cmake -DCOLL_SOURCE="$root" ;;
-  fetched)
+  fetched) # This is add_subdirectory too.
     require git
     copy_sources
     git -C "$scratch/source" init --quiet --initial-branch main
