@@ -59,6 +59,16 @@ inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) 
   }
 }
 
+/// On the Skylake family of servers, the only ones with AVX-512 but not VBMI, one core writes past
+/// the cache no faster at 64 MiB, and 20% slower at 4 MiB.
+inline bool streaming_pays() {
+#if defined(__x86_64__)
+  return __builtin_cpu_supports("avx512f") == 0 || __builtin_cpu_supports("avx512vbmi") != 0;
+#else
+  return false;
+#endif
+}
+
 /// Copies past the cache, which saves reading lines only to overwrite them. Other threads may
 /// see the bytes only after finish_streaming().
 [[gnu::noinline]] inline void stream_bytes(std::byte* to, const std::byte* from,

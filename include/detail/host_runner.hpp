@@ -113,7 +113,7 @@ class host_runner {
                                      element, cache_line);
     const bool oversized = cuts.longest_message > message_capacity;
     const int divisor = call.type.with.averages && promised.folds_once ? facts_.size : 1;
-    const bool streams = streams_output(shape, output_bytes(buffers));
+    const bool streams = streams_output(shape, output_bytes(buffers)) && streaming_pays();
     const bool repeats = !oversized && !form.rules.uneven && buffers.init == nullptr;
     try {
       open_call(call, hash, oversized);

@@ -161,10 +161,26 @@ class host_transfer {
     const std::byte* const own = address(from[peer_first ? 1 : 0]);
     const std::byte* const theirs = post_.borrow(source, bytes);
     std::byte* const copy = next != nullptr ? post_.reserve(*next, bytes) : address(to[0]);
-    with_->combine(peer_first ? theirs : own, peer_first ? own : theirs,
-                   to.size() == 2 ? address(to[0]) : copy, copy, bytes, task_.op);
+    const std::byte* const left = peer_first ? theirs : own;
+    const std::byte* const right = peer_first ? own : theirs;
+    if (to.size() == 2 && bytes > 2 * with_->block_bytes) {
+      combine_in_blocks(left, right, copy, address(to[0]), bytes);
+    } else {
+      with_->combine(left, right, to.size() == 2 ? address(to[0]) : copy, copy, bytes, task_.op);
+    }
     source.box.release();
     if (next != nullptr) post_.post(*next, bytes);
+  }
+
+  /// Beyond the L1 cache, a copy of each block beats storing each result twice: by 15% on Skylake.
+  [[gnu::noinline]] void combine_in_blocks(const std::byte* left, const std::byte* right,
+                                           std::byte* message, std::byte* out,
+                                           std::size_t bytes) const {
+    for (std::size_t at = 0; at < bytes; at += with_->block_bytes) {
+      const std::size_t length = smaller(with_->block_bytes, bytes - at);
+      with_->combine(left + at, right + at, message + at, message + at, length, task_.op);
+      copy_bytes(out + at, message + at, length);
+    }
   }
 
   /// A step with no sources divides its target, for `avg`.

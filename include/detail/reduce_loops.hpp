@@ -3,6 +3,7 @@
 #include <array>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <memory>
 #include <span>
@@ -49,9 +50,15 @@ template <class T, class Element>
 #pragma GCC unroll 2
 #endif
     for (std::size_t i = 0; i < done; ++i) {
-      const T result = element(i);
-      out[i] = result;
-      copy[i] = result;
+      if constexpr (std::same_as<T, bfloat16>) {  // g++ 12 does not vectorise copying a struct.
+        const auto bits = bit_cast<std::uint16_t>(element(i));
+        std::memcpy(static_cast<void*>(out + i), &bits, sizeof bits);
+        std::memcpy(static_cast<void*>(copy + i), &bits, sizeof bits);
+      } else {
+        const T result = element(i);
+        out[i] = result;
+        copy[i] = result;
+      }
     }
 #endif
   }
