@@ -2,10 +2,13 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <limits>
 #include <vector>
+
+#include <detail/cpu.hpp>
 
 #include "support/catch.hpp"
 #include "support/job.hpp"
@@ -210,5 +213,20 @@ TEST_CASE("an element may be larger than a chunk, and than a mailbox", "[numbers
       check(comm, static_cast<std::array<int, 20'001>*>(nullptr));
       check(comm, static_cast<std::array<int, 80'001>*>(nullptr));
     }));
+  }
+}
+
+TEST_CASE("a long copy is exact wherever its ends lie in their pages", "[numbers]") {
+  std::vector<std::byte> memory(16384);
+  for (const std::size_t bytes : {2048U, 2049U, 2175U, 4001U}) {
+    for (std::size_t skew = 0; skew < 64; skew += 9) {
+      for (std::size_t lead = 0; lead <= 65; ++lead) {
+        for (std::size_t i = 0; i < memory.size(); ++i) memory[i] = static_cast<std::byte>(i % 251);
+        std::vector<std::byte> expected = memory;
+        std::copy_n(&memory[skew], bytes, &expected[8192 + skew + lead]);
+        coll::detail::copy_bytes(&memory[8192 + skew + lead], &memory[skew], bytes);
+        REQUIRE(std::memcmp(memory.data(), expected.data(), memory.size()) == 0);
+      }
+    }
   }
 }

@@ -5,15 +5,15 @@ set title "All-reduce of floats on 2 processes: time as a multiple of coll's (lo
 set logscale x 2
 set logscale y 2
 set xrange [5:1e8]
-set yrange [0.4:*]
+set yrange [0.5:8]
 set xtics ("8 B" 8, "1 KiB" 1024, "16 KiB" 16384, "256 KiB" 262144, "4 MiB" 4194304, "64 MiB" 67108864)
 set format y "%gx"
 set grid ytics linecolor "#cccccc"
 set border 3
 set tics nomirror
-set key top right
+set key top left Left reverse
 rows(suite) = "< grep '^" . suite . " ' closest"
-plot rows("gloo") using 4:7 with linespoints linewidth 2 pointtype 9 linecolor "#cc79a7" title "Gloo (TCP, its only transport)", \
+plot rows("gloo") using 4:7 with linespoints linewidth 2 pointtype 9 linecolor "#cc79a7" title "Gloo (TCP; off the chart for short messages)", \
      rows("shm") using 4:7 with linespoints linewidth 2 pointtype 7 linecolor "#d55e00" title "the best of MPICH 5 and Open MPI 5", \
      1 with lines linewidth 3 linecolor "#0072b2" title "coll", \
      rows("bare") using 4:7 with linespoints linewidth 2 pointtype 5 linecolor "#777777" title "a bare loop with no checks"

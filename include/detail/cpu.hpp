@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "bits.hpp"
+#include "simd.hpp"
 
 #if defined(__x86_64__)
 #include <emmintrin.h>
@@ -24,25 +25,38 @@ inline void pause_processor() {
 }
 
 /// How far into its page `to` is ahead of `from`. A load waits for a pending store at the same
-/// offset in another page, so a copy that writes just ahead of where it reads should go backwards.
+/// offset in another page, which slows a copy that writes just ahead of where it reads.
 inline std::size_t lead_in_page(const std::byte* to, const std::byte* from) {
   return (reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from)) % 4096;
 }
 
+/// For at least 128 bytes. The stores are aligned, and each round's loads come before them.
+[[gnu::noinline]] COLL_DETAIL_AVX2 inline void copy_by_vectors(std::byte* to, const std::byte* from,
+                                                               std::size_t bytes) {
+  using vector = char __attribute__((vector_size(32)));
+  constexpr std::size_t round = 4 * sizeof(vector);
+  std::memcpy(to, from, cache_line);
+  for (std::size_t at = -reinterpret_cast<std::uintptr_t>(to) % cache_line; at + round <= bytes;
+       at += round) {
+    vector first, second, third, fourth;
+    std::memcpy(&first, from + at, 32);
+    std::memcpy(&second, from + at + 32, 32);
+    std::memcpy(&third, from + at + 64, 32);
+    std::memcpy(&fourth, from + at + 96, 32);
+    std::memcpy(to + at, &first, 32);
+    std::memcpy(to + at + 32, &second, 32);
+    std::memcpy(to + at + 64, &third, 32);
+    std::memcpy(to + at + 96, &fourth, 32);
+  }
+  std::memcpy(to + bytes - round, from + bytes - round, round);
+}
+
 /// glibc copies long blocks with `rep movsb`, which is several times slower if the target leads by
-/// a few bytes (measured on Zen 3 and Ice Lake). A large vector does, against a mailbox.
+/// a few bytes (measured on Zen 3 and Ice Lake). A large vector does, against a mailbox. To go
+/// backwards instead costs 30% on Skylake.
 [[gnu::noinline]] inline void copy_long(std::byte* to, const std::byte* from, std::size_t bytes) {
   const std::size_t lead = lead_in_page(to, from);
-  if (lead != 0 && lead < cache_line) {
-    const std::size_t tail = reinterpret_cast<std::uintptr_t>(to + bytes) % cache_line;
-    bytes -= tail;
-    std::memcpy(to + bytes, from + bytes, tail);
-    for (; bytes >= cache_line; bytes -= cache_line) {
-      std::byte line[cache_line];
-      std::memcpy(line, from + bytes - cache_line, cache_line);
-      std::memcpy(to + bytes - cache_line, line, cache_line);
-    }
-  }
+  if (lead != 0 && lead < cache_line && has_avx2()) return copy_by_vectors(to, from, bytes);
   std::memcpy(to, from, bytes);
 }
 
