@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -118,4 +119,16 @@ TEST_CASE("ranks too far ahead to remember the call still count towards the majo
     if (rank > 3) told.calls.erase(told.calls.begin(), told.calls.end() - 5);
   }
   CHECK(blame_mismatch(known, 30).ranks == std::vector{0, 1, 2});
+}
+
+TEST_CASE("calls that differ in both root and count have different signatures", "[report]") {
+  constexpr coll::detail::call_kind kind = coll::detail::hashed({.collective = "broadcast"});
+  std::set<std::uint64_t> hashes;
+  for (std::size_t count = 0; count < 64; ++count) {
+    for (int root = 0; root < 64; ++root) {
+      for (std::uint64_t digest = 0; digest < 4; ++digest)
+        hashes.insert(coll::detail::call{&kind, count, digest, root}.hash());
+    }
+  }
+  CHECK(hashes.size() == 64 * 64 * 4);
 }

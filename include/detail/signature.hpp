@@ -78,7 +78,8 @@ struct call {
 
   [[nodiscard]] std::uint64_t hash() const {
     const std::uint64_t small = std::uint64_t{schedule} << 32 | static_cast<std::uint32_t>(root);
-    return mix(kind->hash + digest + small, count);
+    // A round for each, or a difference in one could cancel that in another.
+    return mix(mix(mix(kind->hash, digest), small), count);
   }
 };
 

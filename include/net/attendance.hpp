@@ -31,6 +31,8 @@ class attendance {
   [[nodiscard]] const pulse& beat() const { return pulse_; }
   [[nodiscard]] const std::map<int, departure>& departed() const { return departed_; }
   [[nodiscard]] bool is_attached(int rank) const { return lines_.contains(rank); }
+  /// Whether every other rank is attached or gone.
+  [[nodiscard]] bool has_all() const { return lines_.size() + departed_.size() + 1 >= size(); }
   [[nodiscard]] bool is_retired() const { return retired_; }
 
   [[nodiscard]] bool is_silent(int rank) const {

@@ -278,6 +278,7 @@ class monitor {
     if (member->channel == scout::channel) {
       if (!is_outcast_) caller->send(network_.answer);
     } else {
+      for (const incident& each : hub_.past.recent()) caller->send(encode(topic::incident, each));
       caller->send(hub_.roll.farewell(own_departure()));
     }
     // The caller hangs up: closing with unread input would discard the reply.
@@ -296,8 +297,10 @@ class monitor {
     uplink_.stop();
     const departure own = own_departure();
     uplink_.send(encode(topic::departures, std::vector{own}));
-    hub_.roll.resign(own, [this] {
-      if (!uplink_.is_connected()) network_.io.stop();
+    // Ranks that have yet to find this hub would never learn why it and others have stopped.
+    const bool lingers = uplink_.is_hub() && !hub_.roll.has_all() && !hub_.past.recent().empty();
+    hub_.roll.resign(own, [this, lingers] {
+      if (!uplink_.is_connected() && !lingers) network_.io.stop();
     });
   }
 
