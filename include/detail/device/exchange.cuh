@@ -212,7 +212,7 @@ class exchange {
     // The acquire in this pairs with the release in post().
     std::uint64_t tag = 0;
     if (!read_line(peer, from.incoming->slot_of(from.received).header, flagged, tag)) return false;
-    if (tag != mix(signature_ + block_bytes_, bytes)) {
+    if (tag != mix(mix(signature_, block_bytes_), bytes)) {
       report(status_page::unexpected_message, peer);
       return false;
     }
@@ -234,7 +234,7 @@ class exchange {
   __device__ void post(const lane& to, unsigned bytes, bool flagged) const {
     inbox::slot& slot = to.outgoing->slot_of(to.sent);
     if (sizes_.flagged_below == 0) slot.bytes = bytes;
-    write_line(slot.header, mix(signature_ + block_bytes_, bytes), to.sent, flagged);
+    write_line(slot.header, mix(mix(signature_, block_bytes_), bytes), to.sent, flagged);
   }
 
   __device__ bool unpack(const operands& at) {
