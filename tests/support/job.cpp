@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <csignal>
 #include <cstddef>
 #include <cstdio>
@@ -42,6 +43,11 @@ constexpr unsigned watchdog_seconds = 240;
 
 /// In a forked rank, where it writes how it ended. If that is not empty, the rank will thaw.
 int own_report = -1;
+
+/// qemu-user has none, so there "mixed" is all TCP.
+bool has_seccomp() {
+  return ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, nullptr) < 0 && errno == EFAULT;
+}
 
 /// As a container's sandbox might: either memfd, or local sockets.
 void forbid_sharing(bool memfd) {
@@ -149,12 +155,13 @@ outcomes run_job(const setting& how, int ranks, const rank_body& body, coll::opt
   given.size = ranks;
   given.root = port.root();
   given.token = coll::detail::random_token();
-  if (how.transport != "mixed") given.transport = how.transport;
+  const bool mixes = how.transport == "mixed" && has_seccomp();
+  if (!mixes) given.transport = how.transport == "mixed" ? "tcp" : how.transport;
   return fork_each(ranks, [&](int rank) {
     given.rank = rank;
     outcome own;
     const outcome joining = attempt([&] {
-      if (how.transport == "mixed" && rank % 3 == 1) forbid_sharing(rank % 2 == 0);
+      if (mixes && rank % 3 == 1) forbid_sharing(rank % 2 == 0);
       coll::communicator comm = coll::connect(given);
       own = attempt([&] { body(comm); });
     });
