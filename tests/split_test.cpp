@@ -14,6 +14,10 @@ using coll::errc;
 using test::expect;
 
 TEST_CASE("split_by_host groups the ranks that share memory", "[split]") {
+  if (!test::can_mix()) {
+    WARN("Skipped: there is no seccomp to deny a rank shared memory.");
+    return;
+  }
   test::require_success(
       test::run_job({test::ranks_as::processes, "mixed"}, 6, [](coll::communicator& comm) {
         coll::communicator host = comm.split_by_host();

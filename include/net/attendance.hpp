@@ -82,7 +82,11 @@ class attendance {
           note_life(rank);
           if (!frame.empty()) hooks_.on_frame(rank, frame);
         },
-        [this, rank] { record_hang_up(rank, *lines_.at(rank)); });
+        [this, rank] {
+          if (!on_empty_) return record_hang_up(rank, *lines_.at(rank));
+          lines_.erase(rank);  // It has heard this rank's goodbye, and has gone to the next hub.
+          if (lines_.empty()) on_empty_();
+        });
     return true;
   }
 

@@ -44,11 +44,6 @@ constexpr unsigned watchdog_seconds = 240;
 /// In a forked rank, where it writes how it ended. If that is not empty, the rank will thaw.
 int own_report = -1;
 
-/// qemu-user has none, so there "mixed" is all TCP.
-bool has_seccomp() {
-  return ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, nullptr) < 0 && errno == EFAULT;
-}
-
 /// As a container's sandbox might: either memfd, or local sockets.
 void forbid_sharing(bool memfd) {
   const std::uint32_t call = memfd ? SYS_memfd_create : SYS_socket;
@@ -118,6 +113,10 @@ std::string setting::name() const {
   return transport + (mode == ranks_as::threads ? ", threads" : ", processes");
 }
 
+bool can_mix() {
+  return ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, nullptr) < 0 && errno == EFAULT;
+}
+
 std::vector<setting> settings() {
   return {{ranks_as::threads, "shm"},
           {ranks_as::threads, "tcp"},
@@ -155,7 +154,7 @@ outcomes run_job(const setting& how, int ranks, const rank_body& body, coll::opt
   given.size = ranks;
   given.root = port.root();
   given.token = coll::detail::random_token();
-  const bool mixes = how.transport == "mixed" && has_seccomp();
+  const bool mixes = how.transport == "mixed" && can_mix();
   if (!mixes) given.transport = how.transport == "mixed" ? "tcp" : how.transport;
   return fork_each(ranks, [&](int rank) {
     given.rank = rank;

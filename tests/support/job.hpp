@@ -28,6 +28,9 @@ struct setting {
   [[nodiscard]] std::string name() const;
 };
 
+/// qemu-user has no seccomp, so there "mixed" is all TCP.
+bool can_mix();
+
 /// Both transports, as threads and as processes.
 std::vector<setting> settings();
 /// Those, and the two unusual ones.
