@@ -190,6 +190,10 @@ TEST_CASE("strangers and another job's rank do a job no harm", "[startup]") {
 }
 
 TEST_CASE("memory is shared only by the pairs that prove they can", "[startup]") {
+  if (!test::can_mix()) {
+    WARN("Skipped: there is no seccomp to deny a rank shared memory.");
+    return;
+  }
   const test::setting mixed{test::ranks_as::processes, "mixed"};
   test::require_success(test::run_job(mixed, 5, [](coll::communicator& comm) {
     expect(coll::detail::access::context(comm).state().facts().host_of ==
