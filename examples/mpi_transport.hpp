@@ -10,6 +10,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <list>
 #include <map>
 #include <memory>
@@ -225,11 +226,11 @@ class mpi_transport {
     /// MPI wants every message received, also those of a call that failed. Returns whether any is
     /// still arriving.
     bool discard_unread() {
-      std::erase_if(arriving_, [](auto& each) {
+      for (auto each = arriving_.begin(); each != arriving_.end();) {
         int done = 0;
-        MPI_Test(&each.second.request, &done, MPI_STATUS_IGNORE);
-        return done != 0;
-      });
+        MPI_Test(&each->second.request, &done, MPI_STATUS_IGNORE);
+        each = done != 0 ? arriving_.erase(each) : std::next(each);
+      }
       int found = 0;
       MPI_Status next;
       MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm_, &found, &next);

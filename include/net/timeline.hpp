@@ -103,7 +103,7 @@ class timeline {
     std::array<char, 4096> block{};
     const off_t size = checked(::lseek(file_.get(), 0, SEEK_END), "lseek");
     for (off_t end = size; end > 0; end -= std::ssize(block) - 1) {
-      const off_t start = larger<off_t>(0, end - std::ssize(block));
+      const auto start = larger<off_t>(0, end - std::ssize(block));
       const auto read =
           ::pread(file_.get(), block.data(), static_cast<std::size_t>(end - start), start);
       const std::string_view text(block.data(), static_cast<std::size_t>(checked(read, "pread")));
