@@ -268,6 +268,7 @@ TEST_CASE("a link is refused where something else has taken a rank's port", "[la
         std::vector<std::jthread> impostors;
         std::vector<descriptor> doors;
         doors.reserve(2);
+        impostors.reserve(2);
         for (const std::uint16_t port : theirs) {
           impostors.emplace_back(
               [door = doors.emplace_back(listen_on(address::numeric("127.0.0.1", port))).get()](

@@ -35,6 +35,7 @@ class program {
       const std::uint64_t action = shared_() % 20;
       const std::uint64_t seed = shared_();
       const std::size_t level = shared_() % 3;
+      // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it cannot match the two subscripts.
       coll::communicator& comm = level == 0 || !parts_[level - 1] ? world_ : *parts_[level - 1];
       if (action == 0) {
         split(comm, seed, shared_() % 2);

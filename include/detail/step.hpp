@@ -104,6 +104,7 @@ struct step {
   [[nodiscard]] COLL_HOST_DEVICE const place& any_region() const {
     const place* found = nullptr;
     each_region([&found](const place& each) { found = &each; });
+    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.UndefReturn): a verb always has a region.
     return *found;
   }
 
