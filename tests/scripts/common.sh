@@ -10,6 +10,9 @@ fail() {
   exit 1
 }
 
+# require COMMAND: the test is skipped without it.
+require() { command -v "$1" >/dev/null || { echo "Skipped: $1 is not installed." && exit 77; }; }
+
 # expect STATUS TEXT COMMAND...: the command exits with STATUS, and TEXT is in what it prints.
 expect() {
   local wanted=$1 text=$2 status=0

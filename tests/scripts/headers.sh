@@ -5,7 +5,7 @@ source "$(dirname "$0")/common.sh"
 source "$(dirname "$0")/toolkit.sh"
 cd "$(dirname "$0")/../.."
 gcc=$1 clang=$2
-command -v "$clang" >/dev/null || { echo "Skipped: $clang is not installed." && exit 77; }
+require "$clang"
 flags=(-std=c++20 -Iinclude -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror)
 
 # alone COMMAND...: it compiles each header that is named on the standard input.

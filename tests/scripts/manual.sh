@@ -5,7 +5,7 @@
 source "$(dirname "$0")/common.sh"
 source "$(dirname "$0")/toolkit.sh"
 cd "$(dirname "$0")/../.."
-command -v mpicxx.mpich >/dev/null || { echo "Skipped: MPICH is not installed." && exit 77; }
+require mpicxx.mpich
 flags=(-std=c++20 -fsyntax-only -Iinclude -Itests/manual -Iexamples -DMPICH_SKIP_MPICXX
   -isystem "$(mpicxx.mpich -show | grep -oP -m1 -- "-I\K\S+")")
 has_cuda=0

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # usage: mpi-transport.sh MPIEXEC MPICXX
 source "$(dirname "$0")/common.sh"
-command -v "$2" >/dev/null || { echo "Skipped: $2 is not installed." && exit 77; }
+require "$2"
 cd "$(dirname "$0")/../.."
 export COLL_TIMEOUT=60 TMPDIR=$scratch UCX_TLS=self,sm
 

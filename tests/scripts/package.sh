@@ -8,7 +8,6 @@ options=("${@:3}")
 moved="$scratch/moved prefix"
 mkdir "$scratch/user"
 
-require() { command -v "$1" >/dev/null || { echo "Skipped: $1 is not installed." && exit 77; }; }
 configure() { expect 0 "" cmake -S "$root" -B "$scratch/coll" "${options[@]}" "$@"; }
 
 install_and_move() {
