@@ -12,6 +12,7 @@
 #include <new>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <net/shared_file.hpp>
@@ -20,6 +21,7 @@
 #include "support/job.hpp"
 
 using namespace std::chrono_literals;
+using coll::detail::kibibyte;
 using coll::detail::mebibyte;
 using test::expect;
 
@@ -70,14 +72,17 @@ void reduce_huge(coll::communicator& comm, std::size_t bytes) {
   expect(std::ranges::all_of(out.tail(), [&](int each) { return each == 3 * comm.size(); }));
 }
 
-std::size_t resident_bytes() {
+std::size_t status_bytes(std::string_view field) {
   std::ifstream status("/proc/self/status");
   std::string word;
-  while (status >> word && word != "VmRSS:") continue;
+  while (status >> word && word != field) continue;
   std::size_t kibibytes = 0;
   expect(static_cast<bool>(status >> kibibytes));
-  return kibibytes * 1024;
+  return kibibytes * kibibyte;
 }
+
+/// Leaves out the program's code, which the kernel maps and drops by hundreds of KiB as it likes.
+std::size_t resident_data() { return status_bytes("RssAnon:") + status_bytes("RssShmem:"); }
 
 }  // namespace
 
@@ -108,7 +113,7 @@ TEST_CASE("a rank of 8 stays under 32 MiB for a message of 1 GiB", "[footprint]"
         test::run_job({test::ranks_as::processes, transport}, 8, [](coll::communicator& comm) {
           reduce_huge(comm, 1024 * mebibyte);
           // The buffers are gone, and the library frees nothing before the communicator goes.
-          const std::size_t resident = resident_bytes();
+          const std::size_t resident = status_bytes("VmRSS:");
           expect(resident < 32 * mebibyte, std::to_string(resident) + " bytes are resident");
         }));
   }
@@ -153,9 +158,10 @@ TEST_CASE("ten million calls hold their memory flat", "[soak]") {
       coll::send_recv(comm, round, 1 - comm.rank(), heard, 1 - comm.rank(), round);
       if (round % 10 == 0) coll::barrier(part);
       for (int call = 0; call < 1000; ++call) expect(coll::all_reduce(comm, call) == 2 * call);
-      if (round == 0 || round == 5000) settled = resident_bytes();
+      if (round == 0 || round == 5000) settled = resident_data();
     }
-    expect(resident_bytes() < settled + mebibyte / 4, std::to_string(resident_bytes() - settled));
+    const std::size_t last = resident_data();
+    expect(last < settled + 128 * kibibyte, "it grew by " + std::to_string(last - settled));
   }));
 }
 
