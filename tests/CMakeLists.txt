@@ -28,6 +28,13 @@ function(coll_add_test name)
     "COLL_RANK=unset:;COLL_SIZE=unset:;COLL_ROOT=unset:;COLL_TRANSPORT=unset:;COLL_TIMEOUT=unset:")
 endfunction()
 
+# Lets a file that includes <coll/coll.hpp> use the copy of connect() in coll-test-job.
+function(coll_use_prebuilt target source)
+  set_source_files_properties(${source} TARGET_DIRECTORY ${target}
+    PROPERTIES COMPILE_OPTIONS "-include;${PROJECT_SOURCE_DIR}/tests/support/prebuilt.hpp")
+  target_link_libraries(${target} PRIVATE coll-test-job)
+endfunction()
+
 # Compiles a program's files in batches, each of which instantiates the library once.
 function(coll_share_instantiations target batch)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${batch})
@@ -59,8 +66,18 @@ set_tests_properties(refusal failure startup launch report loss shrink chaos tra
 set(scripts ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
 set(bin ${PROJECT_BINARY_DIR}/bin)
 coll_add_test(coll-run ${scripts}/coll-run.sh ${bin})
-coll_add_test(coll-bench ${scripts}/coll-bench.sh ${bin})
-coll_add_test(examples ${scripts}/examples.sh ${bin})
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+  # The prover has no threads, and coll-bench and the examples none that the other tests lack.
+  set_tests_properties(verify PROPERTIES DISABLED ON)
+  set_target_properties(coll-bench PROPERTIES EXCLUDE_FROM_ALL ON)
+else()
+  add_subdirectory(${PROJECT_SOURCE_DIR}/examples examples)
+  coll_add_test(coll-bench ${scripts}/coll-bench.sh ${bin})
+  coll_add_test(examples ${scripts}/examples.sh ${bin})
+endif()
+if(NOT plain_build)
+  coll_use_prebuilt(coll-bench ${PROJECT_SOURCE_DIR}/bench/coll-bench/main.cpp)
+endif()
 
 if(plain_build)
   coll_add_program(rank programs/rank.cpp)

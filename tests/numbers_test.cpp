@@ -217,15 +217,21 @@ TEST_CASE("an element may be larger than a chunk, and than a mailbox", "[numbers
 }
 
 TEST_CASE("a long copy is exact wherever its ends lie in their pages", "[numbers]") {
-  std::vector<std::byte> memory(16384);
-  for (const std::size_t bytes : {2048U, 2049U, 2175U, 4001U}) {
-    for (std::size_t skew = 0; skew < 64; skew += 9) {
-      for (std::size_t lead = 0; lead <= 65; ++lead) {
-        for (std::size_t i = 0; i < memory.size(); ++i) memory[i] = static_cast<std::byte>(i % 251);
-        std::vector<std::byte> expected = memory;
-        std::copy_n(&memory[skew], bytes, &expected[8192 + skew + lead]);
-        coll::detail::copy_bytes(&memory[8192 + skew + lead], &memory[skew], bytes);
-        REQUIRE(std::memcmp(memory.data(), expected.data(), memory.size()) == 0);
+  std::vector<std::byte> before(16384);
+  for (std::size_t i = 0; i < before.size(); ++i) before[i] = static_cast<std::byte>(i % 251);
+  // Some processors never use the second in a call.
+  for (const auto copy : {coll::detail::copy_bytes, coll::detail::stream_bytes}) {
+    for (const std::size_t bytes : {0U, 1U, 63U, 64U, 2048U, 2049U, 2175U, 4001U}) {
+      for (std::size_t skew = 0; skew < 64; skew += 9) {
+        for (std::size_t step = 0; step <= 66; ++step) {
+          const std::size_t to = 8192 + skew + (step < 66 ? step : 2000);
+          std::vector<std::byte> memory = before;
+          std::vector<std::byte> expected = before;
+          std::copy_n(&before[skew], bytes, &expected[to]);
+          copy(&memory[to], &memory[skew], bytes);
+          coll::detail::finish_streaming();
+          REQUIRE(std::memcmp(memory.data(), expected.data(), memory.size()) == 0);
+        }
       }
     }
   }

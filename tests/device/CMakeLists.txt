@@ -36,5 +36,5 @@ coll_add_test(device-processes coll-stand-in-tests "[processes]")
 set_tests_properties(device-threads device-processes PROPERTIES RUN_SERIAL ON)
 
 coll_add_stand_in_program(stand-in-bench ${PROJECT_SOURCE_DIR}/bench/gpu_bench.cu)
-target_link_libraries(stand-in-bench PRIVATE ${CMAKE_DL_LIBS})
+coll_use_prebuilt(stand-in-bench ${PROJECT_SOURCE_DIR}/bench/gpu_bench.cu)
 coll_add_test(device-bench stand-in-bench 2 1024 600000)
