@@ -24,7 +24,7 @@ SCRIPT
 chmod +x "$scratch/remote"
 
 # The launcher runs on c, which is not rank 0's host.
-if "$mpiexec" --version | grep -q HYDRA; then
+if [[ $("$mpiexec" --version) == *HYDRA* ]]; then
   here=(timeout 60 "$on" c "$mpiexec")
   # Over UCX's TCP, MPICH 4.0 hangs in MPI_Finalize with no coll in the program.
   export UCX_TLS=self,sm FI_PROVIDER=tcp FI_TCP_IFACE=eth0
