@@ -1,6 +1,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <span>
 #include <stdexcept>
@@ -109,6 +110,17 @@ TEST_CASE("an operator's exception reaches the caller through its request", "[re
   });
   CHECK(ended[0].message == "mine");
   test::require_error(ended[1], errc::aborted, {0});
+}
+
+TEST_CASE("a finished request holds no copy of its operator", "[requests]") {
+  test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
+    const auto shared = std::make_shared<int>(0);
+    std::vector<int> data{1};
+    coll::request started =
+        coll::all_reduce(comm.async(), data, [shared](int a, int b) { return a + b + *shared; });
+    started.wait();
+    expect(data[0] == 2 && shared.use_count() == 1);
+  }));
 }
 
 TEST_CASE("a request has its own deadline, and can be aborted", "[requests]") {

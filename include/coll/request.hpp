@@ -22,6 +22,9 @@ class pending_call {
   virtual void await() noexcept = 0;
   /// Given that.
   virtual void throw_if_failed() const = 0;
+  /// Given that. The thread that ran the call may outlast the request, and must not be the one to
+  /// destroy an exception that the caller has caught: ThreadSanitizer would report a race.
+  virtual void forget_failure() noexcept = 0;
 };
 
 }  // namespace detail
@@ -37,12 +40,12 @@ class [[nodiscard]] request {
 
   request& operator=(request&& other) noexcept {
     if (this == &other) return *this;
-    settle();
+    let_go();
     work_ = std::move(other.work_);
     return *this;
   }
 
-  ~request() { settle(); }
+  ~request() { let_go(); }
 
   /// Blocks until the call has finished, and throws if it failed.
   void wait() {
@@ -64,6 +67,11 @@ class [[nodiscard]] request {
 
   void settle() noexcept {
     if (is_running()) work_->await();
+  }
+
+  void let_go() noexcept {
+    settle();
+    if (work_) work_->forget_failure();
   }
 
   std::shared_ptr<detail::pending_call> work_;

@@ -85,6 +85,7 @@ class call_queue {
     } catch (...) {
       failure = std::current_exception();
     }
+    next->work.reset();  // The operator's destructor may use what the caller is about to free.
     // Whoever sees the last request finish finds nothing running, and whoever finds the queue idle
     // finds every request finished.
     --unfinished_;

@@ -74,6 +74,10 @@ class task : public pending_call {
     if (failure_) std::rethrow_exception(failure_);
   }
 
+  void forget_failure() noexcept final {
+    if (is_done()) failure_ = nullptr;
+  }
+
   void complete(std::exception_ptr failure = nullptr) {
     failure_ = std::move(failure);
     done_.advance();
