@@ -28,6 +28,7 @@ packages_for() {
     clang)
       [[ -d $(clang++-19 --print-resource-dir 2>/dev/null)/lib/linux ]] ||
         echo clang-19 libclang-rt-19-dev
+      has_command llvm-symbolizer-19 || echo llvm-19
       ;;
     linters)
       for tool in clang-format-19 clang-tidy-19 shellcheck; do has_command $tool || echo $tool; done

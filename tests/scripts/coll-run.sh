@@ -4,7 +4,6 @@
 source "$(dirname "$0")/common.sh"
 run=$1/coll-run
 
-expect 0 "sum of ranks: 6" "$run" -n 4 "$1/hello"
 expect 0 "usage:" "$run" --help
 expect 2 "with -n" "$run" true
 expect 2 '-n is "two"' "$run" -n two true

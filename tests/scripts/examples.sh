@@ -4,6 +4,7 @@
 source "$(dirname "$0")/common.sh"
 bin=$1
 
+expect 0 "sum of ranks: 6" "$bin/coll-run" -n 4 "$bin/hello"
 for ranks in 1 3 6; do
   job=("$bin/coll-run" -n "$ranks")
   expect 0 "relative error" "${job[@]}" "$bin/conjugate_gradients"
