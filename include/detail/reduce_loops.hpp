@@ -158,16 +158,51 @@ template <class Op>
   }
   return i;
 }
+
+using eight_words = std::uint32_t __attribute__((vector_size(32)));
+
+/// Adds or multiplies the bfloat16 in each word's upper half, and clears the lower. A NaN survives
+/// the rounding, since its lower half is zero.
+template <one_of<sum, prod> Op>
+COLL_DETAIL_AVX2 inline eight_words combine_upper(eight_words left, eight_words right) {
+  using floats = float __attribute__((vector_size(32)));
+  constexpr std::uint32_t upper = 0xFFFF0000U;
+  const auto a = reinterpret_cast<floats>(left & upper);
+  // NOLINTNEXTLINE(misc-redundant-expression): as in yield_to_nan().
+  const auto b = reinterpret_cast<floats>(right & upper & reinterpret_cast<eight_words>(a == a));
+  const auto wide = reinterpret_cast<eight_words>(std::same_as<Op, sum> ? a + b : a * b);
+  return (wide + 0x7FFFU + ((wide >> 16) & 1U)) & upper;
+}
+
+/// As combine_f16c(), for bfloat16. Taking each word as two halves moves nothing between lanes.
+template <class Op>
+[[gnu::flatten]] COLL_DETAIL_AVX2 std::size_t combine_pairs(const bfloat16* left,
+                                                            const bfloat16* right, bfloat16* out,
+                                                            bfloat16* copy, std::size_t count) {
+  std::size_t i = 0;
+  for (; i + 16 <= count; i += 16) {
+    eight_words a, b;
+    std::memcpy(&a, left + i, sizeof a);
+    std::memcpy(&b, right + i, sizeof b);
+    const eight_words results = combine_upper<Op>(a, b) | combine_upper<Op>(a << 16, b << 16) >> 16;
+    std::memcpy(static_cast<void*>(out + i), &results, sizeof results);
+    std::memcpy(static_cast<void*>(copy + i), &results, sizeof results);
+  }
+  return i;
+}
 #endif
 
 /// out[i] = copy[i] = op(left[i], right[i]), rounded once.
 template <class T, class Op>
 void combine(const T* left, const T* right, T* out, T* copy, std::size_t count, Op& op) {
 #if defined(__x86_64__)
+  std::size_t done = 0;
   if constexpr (std::same_as<T, float16> && widens<T, Op>) {
-    const std::size_t done = has_avx2() ? combine_f16c(left, right, out, copy, count, op) : 0;
-    left += done, right += done, out += done, copy += done, count -= done;
+    if (has_avx2()) done = combine_f16c(left, right, out, copy, count, op);
+  } else if constexpr (std::same_as<T, bfloat16> && one_of<Op, sum, prod>) {
+    if (has_avx2()) done = combine_pairs<Op>(left, right, out, copy, count);
   }
+  left += done, right += done, out += done, copy += done, count -= done;
 #endif
   const auto element = [left, right, &op](std::size_t i) {
     if constexpr (widens<T, Op>) {
