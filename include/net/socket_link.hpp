@@ -42,6 +42,15 @@ class socket_link {
   }
 
   std::size_t try_receive(std::span<std::byte> head, std::span<std::byte> body) {
+    const std::size_t total = head.size() + body.size();
+    if (total <= short_message) {
+      std::array<std::byte, short_message> joined;
+      const std::size_t got = moved(::recv(socket_.get(), joined.data(), total, MSG_DONTWAIT));
+      const std::size_t of_head = smaller(got, head.size());
+      copy_bytes(head.data(), joined.data(), of_head);
+      copy_bytes(body.data(), joined.data() + of_head, got - of_head);
+      return got;
+    }
     std::array<iovec, 2> pieces{piece(head), piece(body)};
     msghdr message = header_for(pieces);
     return moved(::recvmsg(socket_.get(), &message, MSG_DONTWAIT));
@@ -64,7 +73,7 @@ class socket_link {
   }
 
  private:
-  /// Up to here, joining the pieces costs less than having the kernel gather them.
+  /// Up to here, joining the pieces costs less than having the kernel gather or scatter them.
   static constexpr std::size_t short_message = 2048;
 
   static iovec piece(std::span<const std::byte> bytes) {
