@@ -158,7 +158,7 @@ TEST_CASE("buffers of many slices are right under every policy", "[property]") {
       test::require_success(test::run_job(how, ranks, [&](coll::communicator& comm) {
         std::mt19937_64 own(test::seed() + static_cast<std::uint64_t>(comm.rank()));
         for (const reduction& what : all) {
-          check_call(comm, what, (std::size_t{4} << 20) / what.model.size + 37, test::seed(), own);
+          check_call(comm, what, (std::size_t{8} << 20) / what.model.size + 37, test::seed(), own);
         }
       }));
     }

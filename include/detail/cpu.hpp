@@ -24,6 +24,16 @@ inline void pause_processor() {
 #endif
 }
 
+/// Fetches a line and its ownership together, which a read and then a write would do in two trips.
+inline void prefetch_to_write(const void* line) {
+#if defined(__x86_64__)
+  // Without -mprfchw the builtin only reads. Processors that lack the instruction ignore it.
+  __asm__ __volatile__("prefetchw %0" : : "m"(*static_cast<const char*>(line)));
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
 /// How far into its page `to` is ahead of `from`. A load waits for a pending store at the same
 /// offset in another page, which slows a copy that writes just ahead of where it reads.
 inline std::size_t lead_in_page(const std::byte* to, const std::byte* from) {

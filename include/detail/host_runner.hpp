@@ -9,6 +9,7 @@
 #include "frame_builder.hpp"
 #include "host_backend.hpp"
 #include "host_transfer.hpp"
+#include "machine.hpp"
 #include "messenger.hpp"
 #include "signing.hpp"
 #include "tuning.hpp"
@@ -113,7 +114,8 @@ class host_runner {
                                      element, cache_line);
     const bool oversized = cuts.longest_message > message_capacity;
     const int divisor = call.type.with.averages && promised.folds_once ? facts_.size : 1;
-    const bool streams = streams_output(shape, output_bytes(buffers)) && streaming_pays();
+    const bool streams =
+        shape.hosts == 1 && output_bytes(buffers) >= shortest_streamed_ && streaming_pays();
     const bool repeats = !oversized && !form.rules.uneven && buffers.init == nullptr;
     try {
       open_call(call, hash, oversized);
@@ -222,6 +224,7 @@ class host_runner {
 
   call_state& state_;
   const job_facts& facts_ = state_.facts();
+  const std::size_t shortest_streamed_ = shortest_streamed(cache_bytes(), facts_.size);
   std::shared_ptr<const tuning_table> tuning_;
   messenger post_;
   host_transfer transfer_;

@@ -38,6 +38,12 @@ inline std::string machine_id() {
   return boot.empty() ? host_name() : boot;
 }
 
+/// Of one level-3 cache, or 0 if unknown. On AMD's processors sysconf adds up those of a socket.
+inline std::size_t cache_bytes() {
+  const std::string size = read_small_file("/sys/devices/system/cpu/cpu0/cache/index3/size");
+  return parse_size(trim(size)).value_or(0);
+}
+
 /// A bit for each core that this thread may run on.
 inline std::string affinity_mask() {
   std::array<cpu_set_t, 8> sets{};

@@ -13,6 +13,7 @@
 #include <span>
 
 #include "bits.hpp"
+#include "cpu.hpp"
 #include "tuning.hpp"
 
 namespace coll::detail {
@@ -32,6 +33,8 @@ class mailbox {
   static constexpr std::uint32_t no_buffer = buffers;
   /// Processors prefetch lines in pairs, so lines with different writers stay two apart.
   static constexpr std::size_t apart = 2 * cache_line;
+  /// Beyond this the processor's own prefetching does better (measured on Zen 3).
+  static constexpr std::size_t longest_prefetch = 8 * kibibyte;
   static constexpr std::size_t control_bytes = 32 * kibibyte;
 
   /// What a receiver tells its sender.
@@ -93,10 +96,17 @@ class mailbox {
     accept(next.reverse);
     if (bytes <= inline_bytes) return next.data.data();
     borrowed_ = next.buffer % buffers;
-    return address(borrowed_);
+    std::byte* const data = address(borrowed_);
+    // This end writes the buffer next.
+    for (std::size_t at = 0; bytes <= longest_prefetch && at < bytes; at += cache_line) {
+      prefetch_to_write(data + at);
+    }
+    return data;
   }
 
   void release() {
+    // A reply usually follows. Any earlier, and the peer's polling would take the line back.
+    prefetch_to_write(&outgoing());
     if (borrowed_ != no_buffer) own(borrowed_);
     borrowed_ = no_buffer;
     for (; owned_count_ > buffers_kept; --owned_count_) {

@@ -22,9 +22,11 @@ constexpr std::size_t chunk_bytes(const call_shape& shape, const plan& plan) {
   return smaller(chunk, round_up(share, 4 * kibibyte));
 }
 
-/// Whether an output is too large to stay in the cache, and is better written past it.
-constexpr bool streams_output(const call_shape& shape, std::size_t output_bytes) {
-  return shape.hosts == 1 && output_bytes >= 4 * mebibyte;
+/// The shortest output that is better written past the cache: the ranks' inputs and outputs then
+/// fill it. Other programs share a large cache, hence the upper limit. Ranks may differ in this.
+constexpr std::size_t shortest_streamed(std::size_t cache_bytes, int ranks) {
+  const std::size_t share = cache_bytes / 2 / static_cast<std::size_t>(ranks);
+  return smaller(larger(share, 4 * mebibyte), 8 * mebibyte);
 }
 
 /// A rank makes at most this many calls in a row that need not wait for the others, so the call at
