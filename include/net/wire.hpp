@@ -16,7 +16,7 @@ namespace coll::detail {
 static_assert(std::endian::native == std::endian::little, "coll: big-endian hosts are unsupported");
 
 /// Ranks that differ in this do not connect. It covers these messages, the mailbox and the tuning.
-inline constexpr std::uint32_t protocol_version = 3;
+inline constexpr std::uint32_t protocol_version = 4;
 
 class wire_writer {
  public:
