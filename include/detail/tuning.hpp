@@ -5,8 +5,8 @@
 #include "../coll/policy.hpp"
 #include "bits.hpp"
 
-// Every threshold that chooses a schedule or a message size. Ranks must agree on all of them, so
-// changing one changes the wire protocol's version.
+// Every threshold that chooses a schedule or a message size. Ranks must agree on all but
+// shortest_streamed(), so changing another changes the wire protocol's version.
 namespace coll::detail {
 
 /// The longest message that a link must hold, unless one element is longer.
@@ -26,7 +26,7 @@ constexpr std::size_t chunk_bytes(const call_shape& shape, const plan& plan) {
 }
 
 /// The shortest output that is better written past the cache: the ranks' inputs and outputs then
-/// fill it. Other programs share a large cache, hence the upper limit. Ranks may differ in this.
+/// fill it. Other programs share a large cache, hence the upper limit.
 constexpr std::size_t shortest_streamed(std::size_t cache_bytes, int ranks) {
   const std::size_t share = cache_bytes / 2 / static_cast<std::size_t>(ranks);
   return smaller(larger(share, 4 * mebibyte), 8 * mebibyte);
