@@ -32,6 +32,7 @@ inline job_facts facts_among(const job_facts& whole, const std::vector<int>& mem
   job_facts some{.size = static_cast<int>(members.size()),
                  .host_of = {},
                  .crowded = whole.crowded,
+                 .cache_bytes = whole.cache_bytes,
                  .timeout = whole.timeout,
                  .tuning = whole.tuning,
                  .trace = whole.trace};

@@ -9,7 +9,6 @@
 #include "frame_builder.hpp"
 #include "host_backend.hpp"
 #include "host_transfer.hpp"
-#include "machine.hpp"
 #include "messenger.hpp"
 #include "signing.hpp"
 #include "tuning.hpp"
@@ -224,7 +223,7 @@ class host_runner {
 
   call_state& state_;
   const job_facts& facts_ = state_.facts();
-  const std::size_t shortest_streamed_ = shortest_streamed(cache_bytes(), facts_.size);
+  const std::size_t shortest_streamed_ = shortest_streamed(facts_.cache_bytes, facts_.size);
   std::shared_ptr<const tuning_table> tuning_;
   messenger post_;
   host_transfer transfer_;

@@ -72,7 +72,8 @@ struct job_facts {
   int size = 1;
   std::vector<int> host_of{0};  ///< For each rank, a label that it shares with those on its host.
   int hosts = 1;
-  bool crowded = false;  ///< This machine has more ranks than cores for them.
+  bool crowded = false;         ///< This machine has more ranks than cores for them.
+  std::size_t cache_bytes = 0;  ///< Of one level-3 cache, or 0 if unknown.
   seconds timeout{};
   std::shared_ptr<const tuning_table> tuning{};
   std::shared_ptr<trace_sink> trace{};  ///< Null unless COLL_TRACE is set.

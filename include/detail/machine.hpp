@@ -41,7 +41,7 @@ inline std::string machine_id() {
 /// Of one level-3 cache, or 0 if unknown. On AMD's processors sysconf adds up those of a socket.
 inline std::size_t cache_bytes() {
   const std::string size = read_small_file("/sys/devices/system/cpu/cpu0/cache/index3/size");
-  return parse_size(trim(size)).value_or(0);
+  return parse_size(size).value_or(0);
 }
 
 /// A bit for each core that this thread may run on.

@@ -38,6 +38,7 @@ namespace coll::detail {
 class lone_job final : public job {
  public:
   explicit lone_job(const settings& given) {
+    facts_.cache_bytes = cache_bytes();
     facts_.timeout = given.timeout;
     facts_.trace = open_trace(given);
   }
@@ -197,6 +198,7 @@ class connected_job final : public job {
               .host_of = {},
               .hosts = 0,
               .crowded = is_crowded(members, own.machine),
+              .cache_bytes = cache_bytes(),
               .timeout = given.timeout,
               .tuning = given.tuning,
               .trace = std::move(trace)};
