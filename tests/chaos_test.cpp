@@ -61,7 +61,8 @@ struct scenario {
     std::mt19937_64 random(seed);
     ranks = 2 + static_cast<int>(random() % 7);
     transport = std::array{"shm", "tcp", "mixed"}[random() % 3];
-    victim = static_cast<int>(random() % static_cast<unsigned>(ranks));
+    // Rank 0 is the hub, whose loss is the hardest.
+    victim = random() % 4 == 0 ? 0 : static_cast<int>(random() % static_cast<unsigned>(ranks));
     colours = random() % 3 == 0 ? 0 : random();
     moment = random() % 30;
     std::array<call_type, 2> last{call_type::send_recv, call_type::send_recv};
@@ -93,6 +94,15 @@ struct scenario {
   }
 
   [[nodiscard]] bool is_disagreement() const { return what < fault::kill; }
+
+  [[nodiscard]] bool ends_victim() const {
+    return what == fault::kill || what == fault::stop || what == fault::early_exit;
+  }
+
+  /// Whether a rank ends with no goodbye once it has its error, as when nothing catches that.
+  [[nodiscard]] bool terminates(int rank) const {
+    return ends_victim() && rank != victim && (seed >> (8 + 2 * rank) & 3) == 0;
+  }
 
   /// Of two ranks that differ, the lower counts as right.
   [[nodiscard]] int culprit() const {
@@ -151,7 +161,9 @@ class actor {
       on(false).close();
     } catch (const coll::error& thrown) {
       watch_.told.at(static_cast<std::size_t>(rank_)) = stopwatch::now();
-      return weigh(thrown);
+      weigh(thrown);
+      if (play_.terminates(rank_)) test::succeed_abruptly();
+      return;
     } catch (const std::domain_error&) {
       return;
     }
@@ -301,9 +313,7 @@ double stage(const scenario& play) {
   INFO("seed " << play.seed << ", fault " << static_cast<int>(play.what) << " on rank "
                << play.victim << " of " << play.ranks << ", over " << play.transport);
   for (int rank = 0; rank < play.ranks; ++rank) {
-    const bool has_ended =
-        play.what == fault::kill || play.what == fault::stop || play.what == fault::early_exit;
-    if (rank != play.victim || !has_ended)
+    if (rank != play.victim || !play.ends_victim())
       test::require_success({ended[static_cast<std::size_t>(rank)]});
   }
   return delay;

@@ -26,6 +26,17 @@ void pass_round(coll::communicator& comm) {
   expect(coll::all_reduce(comm.with(coll::ring{}), 1) == comm.size());
 }
 
+/// Rank 0 is killed, and the others end as soon as they are told.
+void follow_rank_0(coll::communicator& comm, bool terminates) {
+  pass_round(comm);
+  if (comm.rank() == 0) {
+    test::pause(200ms);
+    std::raise(SIGKILL);
+  }
+  expect(test::attempt([&] { pass_round(comm); }).ranks == std::vector{0});
+  if (terminates) test::succeed_abruptly();
+}
+
 /// Collects what the ranks of a job print to the standard error.
 class captured_errors {
  public:
@@ -173,6 +184,63 @@ TEST_CASE("a rank that stops because of an error is not blamed for it", "[loss]"
     INFO(ended[0].message);
     CHECK(ended[0].says("(at fault: rank 3 of the job)"));
   }
+}
+
+TEST_CASE("every rank learns why the next hub stopped, however soon it does", "[loss]") {
+  for (const bool terminates : {false, true}) {
+    const test::outcomes ended = test::run_job(in_processes, 4, [&](coll::communicator& world) {
+      coll::communicator lower = world.split(world.rank() <= 2 ? 0 : 1);
+      coll::communicator upper = world.split(world.rank() >= 2 ? 0 : 1);
+      if (world.rank() != 3) return follow_rank_0(lower, terminates);
+      test::freeze(350ms);  // So it is the last to find that hub.
+      test::pause(500ms);
+      pass_round(upper);
+    });
+    test::require_success({ended[1], ended[2]});
+    // That is rank 2 of the job: rank 0 is no member here, so only the text can name it.
+    test::require_error(ended[3], errc::peer_lost, {0});
+    INFO(ended[3].message);
+    CHECK(ended[3].says("(at fault: rank 0 of the job)"));
+  }
+}
+
+TEST_CASE("a rank that slept through a death does not blame those that left after it", "[loss]") {
+  for (const bool terminates : {false, true}) {
+    const test::outcomes ended = test::run_job(in_processes, 4, [&](coll::communicator& world) {
+      coll::communicator lower = world.split(world.rank() <= 2 ? 0 : 1);
+      int value = 0;
+      if (world.rank() == 2) coll::send(world, value, 3);
+      if (world.rank() != 3) return follow_rank_0(lower, terminates);
+      coll::recv(world, value, 2);
+      test::freeze(1500ms);
+      coll::recv(world, value, 2);
+    });
+    test::require_success({ended[1], ended[2]});
+    test::require_error(ended[3], errc::peer_lost, {0});
+    INFO(ended[3].message);
+    // The others would still have been there, had their verdict waited for this rank to thaw.
+    CHECK(ended[3].says("is gone too, perhaps in consequence"));
+  }
+}
+
+TEST_CASE("a verdict that waits for a rank to find the hub does not change meanwhile", "[loss]") {
+  const test::outcomes ended = test::run_job(in_processes, 5, [](coll::communicator& world) {
+    coll::communicator trio = world.split(world.rank() % 4 == 0 ? 0 : 1);
+    coll::communicator twin = trio.split(0);
+    pass_round(world);
+    if (world.rank() == 0) return test::pause(200ms);
+    if (world.rank() == 4) return test::freeze(1500ms);
+    // Rank 1 times out waiting for rank 2, and rank 3 comes a moment after that.
+    int value = 0;
+    if (world.rank() == 3) {
+      test::pause(850ms);
+      coll::send(twin, value, 1);
+    }
+    if (world.rank() == 2) coll::recv(twin, value, 2);
+    coll::barrier(trio.within(world.rank() == 1 ? 500ms : 10'000ms));
+    coll::barrier(trio);
+  });
+  test::require_error(ended[1], errc::timeout, {2});
 }
 
 TEST_CASE("a rank that ends after close has not died, even to a later hub", "[loss]") {

@@ -132,3 +132,24 @@ TEST_CASE("calls that differ in both root and count have different signatures", 
   }
   CHECK(hashes.size() == 64 * 64 * 4);
 }
+
+TEST_CASE("of several lost ranks, those against whom most speaks are blamed", "[report]") {
+  using coll::detail::fate;
+  coll::detail::hearing known;
+  for (int rank = 0; rank < 4; ++rank) {
+    known.ranks[rank] = rank;
+    known.places.emplace_back("host node, pid 7");
+  }
+  const std::optional cause = coll::detail::complaint{
+      .code = errc::peer_lost, .suspect = 3, .call = 1, .text = "coll: a link closed"};
+  const auto decide = [&] {
+    return coll::detail::judge(known, cause).decide().value_or(coll::detail::verdict{});
+  };
+  known.departed = {{1, fate::died}, {3, fate::vanished}};
+  CHECK(decide().ranks == std::vector{1});
+  CHECK(decide().text.find("rank 3 (host node, pid 7) is gone too") != std::string::npos);
+
+  known.troubled[1] = {.origin = {}, .is_fresh = true, .text = "an error elsewhere"};
+  CHECK(decide().ranks == std::vector{3});
+  CHECK(decide().text.find("rank 1 stopped after this error") != std::string::npos);
+}

@@ -93,6 +93,11 @@ class court {
     for (const auto& [id, open] : cases_) excuse(rank, id);
   }
 
+  [[nodiscard]] bool holds_verdict() const {
+    return std::ranges::any_of(cases_,
+                               [](const auto& each) { return each.second.held.has_value(); });
+  }
+
   /// A verdict of an earlier hub, which stands.
   void inherit(std::uint64_t id, const verdict& decided) {
     if (!docket_for(id).decided) pronounce(id, decided);
@@ -126,6 +131,7 @@ class court {
     std::set<int> awaited;
     alarm limit;
     alarm next_round;
+    std::optional<verdict> held;  ///< Reached, but not yet pronounced.
     std::optional<verdict> decided;
   };
 
@@ -228,20 +234,30 @@ class court {
 
   void review(std::uint64_t id, bool out_of_time) {
     docket& open = docket_for(id);
+    if (open.held) return release(id, out_of_time);
     const hearing known = gather(id, open);
     const judge bench(known, open.cause);
     if (!out_of_time && bench.wants_more()) {
       return open.next_round.set(round_interval, [this, id] { summon(id); });
     }
-    adjourn(open);
     const std::optional<complaint> overdue = std::exchange(open.overdue, std::nullopt);
     if (std::optional<verdict> found = bench.decide()) {
       found->history = write_history(known.heard, found->ranks);
       spread_incident(id, open, *found);
-      pronounce(id, *found);
-    } else if (overdue) {
-      warn(open, known, *overdue, bench.blame_delay(*overdue).text);
+      open.held = std::move(found);
+      return release(id, out_of_time);
     }
+    adjourn(open);
+    if (overdue) warn(open, known, *overdue, bench.blame_delay(*overdue).text);
+  }
+
+  /// Those who get a verdict may end at once, this rank among them. A rank that has yet to find
+  /// this hub would never learn why, so the verdict waits for it.
+  void release(std::uint64_t id, bool out_of_time) {
+    docket& open = docket_for(id);
+    if (!out_of_time && !roll_.has_all())
+      return open.next_round.set(round_interval, [this, id] { release(id, false); });
+    if (const auto found = std::exchange(open.held, std::nullopt)) pronounce(id, *found);
   }
 
   /// The lowest of the ranks that are waiting prints it.
@@ -280,6 +296,7 @@ class court {
 
   static void adjourn(docket& open) {
     open.inquiring = false;
+    open.held.reset();
     open.heard.clear();
     open.awaited.clear();
     open.limit.cancel();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <iterator>
 #include <map>
 #include <optional>
 #include <set>
@@ -118,6 +119,40 @@ class judge {
     return origin;
   }
 
+  /// How much speaks against a lost rank whose end no other member explains.
+  enum class evidence : std::uint8_t {
+    hearsay,  ///< It had just been given an error, through the fault of a rank that is no member.
+    unseen,   ///< How it went, and why, was lost with an earlier hub.
+    firm,
+  };
+
+  [[nodiscard]] evidence evidence_on(int rank) const {
+    const auto gone = known_.departed.find(rank);
+    const fate how = gone == known_.departed.end() ? fate::left : gone->second;
+    const auto earlier = known_.troubled.find(rank);
+    if (how != fate::silent && earlier != known_.troubled.end() && earlier->second.is_fresh &&
+        earlier->second.origin.empty())
+      return evidence::hearsay;
+    const auto names_it = [rank](const auto& each) {
+      return std::ranges::count(each.second.origin, rank) != 0;
+    };
+    return how == fate::vanished && std::ranges::none_of(known_.troubled, names_it)
+               ? evidence::unseen
+               : evidence::firm;
+  }
+
+  /// Keeps those against whom most speaks. Returns a line for each other that would go unmentioned.
+  [[nodiscard]] std::vector<std::string> narrow_down(std::set<int>& culprits) const {
+    std::map<evidence, std::set<int>> graded;
+    for (const int rank : culprits) graded[evidence_on(rank)].insert(rank);
+    const auto best = graded.extract(std::prev(graded.end()));
+    culprits = best.mapped();
+    std::vector<std::string> lines;
+    for (const int rank : graded[evidence::unseen])
+      lines.push_back(known_.identify(rank) + " is gone too, perhaps in consequence");
+    return lines;
+  }
+
   [[nodiscard]] std::optional<verdict> blame_loss() const {
     std::vector<int> lost;
     std::set<int> seen;
@@ -138,12 +173,12 @@ class judge {
         followers[earlier->second.text].push_back(rank);
     }
     if (culprits.empty()) culprits = seen;
+    std::vector<std::string> notes = narrow_down(culprits);
 
     verdict found{errc::peer_lost, {culprits.begin(), culprits.end()}, {}};
     std::vector<std::string> lines;
     lines.reserve(culprits.size());
     for (const int rank : culprits) lines.push_back(known_.identify(rank) + end_of(rank));
-    std::vector<std::string> notes;
     for (auto& [text, ranks] : followers) {
       std::ranges::sort(ranks);
       notes.push_back(concat(name_ranks(ranks), " stopped after this error: ", text));
@@ -171,7 +206,7 @@ class judge {
     if (gone->second == fate::left && !known_.heard.contains(rank)) return " has ended";
     if (gone->second == fate::left) return " left " + known_.progress(rank);
     if (gone->second == fate::died) return " died, or exited without destroying its communicator";
-    if (gone->second != fate::silent) return " is gone";
+    if (gone->second != fate::silent) return " is gone: how is not known";
     return concat(" has been silent for ", known_.silence_timeout,
                   " (COLL_SILENCE_TIMEOUT): it is stopped or cut off");
   }

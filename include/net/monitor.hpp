@@ -291,16 +291,17 @@ class monitor {
 
   /// For the same reason, each side waits a moment for the other to hang up.
   void leave() {
+    // The next hub would have to begin the inquiry again, and might leave in its turn.
+    if (!is_outcast_ && hub_.cases.holds_verdict())
+      return timer_.set(std::chrono::milliseconds(10), [this] { leave(); });
     leaving_ = true;
     if (is_outcast_) return network_.io.stop();
     timer_.set(farewell_time, [this] { network_.io.stop(); });
     uplink_.stop();
     const departure own = own_departure();
     uplink_.send(encode(topic::departures, std::vector{own}));
-    // Ranks that have yet to find this hub would never learn why it and others have stopped.
-    const bool lingers = uplink_.is_hub() && !hub_.roll.has_all() && !hub_.past.recent().empty();
-    hub_.roll.resign(own, [this, lingers] {
-      if (!uplink_.is_connected() && !lingers) network_.io.stop();
+    hub_.roll.resign(own, [this] {
+      if (!uplink_.is_connected()) network_.io.stop();
     });
   }
 

@@ -59,6 +59,12 @@ void forbid_sharing(bool memfd) {
   checked(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), "seccomp");
 }
 
+[[noreturn]] void end_with(const outcome& own) {
+  const std::string bytes =
+      coll::detail::encode(own.threw, own.code, own.ranks, own.message, own.seconds);
+  ::_exit(::write(own_report, bytes.data(), bytes.size()) > 0 ? 0 : 1);
+}
+
 outcomes fork_each(int count, const std::function<outcome(int)>& body) {
   std::vector<pid_t> children;
   std::vector<descriptor> reports;
@@ -71,10 +77,7 @@ outcomes fork_each(int count, const std::function<outcome(int)>& body) {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (const int each : {SIGABRT, SIGSEGV, SIGTERM}) std::signal(each, SIG_DFL);
     ::alarm(watchdog_seconds);
-    const outcome own = body(index);
-    const std::string bytes =
-        coll::detail::encode(own.threw, own.code, own.ranks, own.message, own.seconds);
-    ::_exit(::write(report.get(), bytes.data(), bytes.size()) > 0 ? 0 : 1);
+    end_with(body(index));
   }
 
   outcomes ended(children.size());
@@ -233,6 +236,8 @@ void freeze(std::chrono::milliseconds time) {
   std::raise(SIGSTOP);
   ::timer_delete(timer);
 }
+
+void succeed_abruptly() { end_with({}); }
 
 int count_held() {
   int held = 0;

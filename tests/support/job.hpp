@@ -95,6 +95,9 @@ void pause(std::chrono::milliseconds time);
 /// Stops this rank's whole process for a while, as SIGSTOP and SIGCONT would.
 void freeze(std::chrono::milliseconds time);
 
+/// Ends this rank's process as a success, and destroys nothing.
+[[noreturn]] void succeed_abruptly();
+
 /// This process's sockets, event descriptors and shared segments, and the library's threads in it.
 int count_held();
 
