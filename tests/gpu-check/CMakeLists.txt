@@ -7,8 +7,13 @@ endif()
 enable_language(CUDA)
 
 set(folder ${PROJECT_BINARY_DIR}/coll-gpu-check)
-coll_add_program(coll-gpu-tests
-  ../device/results_test.cu ../device/calls_test.cu ../device/streams_test.cu ../device/failure_test.cu)
+
+# As one file, which instantiates the library once. UNITY_BUILD covers CUDA only from CMake 3.31.
+set(includes results calls streams failure)
+list(TRANSFORM includes REPLACE ".+" "#include \"${PROJECT_SOURCE_DIR}/tests/device/\\0_test.cu\"\n")
+string(JOIN "" includes ${includes})
+file(GENERATE OUTPUT tests.cu CONTENT "${includes}")
+coll_add_program(coll-gpu-tests ${CMAKE_CURRENT_BINARY_DIR}/tests.cu)
 target_link_libraries(coll-gpu-tests PRIVATE coll-test-support)
 coll_add_program(coll-gpu-bench ${PROJECT_SOURCE_DIR}/bench/gpu_bench.cu)
 
