@@ -1,8 +1,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <array>
 #include <barrier>
 #include <chrono>
+#include <csignal>
+#include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <map>
@@ -64,6 +67,34 @@ std::vector<coll::detail::address> own_listeners() {
     if (listens != 0) found.push_back(coll::detail::address::of(socket));
   }
   return found;
+}
+
+using port_pair = std::array<std::uint16_t, 2>;
+
+port_pair ports_of(coll::communicator& comm, int rank) {
+  const std::vector<coll::detail::address> own = own_listeners();
+  port_pair ports{own.at(0).port(), own.at(1).port()};
+  coll::broadcast(comm, ports, rank);
+  return ports;
+}
+
+/// Listens on these ports, gives each caller `reply`, and hangs up without a reset.
+std::jthread take_over(const port_pair& ports, const std::string& reply) {
+  using namespace coll::detail;
+  std::vector<descriptor> doors;
+  for (const std::uint16_t port : ports)
+    doors.push_back(listen_on(address::numeric("127.0.0.1", port)));
+  return std::jthread([doors = std::move(doors), reply](const std::stop_token& stop) {
+    for (std::vector<descriptor> callers; !stop.stop_requested(); test::pause(1ms)) {
+      for (const descriptor& door : doors) {
+        descriptor caller(::accept(door.get(), nullptr, nullptr));
+        if (!caller) continue;
+        ::send(caller.get(), reply.data(), reply.size(), MSG_NOSIGNAL);
+        ::shutdown(caller.get(), SHUT_WR);
+        callers.push_back(std::move(caller));
+      }
+    }
+  });
 }
 
 }  // namespace
@@ -255,35 +286,46 @@ TEST_CASE("no listener gives a stranger anything, and none is held up by them", 
 }
 
 TEST_CASE("a link is refused where something else has taken a rank's port", "[launch]") {
-  const test::outcomes ended =
+  test::require_success(
       test::run_job({test::ranks_as::processes, "tcp"}, 2, [](coll::communicator& comm) {
-        using namespace coll::detail;
-        std::vector<address> ports = own_listeners();
-        std::ranges::sort(ports, {}, &address::port);
-        std::array<std::uint16_t, 2> theirs{ports.at(0).port(), ports.at(1).port()};
-        coll::broadcast(comm, theirs, 1);
+        const port_pair theirs = ports_of(comm, 1);
         coll::barrier(comm);
         if (comm.rank() == 1) return;
         test::pause(400ms);
-        std::vector<std::jthread> impostors;
-        std::vector<descriptor> doors;
-        doors.reserve(2);
-        impostors.reserve(2);
-        for (const std::uint16_t port : theirs) {
-          impostors.emplace_back(
-              [door = doors.emplace_back(listen_on(address::numeric("127.0.0.1", port))).get()](
-                  const std::stop_token& stop) {
-                std::vector<descriptor> callers;
-                for (const std::string yes(20'000, 'y'); !stop.stop_requested(); test::pause(1ms)) {
-                  if (descriptor caller{::accept(door, nullptr, nullptr)})
-                    ::send(callers.emplace_back(std::move(caller)).get(), yes.data(), yes.size(),
-                           MSG_NOSIGNAL);
-                }
-              });
-        }
+        const std::jthread impostor = take_over(theirs, std::string(20'000, 'y'));
         const test::outcome sent = test::attempt([&] { coll::send(comm, 42, 1); });
-        impostors.clear();
         expect(sent.says("is not that rank"), sent.message);
+      }));
+}
+
+TEST_CASE("a rank that died unseen is found gone, though its port has been taken", "[launch]") {
+  // Rank 1 would be the next hub; rank 2 is one that the next hub has to look for.
+  const int victim = GENERATE(1, 2);
+  const std::string reply = GENERATE("", "SSH-2.0");
+  const test::outcomes ended =
+      test::run_job({test::ranks_as::processes, "tcp"}, 4, [&](coll::communicator& world) {
+        coll::communicator rest = world.split(world.rank() == 0 ? 0 : 1);
+        const port_pair theirs = ports_of(world, victim);
+        pid_t hub = ::getpid();
+        coll::broadcast(world, hub, 0);
+        int value = 0;
+        if (world.rank() == victim) coll::send(rest, value, 2);
+        if (world.rank() == 3) coll::recv(rest, value, victim - 1);
+        coll::barrier(world);
+        test::pause(100ms);
+        if (world.rank() == 0) std::raise(SIGSTOP);
+        test::pause(100ms);
+        if (world.rank() == victim) std::raise(SIGKILL);
+        if (world.rank() != 3) return coll::recv(rest, value, 2);
+        test::pause(300ms);
+        const std::jthread impostor = take_over(theirs, reply);
+        ::kill(hub, SIGKILL);
+        coll::recv(rest, value, victim - 1);
       });
-  test::require_success(ended);
+  for (const int rank : {3 - victim, 3}) {
+    const test::outcome& each = ended[static_cast<std::size_t>(rank)];
+    test::require_error(each, errc::peer_lost, {victim - 1});
+    INFO(each.message);
+    CHECK(each.says("is gone"));
+  }
 }

@@ -243,6 +243,25 @@ TEST_CASE("a verdict that waits for a rank to find the hub does not change meanw
   test::require_error(ended[1], errc::timeout, {2});
 }
 
+TEST_CASE("a new hub waits only once for a rank that does not find it", "[loss]") {
+  const test::outcomes ended = test::run_job(in_processes, 7, [](coll::communicator& world) {
+    // Rank 0 leaves. Each of ranks 1 to 4 then aborts its pair with the one above.
+    const int rank = world.rank();
+    coll::communicator even = world.split(rank / 2), odd = world.split((rank + 1) / 2);
+    pass_round(world);
+    if (rank == 0) return test::pause(200ms);
+    if (rank == 6) return test::freeze(3s);
+    coll::communicator& below = rank % 2 == 0 ? odd : even;
+    coll::communicator& above = rank % 2 == 0 ? even : odd;
+    expect(test::attempt([&] { coll::barrier(below); }).threw);
+    if (rank == 5) return;
+    above.abort("in turn");
+    test::pause(2s);
+  });
+  test::require_success(ended);
+  CHECK(ended[5].seconds < 2.2);  // Five waits would take 2.5 s.
+}
+
 TEST_CASE("a rank that ends after close has not died, even to a later hub", "[loss]") {
   const test::outcomes ended = test::run_job(in_processes, 4, [](coll::communicator& world) {
     coll::communicator rest = world.split(world.rank() == 0 ? 0 : 1);

@@ -152,4 +152,12 @@ TEST_CASE("of several lost ranks, those against whom most speaks are blamed", "[
   known.troubled[1] = {.origin = {}, .is_fresh = true, .text = "an error elsewhere"};
   CHECK(decide().ranks == std::vector{3});
   CHECK(decide().text.find("rank 1 stopped after this error") != std::string::npos);
+  CHECK(decide().text.find("rank 1 (host node, pid 7) is gone too") != std::string::npos);
+
+  // The suspect has not been seen to go, but it was told of rank 2's death and does not answer.
+  known.departed = {{2, fate::vanished}};
+  known.troubled = {{3, {.origin = {2}, .is_fresh = true, .text = "lost rank 2"}}};
+  CHECK(decide().ranks == std::vector{2});
+  known.troubled[3].is_fresh = false;
+  CHECK(decide().ranks == std::vector{3});
 }

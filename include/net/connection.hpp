@@ -43,7 +43,8 @@ class connection : public std::enable_shared_from_this<connection> {
     made->socket_.async_connect(
         asio_protocol::endpoint(to.data(), to.size()),
         [made, done = std::move(done)](const boost::system::error_code& failure) {
-          if (made->open_) done(made, {failure.value(), std::generic_category()});
+          if (!made->open_) return;
+          done(made, {failure ? failure.value() : made->refuse_self(), std::generic_category()});
         });
     return made;
   }
@@ -113,6 +114,14 @@ class connection : public std::enable_shared_from_this<connection> {
 
  private:
   static constexpr std::size_t prefix = sizeof(std::uint32_t);
+
+  /// Where nothing listens, TCP may pick that port as the source and connect the socket to itself.
+  int refuse_self() {
+    if (address::of(handle()).bytes() != address::of_peer(handle()).bytes()) return 0;
+    const linger reset{1, 0};  // Or TIME_WAIT would keep the port from a listener.
+    ::setsockopt(handle(), SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    return ECONNREFUSED;
+  }
 
   void retire() {
     open_ = false;

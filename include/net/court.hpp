@@ -189,6 +189,7 @@ class court {
   void inquire(std::uint64_t id) {
     docket& open = docket_for(id);
     if (open.decided || std::exchange(open.inquiring, true)) return;
+    holds_until_ = std::min(holds_until_, clock::now() + inquiry_time);
     open.limit.set(inquiry_time, [this, id] { review(id, true); });
     summon(id);
   }
@@ -252,10 +253,11 @@ class court {
   }
 
   /// Those who get a verdict may end at once, this rank among them. A rank that has yet to find
-  /// this hub would never learn why, so the verdict waits for it.
+  /// this hub would never learn why, so the verdict waits for it, though not once more at every
+  /// step of a cascade.
   void release(std::uint64_t id, bool out_of_time) {
     docket& open = docket_for(id);
-    if (!out_of_time && !roll_.has_all())
+    if (!out_of_time && !roll_.has_all() && clock::now() < holds_until_)
       return open.next_round.set(round_interval, [this, id] { release(id, false); });
     if (const auto found = std::exchange(open.held, std::nullopt)) pronounce(id, *found);
   }
@@ -315,6 +317,7 @@ class court {
   incidents& past_;
   const electorate& polls_;
   std::map<std::uint64_t, docket> cases_;
+  clock::time_point holds_until_ = clock::time_point::max();
 };
 
 }  // namespace coll::detail

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <iterator>
 #include <map>
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "../detail/job.hpp"
@@ -99,18 +99,31 @@ class judge {
     const auto told = known_.heard.find(rank);
     const bool too_soon = told != known_.heard.end() && told->second.reached() < needed_;
     const auto gone = known_.departed.find(rank);
-    if (gone == known_.departed.end())
+    const bool is_suspect = cause_ && cause_->code == errc::peer_lost && cause_->suspect == rank;
+    if (gone == known_.departed.end()) {
+      // One that was just given an error, and has dropped its link and answers no more, is ending.
+      if (is_suspect && told == known_.heard.end() && is_troubled(rank)) return true;
       return known_.shrinking.contains(rank) && (too_soon || awaited_.contains(rank));
+    }
     if (gone->second == fate::died || gone->second == fate::silent) return true;
-    return (gone->second == fate::left && too_soon) ||
-           (cause_ && cause_->code == errc::peer_lost && cause_->suspect == rank);
+    return (gone->second == fate::left && too_soon) || is_suspect;
+  }
+
+  [[nodiscard]] bool is_troubled(int rank) const {
+    const auto earlier = known_.troubled.find(rank);
+    return earlier != known_.troubled.end() && earlier->second.is_fresh;
+  }
+
+  /// One that has not departed counts as having left.
+  [[nodiscard]] fate fate_of(int rank) const {
+    const auto gone = known_.departed.find(rank);
+    return gone == known_.departed.end() ? fate::left : gone->second;
   }
 
   /// The ranks whose fault made this one stop, if it is not its own.
   [[nodiscard]] std::vector<int> origin_of(int rank) const {
     const auto earlier = known_.troubled.find(rank);
-    const auto gone = known_.departed.find(rank);
-    const fate how = gone == known_.departed.end() ? fate::left : gone->second;
+    const fate how = fate_of(rank);
     if (earlier == known_.troubled.end() || how == fate::silent) return {};
     // A rank may well get over an error, and later die of something else.
     std::vector<int> origin = earlier->second.origin;
@@ -127,11 +140,8 @@ class judge {
   };
 
   [[nodiscard]] evidence evidence_on(int rank) const {
-    const auto gone = known_.departed.find(rank);
-    const fate how = gone == known_.departed.end() ? fate::left : gone->second;
-    const auto earlier = known_.troubled.find(rank);
-    if (how != fate::silent && earlier != known_.troubled.end() && earlier->second.is_fresh &&
-        earlier->second.origin.empty())
+    const fate how = fate_of(rank);
+    if (how != fate::silent && is_troubled(rank) && known_.troubled.at(rank).origin.empty())
       return evidence::hearsay;
     const auto names_it = [rank](const auto& each) {
       return std::ranges::count(each.second.origin, rank) != 0;
@@ -141,15 +151,18 @@ class judge {
                : evidence::firm;
   }
 
-  /// Keeps those against whom most speaks. Returns a line for each other that would go unmentioned.
+  /// Keeps those against whom most speaks. Returns a line for each other that said no goodbye.
   [[nodiscard]] std::vector<std::string> narrow_down(std::set<int>& culprits) const {
-    std::map<evidence, std::set<int>> graded;
-    for (const int rank : culprits) graded[evidence_on(rank)].insert(rank);
-    const auto best = graded.extract(std::prev(graded.end()));
-    culprits = best.mapped();
+    evidence best = evidence::hearsay;
+    for (const int rank : culprits) best = std::max(best, evidence_on(rank));
     std::vector<std::string> lines;
-    for (const int rank : graded[evidence::unseen])
-      lines.push_back(known_.identify(rank) + " is gone too, perhaps in consequence");
+    for (const int rank : std::exchange(culprits, {})) {
+      if (evidence_on(rank) == best) {
+        culprits.insert(rank);
+      } else if (fate_of(rank) != fate::left) {
+        lines.push_back(known_.identify(rank) + " is gone too, perhaps in consequence");
+      }
+    }
     return lines;
   }
 
@@ -173,18 +186,19 @@ class judge {
         followers[earlier->second.text].push_back(rank);
     }
     if (culprits.empty()) culprits = seen;
-    std::vector<std::string> notes = narrow_down(culprits);
+    const std::vector<std::string> others = narrow_down(culprits);
 
     verdict found{errc::peer_lost, {culprits.begin(), culprits.end()}, {}};
     std::vector<std::string> lines;
     lines.reserve(culprits.size());
     for (const int rank : culprits) lines.push_back(known_.identify(rank) + end_of(rank));
+    std::vector<std::string> notes;
     for (auto& [text, ranks] : followers) {
       std::ranges::sort(ranks);
       notes.push_back(concat(name_ranks(ranks), " stopped after this error: ", text));
     }
     found.text = concat("coll: lost ", name_ranks(found.ranks), hearing::list(lines),
-                        hearing::list(notes), where_seen());
+                        hearing::list(notes), hearing::list(others), where_seen());
     return found;
   }
 
@@ -200,8 +214,10 @@ class judge {
   [[nodiscard]] std::string end_of(int rank) const {
     const auto gone = known_.departed.find(rank);
     if (gone == known_.departed.end()) {
-      return known_.shrinking.contains(rank) ? " has called shrink " + known_.progress(rank)
-                                             : " caused an error that stopped others";
+      if (known_.shrinking.contains(rank)) return " has called shrink " + known_.progress(rank);
+      return is_troubled(rank) && !known_.heard.contains(rank)
+                 ? " does not answer"
+                 : " caused an error that stopped others";
     }
     if (gone->second == fate::left && !known_.heard.contains(rank)) return " has ended";
     if (gone->second == fate::left) return " left " + known_.progress(rank);

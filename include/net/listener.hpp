@@ -22,6 +22,11 @@ class listener {
  public:
   using greeter = std::function<void(const connection::pointer&, std::string_view)>;
 
+  /// How long a stranger may be silent; and how long if they are many, or descriptors are short.
+  /// Hundreds of ranks may call at once and be slow to speak, so their number alone drops none.
+  static constexpr std::chrono::seconds patience{10};
+  static constexpr std::chrono::milliseconds short_patience{1000};
+
   /// `greet` must take the connection over with receive() or detach(), or close it.
   listener(asio::io_context& io, descriptor socket, greeter greet)
       : io_(io),
@@ -48,10 +53,6 @@ class listener {
  private:
   using steady = std::chrono::steady_clock;
 
-  /// How long a stranger may be silent; and how long if they are many, or descriptors are short.
-  /// Hundreds of ranks may call at once and be slow to speak, so their number alone drops none.
-  static constexpr std::chrono::seconds patience{10};
-  static constexpr std::chrono::seconds short_patience{1};
   static constexpr std::size_t many_strangers = 64;
   static constexpr std::chrono::milliseconds sweep_interval{250};
 

@@ -103,14 +103,7 @@ class root_dialler {
 
   void on_dialled(attempt& own, std::error_code failure) {
     if (failure) return dial_later(own, failure.message());
-    const int socket = own.line->handle();
-    // With nobody listening yet, TCP may pick the root's port as the source and connect to itself.
-    if (address::of(socket).bytes() == address::of_peer(socket).bytes()) {
-      const linger reset{1, 0};  // Or TIME_WAIT would keep the port from rank 0.
-      ::setsockopt(socket, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
-      return dial_later(own, own.trouble);
-    }
-    if (!is_trusted(socket)) return dial_later(own, "another user listens there");
+    if (!is_trusted(own.line->handle())) return dial_later(own, "another user listens there");
     own.trouble = "what listens there does not answer";
     own.line->send(introduction_);
     own.line->receive(

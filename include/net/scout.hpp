@@ -7,9 +7,11 @@
 #include <utility>
 #include <vector>
 
+#include "../detail/deadline.hpp"
 #include "connection.hpp"
 #include "control.hpp"
 #include "handshake.hpp"
+#include "listener.hpp"
 #include "network.hpp"
 
 namespace coll::detail {
@@ -21,7 +23,7 @@ class scout {
   /// A greeting on this channel wants only a sign of life.
   static constexpr std::uint64_t channel = 1;
 
-  /// `report` hears true for an answer, and false if nothing listens at the rank's address.
+  /// `report` hears true for an answer, and false if the rank no longer listens at its address.
   scout(network& net, int rank, const std::vector<member_card>& members,
         std::function<void(int, bool)> report)
       : network_(net), rank_(rank), members_(members), report_(std::move(report)) {}
@@ -57,6 +59,7 @@ class scout {
     connection::pointer line;
     bool connected = false;
     int beats = 0;
+    clock::time_point since = clock::now();
   };
 
   void greet(int other, const connection::pointer& line, std::error_code failure) {
@@ -71,9 +74,19 @@ class scout {
         connection::stranger_limit,
         [this, other](std::string_view frame) {
           finish(other);
-          if (same_secret(frame, network_.answer)) report_(other, true);
+          report_(other, same_secret(frame, network_.answer));
         },
-        [this, other] { finish(other); });
+        [this, other] { hear_hang_up(other); });
+  }
+
+  /// A monitor hangs up on a member only as it ends, or if the member is slow to speak. So a prompt
+  /// hang-up means that it has gone, and another program may have its port. A reset proves nothing.
+  void hear_hang_up(int other) {
+    const errand& own = errands_.at(other);
+    const bool is_gone = !own.line->was_reset() && !own.line->was_cut() &&
+                         clock::now() - own.since < listener::short_patience / 2;
+    finish(other);
+    if (is_gone) report_(other, false);
   }
 
   void finish(int other) { errands_.extract(other).mapped().line->close(); }

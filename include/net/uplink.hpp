@@ -60,6 +60,7 @@ class uplink {
         },
         [this] {
           if (proved_) roll_.record_hang_up(hub_, *line_);
+          if (!proved_ && !stopped_) scout_.ask(hub_);  // Another program may have its port.
           drop();
         });
   }
@@ -181,6 +182,9 @@ class uplink {
       calm_down();
     } else if (answers) {
       answered_.insert(rank);
+    } else if (rank == hub_ && !(line_ && proved_) && !roll_.departed().contains(rank)) {
+      roll_.record_end(rank, fate::vanished);
+      drop();
     }
   }
 
