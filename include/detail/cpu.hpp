@@ -24,6 +24,19 @@ inline void pause_processor() {
 #endif
 }
 
+/// The Skylake family of servers: the only ones with AVX-512 but not VBMI.
+inline bool is_skylake() {
+#if defined(__x86_64__)
+  return __builtin_cpu_supports("avx512f") != 0 && __builtin_cpu_supports("avx512vbmi") == 0;
+#else
+  return false;
+#endif
+}
+
+/// Beyond this many bytes the processor's own prefetching does better (measured on Skylake and
+/// Zen 3).
+inline std::size_t longest_prefetch() { return (is_skylake() ? 2 : 8) * kibibyte; }
+
 /// Fetches a line and its ownership together, which a read and then a write would do in two trips.
 inline void prefetch_to_write(const void* line) {
 #if defined(__x86_64__)
@@ -83,11 +96,10 @@ inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) 
   }
 }
 
-/// On the Skylake family of servers, the only ones with AVX-512 but not VBMI, one core writes past
-/// the cache no faster at 64 MiB, and 20% slower at 4 MiB.
+/// On Skylake one core writes past the cache no faster at 64 MiB, and 20% slower at 4 MiB.
 inline bool streaming_pays() {
 #if defined(__x86_64__)
-  return __builtin_cpu_supports("avx512f") == 0 || __builtin_cpu_supports("avx512vbmi") != 0;
+  return !is_skylake();
 #else
   return false;
 #endif

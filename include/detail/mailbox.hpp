@@ -33,8 +33,6 @@ class mailbox {
   static constexpr std::uint32_t no_buffer = buffers;
   /// Processors prefetch lines in pairs, so lines with different writers stay two apart.
   static constexpr std::size_t apart = 2 * cache_line;
-  /// Beyond this the processor's own prefetching does better (measured on Zen 3).
-  static constexpr std::size_t longest_prefetch = 8 * kibibyte;
   static constexpr std::size_t control_bytes = 32 * kibibyte;
 
   /// What a receiver tells its sender.
@@ -98,8 +96,8 @@ class mailbox {
     borrowed_ = next.buffer % buffers;
     std::byte* const data = address(borrowed_);
     // This end writes the buffer next.
-    for (std::size_t at = 0; bytes <= longest_prefetch && at < bytes; at += cache_line) {
-      prefetch_to_write(data + at);
+    if (bytes <= longest_prefetch()) {
+      for (std::size_t at = 0; at < bytes; at += cache_line) prefetch_to_write(data + at);
     }
     return data;
   }
