@@ -1,7 +1,12 @@
 cmake_minimum_required(VERSION 3.22)
-project(coll VERSION 0.1.0 DESCRIPTION "Header-only collectives for GPUs and CPUs" LANGUAGES CXX)
+
+file(STRINGS include/coll/version.hpp coll_version REGEX "^#define COLL_VERSION_")
+string(REGEX MATCHALL "[0-9]+" coll_version "${coll_version}")
+list(JOIN coll_version . coll_version)
+project(coll VERSION ${coll_version} DESCRIPTION "Header-only collectives for GPUs and CPUs" LANGUAGES CXX)
 
 option(COLL_BUILD_TOOLS "Build coll-run and coll-bench" ${PROJECT_IS_TOP_LEVEL})
+option(COLL_BUILD_NCCL "Build libcoll-nccl.so, which has NCCL's interface; it needs nvcc" OFF)
 option(COLL_BUILD_TESTS "Build the tests and the examples" OFF)
 option(COLL_BUILD_GPU_CHECK "With the tests, build the device tests by nvcc for a real GPU" OFF)
 option(COLL_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
@@ -29,6 +34,10 @@ target_include_directories(coll INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${coll_include_dir}>)
 target_link_libraries(coll INTERFACE Boost::headers nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 
+include(cmake/coll-compiled.cmake)
+coll_add_compiled_library(${PROJECT_SOURCE_DIR}/src/coll.cpp)
+add_library(coll::compiled ALIAS coll-compiled)
+
 # For .cu files, in a project that enables CUDA. nvcc brings its own headers and runtime.
 add_library(coll-cuda INTERFACE)
 add_library(coll::cuda ALIAS coll-cuda)
@@ -37,10 +46,22 @@ target_link_libraries(coll-cuda INTERFACE coll::coll)
 include(cmake/coll-cuda-standard.cmake)
 coll_require_cuda_20(coll-cuda)
 
+# For coll's own programs. The language must be enabled above every folder that uses it.
+if(COLL_BUILD_NCCL OR (COLL_BUILD_TESTS AND COLL_BUILD_GPU_CHECK))
+  include(cmake/enable-cuda.cmake)
+endif()
+
 include(cmake/programs.cmake)
+if(PROJECT_IS_TOP_LEVEL)
+  coll_set_up_target(coll-compiled)
+  set_target_properties(coll-compiled PROPERTIES EXCLUDE_FROM_ALL OFF)
+endif()
 if(COLL_BUILD_TOOLS OR COLL_BUILD_TESTS)
   add_subdirectory(tools/coll-run)
   add_subdirectory(bench)
+endif()
+if(COLL_BUILD_NCCL)
+  add_subdirectory(src/nccl)
 endif()
 if(COLL_BUILD_TESTS)
   enable_testing()

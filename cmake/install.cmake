@@ -8,7 +8,7 @@ install(EXPORT coll-targets NAMESPACE coll:: DESTINATION ${coll_package_dir})
 write_basic_package_version_file(coll-config-version.cmake
   COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 install(FILES cmake/coll-config.cmake cmake/coll-dependencies.cmake cmake/coll-cuda-standard.cmake
-  ${PROJECT_BINARY_DIR}/coll-config-version.cmake DESTINATION ${coll_package_dir})
+  cmake/coll-compiled.cmake src/coll.cpp ${PROJECT_BINARY_DIR}/coll-config-version.cmake DESTINATION ${coll_package_dir})
 
 # The file finds the prefix from its own place, so that can be moved.
 set(coll_pc_dir ${CMAKE_INSTALL_DATADIR}/pkgconfig)
@@ -27,12 +27,23 @@ endforeach()
 configure_file(cmake/coll.pc.in coll.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/coll.pc DESTINATION ${coll_pc_dir})
 
-# Optional, so that the headers can be installed with nothing compiled.
+# The rest is optional, so that the headers can be installed with nothing compiled. The library's
+# pkg-config file appears only once the library has been built.
+cmake_path(ABSOLUTE_PATH CMAKE_INSTALL_LIBDIR BASE_DIRECTORY "\${prefix}" OUTPUT_VARIABLE coll_pc_lib_dir)
+configure_file(cmake/coll-compiled.pc.in coll-compiled.pc.configured @ONLY)
+add_custom_command(TARGET coll-compiled POST_BUILD WORKING_DIRECTORY ${PROJECT_BINARY_DIR}
+  COMMAND ${CMAKE_COMMAND} -E copy coll-compiled.pc.configured coll-compiled.pc)
+install(TARGETS coll-compiled OPTIONAL)
+install(FILES ${PROJECT_BINARY_DIR}/coll-compiled.pc DESTINATION ${coll_pc_dir} OPTIONAL)
 foreach(tool IN ITEMS coll-run coll-bench)
   if(TARGET ${tool})
     install(TARGETS ${tool} OPTIONAL)
   endif()
 endforeach()
+
+if(TARGET coll-nccl)
+  include(cmake/install-nccl.cmake)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_GENERATOR TGZ)

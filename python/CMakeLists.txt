@@ -10,4 +10,6 @@ nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS
   native/module.cpp native/forms.cpp)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 coll_set_up_target(_native)
+set_target_properties(coll-compiled PROPERTIES CXX_VISIBILITY_PRESET hidden)
+target_link_libraries(_native PRIVATE coll::compiled)
 install(TARGETS _native LIBRARY DESTINATION coll)

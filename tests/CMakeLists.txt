@@ -7,12 +7,16 @@ endif()
 string(FIND "${CMAKE_CXX_FLAGS}" -fsanitize sanitizer_flag)
 string(COMPARE EQUAL ${sanitizer_flag} -1 plain_build)
 
-add_library(coll-test-job STATIC support/job.cpp)
-coll_set_up_target(coll-test-job)
-
-add_library(coll-test-support OBJECT support/assertions.cpp support/planned_call.cpp)
+add_library(coll-test-support OBJECT
+  support/assertions.cpp support/driven_clock.cpp support/job.cpp support/planned_call.cpp
+  support/wrapped_calls.cpp)
 coll_set_up_target(coll-test-support)
-target_link_libraries(coll-test-support PUBLIC coll-test-job)
+target_link_libraries(coll-test-support PUBLIC coll::compiled)
+# For support/wrapped_calls.cpp.
+set(wrapped _ZNSt6chrono3_V212steady_clock3nowEv _ZNSt6chrono3_V212system_clock3nowEv
+  nanosleep sched_yield ppoll epoll_wait timerfd_create syscall fork sendmsg)
+list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
+target_link_options(coll-test-support INTERFACE ${wrapped})
 target_compile_definitions(coll-test-support PUBLIC COLL_CATCH_VERSION=${Catch2_VERSION_MAJOR})
 if(Catch2_VERSION_MAJOR GREATER_EQUAL 3)
   target_link_libraries(coll-test-support PUBLIC Catch2::Catch2WithMain)
@@ -22,17 +26,16 @@ else()
   target_link_libraries(coll-test-support PUBLIC Catch2::Catch2)
 endif()
 
+# CI sets this variable, so that a test which lacks something fails.
+string(COMPARE NOTEQUAL "$ENV{COLL_TEST_NO_SKIPS}" "" no_skips)
+
 function(coll_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 600 SKIP_RETURN_CODE 77 ENVIRONMENT_MODIFICATION
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT_MODIFICATION
     "COLL_RANK=unset:;COLL_SIZE=unset:;COLL_ROOT=unset:;COLL_TRANSPORT=unset:;COLL_TIMEOUT=unset:")
-endfunction()
-
-# Lets a file that includes <coll/coll.hpp> use the copy of connect() in coll-test-job.
-function(coll_use_prebuilt target source)
-  set_source_files_properties(${source} TARGET_DIRECTORY ${target}
-    PROPERTIES COMPILE_OPTIONS "-include;${PROJECT_SOURCE_DIR}/tests/support/prebuilt.hpp")
-  target_link_libraries(${target} PRIVATE coll-test-job)
+  if(NOT no_skips)
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+  endif()
 endfunction()
 
 # Compiles a program's files in batches, each of which instantiates the library once.
@@ -41,55 +44,52 @@ function(coll_share_instantiations target batch)
 endfunction()
 
 # One program, with one CTest test for each file's tag.
-set(topics property sequence numbers interface forms transform requests transfers split policy verify
-  tuning refusal failure startup launch report loss shrink chaos trace)
+set(topics property sequence numbers types interface forms transform requests transfers split policy verify
+  tuning compatibility refusal failure startup launch report loss shrink chaos links trace process)
 if(plain_build)
-  list(APPEND topics footprint)
+  list(APPEND topics footprint growth)
 endif()
-list(TRANSFORM topics APPEND _test.cpp OUTPUT_VARIABLE sources)
+list(TRANSFORM topics REPLACE ".+" "*/\\0_test.cpp" OUTPUT_VARIABLE patterns)
+file(GLOB sources ${patterns})
 coll_add_program(coll-tests ${sources})
 target_link_libraries(coll-tests PRIVATE coll-test-support)
-coll_share_instantiations(coll-tests 11)
+coll_share_instantiations(coll-tests 12)
 foreach(topic IN LISTS topics)
   coll_add_test(${topic} coll-tests "[${topic}]")
 endforeach()
 set_tests_properties(${topics} PROPERTIES LABELS host)
 if(plain_build)
   coll_add_test(verify-1000 coll-tests "[thousand]")
+  coll_add_test(forked coll-tests "[forked]")  # ThreadSanitizer allows no thread after such a fork.
   coll_add_test(soak coll-tests "[soak]")
-  set_tests_properties(soak PROPERTIES RUN_SERIAL ON)
+  set_tests_properties(soak PROPERTIES PROCESSORS 2)  # Both of its ranks spin.
+  set_tests_properties(verify-1000 PROPERTIES COST 50)
 endif()
-# These stage faults a fraction of a second apart.
-set_tests_properties(refusal failure startup launch report loss shrink chaos trace
-  PROPERTIES RUN_SERIAL ON)
 
-set(scripts ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
+set(scripts ${CMAKE_CURRENT_SOURCE_DIR})
 set(bin ${PROJECT_BINARY_DIR}/bin)
-coll_add_test(coll-run ${scripts}/coll-run.sh ${bin})
+coll_add_test(coll-run ${scripts}/tools/coll-run.sh ${bin})
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
   # The prover has no threads, and coll-bench and the examples none that the other tests lack.
   set_tests_properties(verify PROPERTIES DISABLED ON)
   set_target_properties(coll-bench PROPERTIES EXCLUDE_FROM_ALL ON)
 else()
   add_subdirectory(${PROJECT_SOURCE_DIR}/examples examples)
-  coll_add_test(coll-bench ${scripts}/coll-bench.sh ${bin})
-  coll_add_test(examples ${scripts}/examples.sh ${bin})
-endif()
-if(NOT plain_build)
-  coll_use_prebuilt(coll-bench ${PROJECT_SOURCE_DIR}/bench/coll-bench/main.cpp)
+  coll_add_test(coll-bench ${scripts}/tools/coll-bench.sh ${bin})
+  coll_add_test(examples ${scripts}/packaging/examples.sh ${bin})
 endif()
 
 if(plain_build)
-  coll_add_program(rank programs/rank.cpp)
+  coll_add_program(rank bootstrap/rank.cpp)
   target_compile_options(rank PRIVATE -O0)
-  target_include_directories(rank BEFORE PRIVATE support/light)
-  target_link_libraries(rank PRIVATE coll-test-job)
-  coll_add_test(hosts ${scripts}/hosts.sh ${bin})
-  coll_add_test(scale ${scripts}/scale.sh ${bin})
-  set_tests_properties(hosts scale PROPERTIES RUN_SERIAL ON)
+  target_link_libraries(rank PRIVATE coll::compiled)
+  coll_add_test(hosts ${scripts}/bootstrap/hosts.sh ${bin})
+  coll_add_test(scale ${scripts}/bootstrap/scale.sh ${bin})
+  set_tests_properties(hosts PROPERTIES COST 30)
+  set_tests_properties(scale PROPERTIES PROCESSORS 2)
   # Debian's two, and any more whose prefixes are given.
   set(COLL_TEST_MPI "" CACHE STRING "Prefixes of further MPI installations to start jobs under")
-  set(mpirun ${scripts}/mpirun.sh ${bin} $<TARGET_FILE:coll-test-job>)
+  set(mpirun ${scripts}/bootstrap/mpirun.sh ${bin} $<TARGET_FILE:coll-compiled>)
   foreach(mpi IN ITEMS openmpi mpich)
     coll_add_test(mpirun-${mpi} ${mpirun} mpiexec.${mpi} mpicxx.${mpi})
   endforeach()
@@ -97,30 +97,57 @@ if(plain_build)
     get_filename_component(name ${prefix} NAME)
     coll_add_test(mpirun-at-${name} ${mpirun} ${prefix}/bin/mpiexec ${prefix}/bin/mpicxx
       -Wl,-rpath,${prefix}/lib)
+    set_tests_properties(mpirun-at-${name} PROPERTIES LABELS launchers)
   endforeach()
+  if(COLL_TEST_TORCHRUN)
+    coll_add_test(torchrun ${scripts}/bootstrap/torchrun.sh ${bin} ${COLL_TEST_TORCHRUN})
+    set_tests_properties(torchrun PROPERTIES LABELS launchers)
+  endif()
+  coll_add_test(srun ${scripts}/bootstrap/srun.sh ${bin})
 
-  coll_add_test(misuse ${scripts}/misuse.sh ${CMAKE_CXX_COMPILER}
-    ${CMAKE_CURRENT_SOURCE_DIR}/misuse/misuse.cpp -std=c++20 -I${PROJECT_SOURCE_DIR}/include)
-  foreach(way IN ITEMS missing installed fetched archive pkg-config bare bazel)
-    coll_add_test(package-${way} ${scripts}/package.sh ${bin} ${way}
+  coll_add_test(misuse ${scripts}/collectives/misuse.sh ${CMAKE_CXX_COMPILER}
+    ${CMAKE_CURRENT_SOURCE_DIR}/collectives/misuse.cpp -std=c++20 -I${PROJECT_SOURCE_DIR}/include)
+  coll_add_test(layers ${scripts}/packaging/layers.sh)
+  coll_add_test(version ${scripts}/packaging/version.sh ${CMAKE_CXX_COMPILER} ${PROJECT_VERSION})
+  coll_add_program(draw-pictures ${PROJECT_SOURCE_DIR}/docs/pictures/draw.cpp)
+  target_compile_options(draw-pictures PRIVATE -O0)
+  coll_add_test(pictures ${scripts}/packaging/pictures.sh ${bin}/draw-pictures)
+  set(ways installed fetched archive pkg-config bare bazel)
+  foreach(way IN LISTS ways ITEMS missing)
+    coll_add_test(package-${way} ${scripts}/packaging/package.sh ${bin} ${way}
       -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")
   endforeach()
-  coll_add_test(headers ${scripts}/headers.sh ${CMAKE_CXX_COMPILER} clang++-19)
-  coll_add_test(shared-objects ${scripts}/shared-objects.sh ${bin} ${CMAKE_CXX_COMPILER})
-  coll_add_test(manual ${scripts}/manual.sh ${CMAKE_CXX_COMPILER})
-  coll_add_test(mpi-transport ${scripts}/mpi-transport.sh mpiexec.mpich mpicxx.mpich)
-  # `tools/dev users` runs these, which are slow because they build as users do.
-  set_tests_properties(package-installed package-fetched package-archive
-    package-pkg-config package-bare package-bazel headers shared-objects manual mpi-transport
+  list(TRANSFORM ways PREPEND package-)
+  coll_add_test(headers ${scripts}/packaging/headers.sh ${CMAKE_CXX_COMPILER} clang++-19)
+  coll_add_test(shared-objects ${scripts}/packaging/shared-objects.sh ${bin} ${CMAKE_CXX_COMPILER})
+  coll_add_test(manual ${scripts}/packaging/manual.sh ${CMAKE_CXX_COMPILER})
+  coll_add_test(mpi-transport ${scripts}/packaging/mpi-transport.sh mpiexec.mpich mpicxx.mpich
+    $<TARGET_FILE:coll-compiled>)
+  coll_add_test(released-examples ${scripts}/compatibility/examples.sh ${bin} ${CMAKE_CXX_COMPILER}
+    $<TARGET_FILE:coll-compiled>)
+  coll_add_test(compilers ${scripts}/packaging/compilers.sh ${bin})
+  coll_add_program(padded resources/padded.cpp)
+  target_compile_options(padded PRIVATE -O0)
+  target_link_libraries(padded PRIVATE coll::compiled)
+  target_link_options(padded PRIVATE LINKER:-S)  # valgrind 3.19 cannot read clang's DWARF 5.
+  set_target_properties(padded PROPERTIES EXCLUDE_FROM_ALL ON)
+  coll_add_test(valgrind ${scripts}/resources/valgrind.sh ${bin})
+  coll_add_test(docs ${scripts}/packaging/docs.sh)
+  # `tools/dev users` runs these, which are slow because they build and start jobs as users do.
+  set_tests_properties(${ways} headers shared-objects manual mpi-transport released-examples docs
+    compilers valgrind srun
     PROPERTIES LABELS users)
+  set_tests_properties(headers compilers PROPERTIES COST 100)
 endif()
 
 # AddressSanitizer cannot follow the stand-in's fibers.
 find_package(CUDAToolkit 12 QUIET)
-if(NOT CUDAToolkit_FOUND)
+if(NOT CUDAToolkit_FOUND AND no_skips AND NOT CMAKE_CROSSCOMPILING)
+  message(FATAL_ERROR "COLL_TEST_NO_SKIPS is set, but no CUDA Toolkit 12 or later was found for the device tests.")
+elseif(NOT CUDAToolkit_FOUND)
   message(NOTICE "No CUDA Toolkit 12 or later was found, so the device tests are left out.")
 elseif(COLL_BUILD_GPU_CHECK)
-  add_subdirectory(gpu-check)
+  add_subdirectory(device/gpu-check)
 elseif(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
   add_subdirectory(device)
 endif()

@@ -43,6 +43,13 @@ packages_for() {
       has_command bazel || echo bazel-bootstrap
       ;;
     aarch64) has_command qemu-aarch64 && has_command aarch64-linux-gnu-g++ || echo qemu-user g++-aarch64-linux-gnu ;;
+    documenters)
+      has_command doxygen || echo doxygen
+      has_command cmark-gfm || echo cmark-gfm
+      has_command python3 || echo python3
+      ;;
+    slurm) has_command srun && has_command munge || echo slurmctld slurmd slurm-client munge ;;
+    valgrind) has_command valgrind || echo valgrind ;;
     gloo) has_header gloo/allreduce.h || echo libgloo-dev ;;
     gnuplot) has_command gnuplot || echo gnuplot-nox ;;
     namespaces) has_command ip && has_command tc || echo iproute2 ;;

@@ -2,7 +2,7 @@
 # Runs clang-tidy on every source. Most of its time goes on the headers, so it reads the sources in
 # a few batches. The analyzer follows the files that one named UnifiedSource includes.
 
-source tests/scripts/toolkit.sh
+source tests/support/toolkit.sh
 
 # batch FILE...: one source that includes them all. A program's gets a namespace of its own.
 batch() {
@@ -22,27 +22,30 @@ batch() {
 }
 
 tidy() {
-  local folder=build/lint host device programs stand_in mpi
+  local folder=build/lint host device nccl programs stand_in mpi
   mkdir -p $folder
-  mapfile -t host < <(sources | grep -E '^tests/(support/)?[^/]*\.cpp$' | grep -v -e catch2_main)
-  mapfile -t device < <(sources | grep -E '\.cu$|^examples/gpu_norm/.*\.cpp$')
-  mapfile -t stand_in < <(sources | grep -E '^tests/stand_in/.*\.cpp$')
+  mapfile -t host < <(sources | grep -E '^tests/(support/.*|.*_test)\.cpp$' | grep -v -e catch2_main)
+  mapfile -t device < <(sources | grep -E '\.cu$|^examples/gpu_norm/.*\.cpp$' | grep -v -e ^src/ -e /nccl/)
+  mapfile -t nccl < <(sources | grep -E '^src/.*\.cu$|/nccl/.*\.(cu|cpp)$')
+  mapfile -t stand_in < <(sources | grep -E '^tests/device/stand_in/.*\.cpp$')
   host=(tests/support/catch2_main.cpp "${host[@]}")
   mapfile -t programs < <(sources | grep -E '\.cpp$' | grep -v ^python/ |
-    grep -vxF -f <(printf '%s\n' "${host[@]}" "${device[@]}" "${stand_in[@]}"))
+    grep -vxF -f <(printf '%s\n' "${host[@]}" "${device[@]}" "${nccl[@]}" "${stand_in[@]}"))
   batch "${host[@]}" >$folder/UnifiedSource-host.cpp
   batch "${programs[@]}" >$folder/UnifiedSource-programs.cpp
   batch "${device[@]}" >$folder/UnifiedSource-device.cpp
+  batch "${nccl[@]}" >$folder/UnifiedSource-nccl.cpp
 
   mpi=$(mpicxx.mpich -show | grep -oP -m1 -- "-I\K\S+")
-  local flags="-- -std=c++20 -Iinclude -DCOLL_CATCH_VERSION=2 -DCOLL_VERSION=__DATE__"
+  local flags="-- -std=c++20 -Iinclude -DCOLL_CATCH_VERSION=2"
   {
     echo "$folder/UnifiedSource-host.cpp $flags"
     echo "$folder/UnifiedSource-programs.cpp $flags -isystem $mpi"
-    if has_command nvcc; then
+    if has_command nvcc || [[ -n ${COLL_TEST_NO_SKIPS:-} ]]; then
       flags+=" $(stand_in_flags)"
       echo "$folder/UnifiedSource-device.cpp $flags -include stand_in.hpp" \
         -DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP
+      echo "$folder/UnifiedSource-nccl.cpp $flags -include stand_in.hpp -Isrc/nccl/include -DCOLL_SEPARATE_COMPILATION"
       printf "%s $flags\n" "${stand_in[@]}"
     fi
   } | xargs -P "$(nproc)" -L 1 clang-tidy-19 --quiet

@@ -12,8 +12,8 @@
 #include <vector>
 
 #include <coll/collectives.hpp>
-#include <detail/host_context.hpp>
-#include <detail/machine.hpp>
+#include <detail/os/machine.hpp>
+#include <detail/state/call_state.hpp>
 
 namespace bench {
 namespace {
@@ -25,7 +25,7 @@ constexpr int few_ranks = 16;
 constexpr std::size_t most_rows = 120;
 /// How many times worse than the median of its transport makes a link slow.
 constexpr double tolerance = 4;
-constexpr std::chrono::seconds patience{5};
+constexpr std::chrono::seconds timeout{5};
 
 struct finding {
   int low = 0;
@@ -46,7 +46,7 @@ double median(std::vector<double> values) {
 
 /// Half the median time of a round trip, in microseconds. It stops early on a slow link.
 double bounce(coll::communicator& pair, std::size_t bytes, int most_trips) {
-  const auto on = pair.within(patience);
+  const auto on = pair.within(timeout);
   std::vector<unsigned char> data(bytes), back(bytes);
   std::vector<double> times;
   const steady::time_point first = steady::now();
@@ -74,14 +74,14 @@ double bounce(coll::communicator& pair, std::size_t bytes, int most_trips) {
 finding test_pair(const coll::communicator& world, int low, int high) {
   const std::string name = coll::detail::concat("ranks ", low, " and ", high);
   coll::communicator pair =
-      coll::detail::access::make<void>(coll::detail::host_context::of(world).make_part(
+      coll::detail::access::make<void>(coll::detail::access::context(world).make_part(
           {coll::detail::mix(1, name), name, {low, high}}));
   constexpr std::size_t bulk = std::size_t{4} << 20;
   finding found{low, high, coll::detail::access::context(pair).state().facts().hosts == 1};
   try {
     found.latency = bounce(pair, 8, 101);
     found.bandwidth = bulk / bounce(pair, bulk, 5) / 1e3;
-    coll::barrier(pair.within(patience));
+    coll::barrier(pair.within(timeout));
   } catch (const coll::error& failure) {
     std::string_view(failure.what()).copy(found.failure.data(), found.failure.size() - 1);
   }

@@ -9,7 +9,7 @@
 #include <stdexcept>
 #include <string_view>
 
-#include <detail/parsing.hpp>
+#include <detail/base/parsing.hpp>
 
 #include "cases.hpp"
 
@@ -25,8 +25,8 @@ Times collectives over a range of sizes, and checks their results.
                            scatter_v all_to_all all_to_all_v barrier send_recv (all_reduce)
   -b, --minbytes SIZE      the first size, such as 8, 64K or 1.5MiB (8)
   -e, --maxbytes SIZE      the last size (32M)
-  -f, --stepfactor N       multiply the size by this (2)
-  -i, --stepbytes SIZE     or else add this
+  -f, --stepfactor N       multiply the size by this (2, or 1 with -i)
+  -i, --stepbytes SIZE     add this instead, if the factor is 1 (1M)
   -n, --iters N            timed calls at each size (20)
   -w, --warmup_iters N     calls before those (5)
   -c, --check N            checked calls at each size; 0 for none (1)
@@ -41,6 +41,7 @@ Times collectives over a range of sizes, and checks their results.
   -h, --help               print this
 
 A LIST is names with commas between them, or "all". K, M and G are powers of 1024.
+These flags of nccl-tests are taken with these values alone: -g 1 -t 1 -m 1 -N 1 -r 0 -G 0 -a 3.
 The exit status is 0 if all is right, 1 for a wrong result or an error, and 2 for bad options.
 )";
 
@@ -95,21 +96,34 @@ std::string parse_transport(std::string_view value) {
   return name;
 }
 
+/// A flag of nccl-tests, for which coll-bench has only one value.
+void require_value(int flag, std::string_view value) {
+  static const std::map<int, std::string_view> allowed{
+      {'g', "1: each rank has one buffer, in host memory"},
+      {'t', "1: for more ranks, start more processes"},
+      {'m', "1: calls are not grouped"},
+      {'N', "1: the sizes are run once"},
+      {'r', "0: that rank is always the root"},
+      {'G', "0: no CUDA graph is used"},
+      {'a', "3: the time is that of the slowest rank"}};
+  if (trim(value) != allowed.at(flag).substr(0, 1))
+    reject(std::string{'-', static_cast<char>(flag)}, value, allowed.at(flag));
+}
+
 }  // namespace
 
 std::vector<std::size_t> flags::sizes() const {
   std::vector<std::size_t> all{min_bytes};
   for (std::size_t last = min_bytes;; last = all.back()) {
-    if (step_bytes == 0 && last > max_bytes / factor) return all;
-    const std::size_t next =
-        step_bytes != 0 ? last + step_bytes : std::max(last * factor, last + 1);
+    if (last > max_bytes / factor) return all;
+    const std::size_t next = factor == 1 ? last + step_bytes : std::max(last * factor, last + 1);
     if (next > max_bytes) return all;
     all.push_back(next);
   }
 }
 
 flags parse_flags(int argc, char** argv) {
-  static constexpr std::array<option, 17> known{{{"collective", required_argument, nullptr, 'C'},
+  static constexpr std::array<option, 24> known{{{"collective", required_argument, nullptr, 'C'},
                                                  {"minbytes", required_argument, nullptr, 'b'},
                                                  {"maxbytes", required_argument, nullptr, 'e'},
                                                  {"stepfactor", required_argument, nullptr, 'f'},
@@ -122,6 +136,13 @@ flags parse_flags(int argc, char** argv) {
                                                  {"algorithm", required_argument, nullptr, 'A'},
                                                  {"transport", required_argument, nullptr, 'T'},
                                                  {"json", required_argument, nullptr, 'J'},
+                                                 {"ngpus", required_argument, nullptr, 'g'},
+                                                 {"nthreads", required_argument, nullptr, 't'},
+                                                 {"agg_iters", required_argument, nullptr, 'm'},
+                                                 {"run_cycles", required_argument, nullptr, 'N'},
+                                                 {"root", required_argument, nullptr, 'r'},
+                                                 {"cudagraph", required_argument, nullptr, 'G'},
+                                                 {"average", required_argument, nullptr, 'a'},
                                                  {"doctor", no_argument, nullptr, 'D'},
                                                  {"tune", optional_argument, nullptr, 'U'},
                                                  {"help", no_argument, nullptr, 'h'},
@@ -130,17 +151,22 @@ flags parse_flags(int argc, char** argv) {
   bool has_collectives = false;
   bool has_min = false;
   bool has_max = false;
-  const char* const letters = "+:C:b:e:f:i:n:w:c:d:o:A:T:J:h";
+  bool has_factor = false;
+  const char* const letters = "+:C:b:e:f:i:n:w:c:d:o:A:T:J:g:t:m:N:r:G:a:h";
   for (int flag = 0; (flag = ::getopt_long(argc, argv, letters, known.data(), nullptr)) != -1;) {
     has_collectives |= flag == 'C';
     has_min |= flag == 'b';
     has_max |= flag == 'e';
+    has_factor |= flag == 'f';
     switch (flag) {
       case 'C': given.collectives = parse_names("-C", optarg, collective_names); break;
       case 'b': given.min_bytes = parse_size("-b", optarg); break;
       case 'e': given.max_bytes = parse_size("-e", optarg); break;
-      case 'f': given.factor = parse_count("-f", optarg, 2); break;
-      case 'i': given.step_bytes = parse_size("-i", optarg); break;
+      case 'f': given.factor = parse_count("-f", optarg, 1); break;
+      case 'i':
+        given.step_bytes = parse_size("-i", optarg);
+        if (!has_factor) given.factor = given.step_bytes == 0 ? 2 : 1;
+        break;
       case 'n': given.iterations = parse_count("-n", optarg, 1); break;
       case 'w': given.warm_up = parse_count("-w", optarg, 0); break;
       case 'c': given.checks = parse_count("-c", optarg, 0); break;
@@ -158,10 +184,12 @@ flags parse_flags(int argc, char** argv) {
         break;
       case 'h': given.help = true; break;
       case ':': throw std::invalid_argument(concat(argv[optind - 1], " needs a value"));
-      default: throw std::invalid_argument(concat("unknown option ", argv[optind - 1]));
+      case '?': throw std::invalid_argument(concat("unknown option ", argv[optind - 1]));
+      default: require_value(flag, optarg);
     }
   }
   if (optind < argc) throw std::invalid_argument(concat("unexpected \"", argv[optind], "\""));
+  if (given.factor == 1 && given.step_bytes == 0) reject("-i", "0", "more than 0 with -f 1");
   if (!given.tune.empty() && !has_collectives)
     given.collectives = parse_names("", "all", collective_names);
   if (!has_max) given.max_bytes = std::max(given.min_bytes, given.max_bytes);

@@ -10,7 +10,7 @@ struct flags {
   std::size_t min_bytes = 8;
   std::size_t max_bytes = std::size_t{32} << 20;
   std::size_t factor = 2;
-  std::size_t step_bytes = 0;  ///< If not 0, sizes grow by this and not by `factor`.
+  std::size_t step_bytes = std::size_t{1} << 20;  ///< Sizes grow by this if `factor` is 1.
   std::size_t iterations = 20;
   std::size_t warm_up = 5;
   std::size_t checks = 1;

@@ -13,6 +13,8 @@
 #include <vector>
 
 #include <coll/coll.hpp>
+#include <detail/config/launch.hpp>
+#include <detail/state/call_state.hpp>
 
 #include "cases.hpp"
 #include "doctor.hpp"
@@ -99,10 +101,11 @@ bool sweep(coll::communicator& comm, const flags& given, const std::vector<bench
   std::vector<std::byte> output(sizes.back());
   std::optional<report> table;
   if (comm.rank() == 0) table.emplace(given, comm.size(), transport_in_use(comm));
+  coll::detail::host_engine& engine = coll::detail::access::context(comm);
   bool right = true;
   for (const bench_case& what : cases) {
     use_algorithm(what.algorithm);
-    coll::detail::host_context::of(comm).runner().forget_scripts();
+    engine.retune(engine.state().facts().tuning);  // The cached schedules are another algorithm's.
     for (const std::size_t size :
          what.collective == "barrier" ? std::vector<std::size_t>{0} : sizes) {
       const layout where(what.collective, size / what.element_size, comm.rank(), comm.size());
@@ -121,9 +124,9 @@ bool sweep(coll::communicator& comm, const flags& given, const std::vector<bench
 }
 
 /// Every rank is given the same options, so one speaks for all.
-bool is_spokesman() {
+bool is_first_rank() {
   try {
-    return coll::detail::read_settings({}).rank == 0;
+    return coll::detail::read_launch({}).rank == 0;
   } catch (const coll::error&) {
     return true;
   }
@@ -136,7 +139,7 @@ int main(int argc, char** argv) {
   try {
     const bench::flags given = bench::parse_flags(argc, argv);
     if (given.help) {
-      if (bench::is_spokesman()) std::fputs(bench::usage, stdout);
+      if (bench::is_first_rank()) std::fputs(bench::usage, stdout);
       return 0;
     }
     const std::vector<bench::bench_case> cases = bench::select_cases(given);
@@ -145,7 +148,7 @@ int main(int argc, char** argv) {
     if (!given.tune.empty()) return bench::tune(comm, given);
     return bench::sweep(comm, given, cases) ? 0 : 1;
   } catch (const std::invalid_argument& mistake) {
-    if (bench::is_spokesman()) {
+    if (bench::is_first_rank()) {
       std::fprintf(stderr, "coll-bench: %s (see coll-bench --help)\n", mistake.what());
     }
     return 2;

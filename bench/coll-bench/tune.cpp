@@ -14,8 +14,8 @@
 #include <vector>
 
 #include <coll/collectives.hpp>
-#include <detail/host_context.hpp>
-#include <detail/tuning_file.hpp>
+#include <detail/config/tuning_file.hpp>
+#include <detail/state/call_state.hpp>
 
 #include "cases.hpp"
 #include "layout.hpp"
@@ -36,7 +36,7 @@ class tuner {
  public:
   tuner(coll::communicator& comm, const flags& given)
       : comm_(comm),
-        context_(coll::detail::host_context::of(comm)),
+        context_(coll::detail::access::context(comm)),
         sizes_(given.sizes()),
         input_(sizes_.back()),
         output_(sizes_.back()) {}
@@ -119,7 +119,7 @@ class tuner {
                       std::span(output_).first(where.out * sizeof(float)), where.counts,
                       reinterpret_cast<const std::byte*>(&zero)};
     const auto batch = [&](choice algorithm, int calls) {
-      context_.runner().retune(
+      context_.retune(
           std::make_shared<const tuning_table>(tuning_table{{{collective, algorithm}}}));
       what.call(comm_, at);
       coll::barrier(comm_.with(coll::butterfly{}));
@@ -143,7 +143,7 @@ class tuner {
   }
 
   coll::communicator& comm_;
-  coll::detail::host_context& context_;
+  coll::detail::host_engine& context_;
   std::vector<std::size_t> sizes_;
   std::vector<std::byte> input_;
   std::vector<std::byte> output_;

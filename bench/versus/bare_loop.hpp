@@ -10,8 +10,8 @@
 #include <memory>
 #include <span>
 
-#include <detail/cpu.hpp>
-#include <detail/reduce_loops.hpp>
+#include <detail/base/cpu.hpp>
+#include <detail/reduce/reduce_loops.hpp>
 
 namespace versus {
 

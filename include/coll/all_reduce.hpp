@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// All-reduce: combines the ranks' buffers and gives every rank the result.
+
 #include <source_location>
 #include <type_traits>
 
@@ -9,8 +12,33 @@
 
 namespace coll {
 
-/// Gives every rank `out[i] = op(in[i] of rank 0, in[i] of rank 1, ...)`. The buffers are of one
-/// size, and either the same or apart.
+/// Reduces `in` over all ranks, element by element, and gives every rank the result in `out`.
+///
+/// `out[i]` becomes `op` over `in[i]` of rank 0, of rank 1, and so on. Every rank gets the same
+/// bits. The counterparts are `MPI_Allreduce` and `ncclAllReduce`.
+///
+/// @code{.cpp}
+/// std::vector<float> in(1024, 1.0f), out(in.size());
+/// coll::all_reduce(comm, in, out);                                // sum
+/// coll::all_reduce(comm, in, out, coll::max{});                   // another operator
+/// coll::all_reduce<float, coll::sum, coll::ring>(comm, in, out);  // a chosen algorithm
+/// @endcode
+///
+/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam Op    The operator's type. Deduced from `op` if omitted.
+/// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct`,
+///               `ring`, `tree`, `butterfly` or `hierarchical`.
+/// @param on     Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each optionally
+///               with `.within(deadline)` and `.with(algorithm)`.
+/// @param in     This rank's values, in a contiguous range. Every rank must pass the same type and
+///               count.
+/// @param out    As long as `in`. It may be `in` itself, but must not partly overlap it.
+/// @param op     An associative operator, the same on every rank; `coll::sum{}` by default. It is
+///               applied in rank order unless it is declared commutative.
+/// @param where  The caller's file and line, for error messages. Leave it out.
+/// @return Nothing, or a `coll::request` if `on` is `comm.async()`.
+/// @throws coll::error  If an argument breaks these rules, the ranks' calls differ, a rank is lost,
+///     or the deadline passes.
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, detail::buffer In, detail::buffer Out>
 detail::result_on<On> all_reduce(On&& on, In&& in, Out&& out, Op op = {},
@@ -19,7 +47,29 @@ detail::result_on<On> all_reduce(On&& on, In&& in, Out&& out, Op op = {},
       detail::access::executor(on), in, out, op, {}, where);
 }
 
-/// The same in place.
+/// Reduces `data` over all ranks, element by element, and replaces it with the result on every
+/// rank.
+///
+/// The counterpart is `MPI_Allreduce` with `MPI_IN_PLACE`.
+///
+/// @code{.cpp}
+/// coll::all_reduce(comm, data, coll::avg{});
+/// @endcode
+///
+/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam Op    The operator's type. Deduced from `op` if omitted.
+/// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct`,
+///               `ring`, `tree`, `butterfly` or `hierarchical`.
+/// @param on     Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each optionally
+///               with `.within(deadline)` and `.with(algorithm)`.
+/// @param data   This rank's values, and afterwards the result. Every rank must pass the same type
+///               and count. Its contents are unspecified if the call fails.
+/// @param op     An associative operator, the same on every rank; `coll::sum{}` by default. It is
+///               applied in rank order unless it is declared commutative.
+/// @param where  The caller's file and line, for error messages. Leave it out.
+/// @return Nothing, or a `coll::request` if `on` is `comm.async()`.
+/// @throws coll::error  If an argument breaks these rules, the ranks' calls differ, a rank is lost,
+///     or the deadline passes.
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, detail::buffer InOut>
   requires detail::may_be_operator<Op>
@@ -29,7 +79,27 @@ detail::result_on<On> all_reduce(On&& on, InOut&& data, Op op = {},
       detail::access::executor(on), data, data, op, {}, where);
 }
 
-/// The same for one value.
+/// Reduces one value from each rank, and returns the result on every rank.
+///
+/// @code{.cpp}
+/// const double total = coll::all_reduce(comm, 0.5);
+/// @endcode
+///
+/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam Op    The operator's type. Deduced from `op` if omitted.
+/// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct`,
+///               `ring`, `tree`, `butterfly` or `hierarchical`.
+/// @param on     `comm`, optionally with `.within(deadline)` and `.with(algorithm)`. This form
+///               blocks and uses host memory: `comm.async()` or `gpu.on(stream)` is a compile
+///               error.
+/// @param value  This rank's value, of the same type on every rank. A range is always a buffer, and
+///               selects the in-place form.
+/// @param op     An associative operator, the same on every rank; `coll::sum{}` by default. It is
+///               applied in rank order unless it is declared commutative.
+/// @param where  The caller's file and line, for error messages. Leave it out.
+/// @return `op` over all ranks' values, with the same bits on every rank.
+/// @throws coll::error  If an argument breaks these rules, the ranks' calls differ, a rank is lost,
+///     or the deadline passes.
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, detail::single_value Value>
 [[nodiscard]] std::remove_cv_t<Value> all_reduce(

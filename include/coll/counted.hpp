@@ -1,18 +1,26 @@
 #pragma once
 
+/// @file
+/// The result type of the calls that find the blocks' lengths themselves.
+
 #include <cstddef>
 #include <source_location>
 #include <span>
 #include <vector>
 
-#include "../detail/collective_call.hpp"
+#include "../detail/call/collective_call.hpp"
 
 namespace coll {
 
-/// Blocks end to end in rank order, and how many elements each has.
+/// Blocks of different lengths, one from each rank, as `coll::all_gather_v` and
+/// `coll::all_to_all_v` return them.
+///
+/// @tparam T  The element type.
 template <class T>
 struct counted {
+  /// The blocks, end to end in rank order.
   std::vector<T> data;
+  /// How many elements each rank's block has.
   std::vector<std::size_t> counts;
 };
 
@@ -24,6 +32,18 @@ struct counts_of : Counts {
       Data::rules.gives == meaning::owners ? "counts of all_gather_v" : "counts of all_to_all_v");
 };
 
+template <class R>
+std::size_t size_of(R& data) {
+  if constexpr (contiguous<R>) {
+    return detail::span_of(data).size();
+  } else {
+    return 0;  // The call does not compile.
+  }
+}
+
+/// Not within the function that uses it, where it crashes g++ 16.
+inline constexpr call_kind untyped_all_to_all_v{.collective = "all_to_all_v"};
+
 /// Before they are sent: a peer would allocate whatever they say.
 template <class Executor>
 void check_send_counts(const Executor& on, std::span<const std::size_t> counts, std::size_t size,
@@ -31,8 +51,7 @@ void check_send_counts(const Executor& on, std::span<const std::size_t> counts, 
   std::size_t total = 0;
   for (const std::size_t count : counts) total += smaller(count, size + 1);
   if (std::ssize(counts) == on.size() && total == size) return;
-  static constexpr call_kind kind{.collective = "all_to_all_v"};
-  const call shown{.kind = &kind, .line = where.line(), .file = where.file_name()};
+  const call shown{.kind = &untyped_all_to_all_v, .line = where.line(), .file = where.file_name()};
   on.refuse(errc::invalid_argument,
             concat("passed ", counts.size(), " counts and an input of ", size,
                    " elements; there must be ", on.size(), ", which add up to that"),

@@ -1,19 +1,31 @@
 #pragma once
 
+/// @file
+/// 16-bit floating-point element types that need no CUDA header.
+
 #include <cstdint>
 
-#include "../detail/bits.hpp"
+#include "../detail/base/bits.hpp"
 #include "annotations.hpp"
 
 namespace coll {
 
-/// IEEE 754 binary16, as storage. Arithmetic goes through `float`; conversion rounds to nearest,
-/// ties to even, and gives the bits that x86's F16C instructions give.
+/// An IEEE 754 half-precision number, with the bits of CUDA's `__half`.
+///
+/// It only stores a value: arithmetic goes through `float`. With the built-in operators, `direct`,
+/// and `automatic` within a host, reduce it in `float` and round once. The other algorithms round
+/// at each step.
 class float16 {
  public:
+  /// Leaves the value uninitialized, as for a `float`. `float16{}` is zero.
   float16() = default;
+
+  /// Converts from `float`, with the bits that x86's F16C instructions give.
+  ///
+  /// @param value  Rounded to nearest, ties to even. One that is too large becomes infinity.
   COLL_HOST_DEVICE constexpr float16(float value) noexcept : bits_(encode(value)) {}
 
+  /// Converts to `float`, exactly.
   COLL_HOST_DEVICE constexpr operator float() const noexcept {
     const std::uint32_t sign = (bits_ & 0x8000U) << 16;
     const std::uint32_t magnitude = bits_ & 0x7FFFU;
@@ -58,12 +70,20 @@ class float16 {
   std::uint16_t bits_;
 };
 
-/// The upper half of a `float`, as storage. Conversion rounds to nearest, ties to even.
+/// A brain floating-point number: the upper 16 bits of a `float`, as in CUDA's `__nv_bfloat16`.
+///
+/// It only stores a value: arithmetic goes through `float`. It is reduced as `coll::float16` is.
 class bfloat16 {
  public:
+  /// Leaves the value uninitialized, as for a `float`. `bfloat16{}` is zero.
   bfloat16() = default;
+
+  /// Converts from `float`.
+  ///
+  /// @param value  Rounded to nearest, ties to even. A NaN stays a NaN.
   COLL_HOST_DEVICE constexpr bfloat16(float value) noexcept : bits_(encode(value)) {}
 
+  /// Converts to `float`, exactly.
   COLL_HOST_DEVICE constexpr operator float() const noexcept {
     return detail::bit_cast<float>(static_cast<std::uint32_t>(bits_) << 16);
   }

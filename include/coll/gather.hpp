@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Gather: gives one rank the blocks of all ranks.
+
 #include <cstddef>
 #include <memory>
 #include <source_location>
@@ -12,9 +15,29 @@
 
 namespace coll {
 
-/// Gives the root all ranks' `in`, end to end in rank order. There `out.size() == size *
-/// in.size()`, and `in` may be its own block of `out`. The others' `out` is not used, and may be
-/// empty.
+/// Gives `root` all ranks' `in`, end to end in rank order.
+///
+/// The counterpart is `MPI_Gather`.
+///
+/// @code{.cpp}
+/// std::vector<float> in(256, 1.0f), out(comm.rank() == 0 ? in.size() * comm.size() : 0);
+/// coll::gather(comm, in, out, 0);
+/// @endcode
+///
+/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct` or
+///               `tree`.
+/// @param on     Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each optionally
+///               with `.within(deadline)` and `.with(algorithm)`.
+/// @param in     This rank's block. Every rank must pass the same type and count. On the root it
+///               may be the root's block of `out`, but must not otherwise overlap `out`.
+/// @param out    On the root, receives the blocks, and has `comm.size() * in.size()` elements. The
+///               other ranks' `out` is not used, and may be empty.
+/// @param root   The rank that gets the blocks, the same on every rank.
+/// @param where  The caller's file and line, for error messages. Leave it out.
+/// @return Nothing, or a `coll::request` if `on` is `comm.async()`.
+/// @throws coll::error  If an argument breaks these rules, the ranks' calls differ, a rank is lost,
+///     or the deadline passes.
 template <class T = detail::deduced, class Algo = detail::deduced, detail::execution_place On,
           detail::buffer In, detail::buffer Out>
 detail::result_on<On> gather(On&& on, In&& in, Out&& out, int root,
@@ -23,8 +46,23 @@ detail::result_on<On> gather(On&& on, In&& in, Out&& out, int root,
                                                                     in, out, {.root = root}, where);
 }
 
-/// The same in place: the root passes the whole, with its own block filled in, and the others pass
-/// their blocks.
+/// Gathers all ranks' blocks into the root's `data`, which already holds the root's own.
+///
+/// The counterpart is `MPI_Gather` with `MPI_IN_PLACE` on the root.
+///
+/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct` or
+///               `tree`.
+/// @param on     Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each optionally
+///               with `.within(deadline)` and `.with(algorithm)`.
+/// @param data   On the root, one block for each rank, with its own filled in. On the other ranks,
+///               their block alone, which must be writable but does not change. All blocks have the
+///               same type and count.
+/// @param root   The rank that gets the blocks, the same on every rank.
+/// @param where  The caller's file and line, for error messages. Leave it out.
+/// @return Nothing, or a `coll::request` if `on` is `comm.async()`.
+/// @throws coll::error  If an argument breaks these rules, the ranks' calls differ, a rank is lost,
+///     or the deadline passes.
 template <class T = detail::deduced, class Algo = detail::deduced, detail::execution_place On,
           detail::buffer InOut>
 detail::result_on<On> gather(On&& on, InOut&& data, int root,
@@ -33,7 +71,21 @@ detail::result_on<On> gather(On&& on, InOut&& data, int root,
       detail::access::executor(on), data, data, {.root = root}, where);
 }
 
-/// The same for one value from each rank. The result is empty on every rank but the root.
+/// Collects one value from each rank, and returns all of them on `root`.
+///
+/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct` or
+///               `tree`.
+/// @param on     `comm`, optionally with `.within(deadline)` and `.with(algorithm)`. This form
+///               blocks and uses host memory: `comm.async()` or `gpu.on(stream)` is a compile
+///               error.
+/// @param value  This rank's value, of the same type on every rank. It must not be a range.
+/// @param root   The rank that gets the values, the same on every rank.
+/// @param where  The caller's file and line, for error messages. Leave it out.
+/// @return On the root, a vector whose element r is rank r's value. On the other ranks, an empty
+///     one.
+/// @throws coll::error  If an argument breaks these rules, the ranks' calls differ, a rank is lost,
+///     or the deadline passes.
 template <class T = detail::deduced, class Algo = detail::deduced, detail::execution_place On,
           detail::single_value Value>
 [[nodiscard]] std::vector<std::remove_cv_t<Value>> gather(
@@ -45,7 +97,25 @@ template <class T = detail::deduced, class Algo = detail::deduced, detail::execu
       executor, std::span(std::addressof(value), 1), count, {.root = root}, where);
 }
 
-/// The same for blocks of `counts` elements. Only the root needs them.
+/// Gives `root` all ranks' `in`, end to end in rank order, where the blocks differ in length.
+///
+/// The counterpart is `MPI_Gatherv`, for blocks with no gaps between them.
+///
+/// @tparam T      The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam Algo   The algorithm, the same on every rank: `automatic` (the default) or `direct`.
+/// @param on      Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each optionally
+///                with `.within(deadline)` and `.with(algorithm)`.
+/// @param in      This rank's block, as long as the root's `counts` says. On the root it may be the
+///                root's block of `out`, but must not otherwise overlap `out`.
+/// @param out     On the root, receives the blocks; its size is the sum of `counts`. The other
+///                ranks' `out` is not used, and may be empty.
+/// @param counts  On the root, the length of each rank's block: a range of `std::size_t` in host
+///                memory, or a braced list. The other ranks may pass `{}`.
+/// @param root    The rank that gets the blocks, the same on every rank.
+/// @param where   The caller's file and line, for error messages. Leave it out.
+/// @return Nothing, or a `coll::request` if `on` is `comm.async()`.
+/// @throws coll::error  If an argument breaks these rules, the ranks' calls differ, a rank is lost,
+///     or the deadline passes.
 template <class T = detail::deduced, class Algo = detail::deduced, detail::execution_place On,
           detail::buffer In, detail::buffer Out>
 detail::result_on<On> gather_v(On&& on, In&& in, Out&& out, const detail::sizes& counts, int root,
@@ -54,7 +124,29 @@ detail::result_on<On> gather_v(On&& on, In&& in, Out&& out, const detail::sizes&
       detail::access::executor(on), in, out, {.output = counts.blocks(), .root = root}, where);
 }
 
-/// The same for blocks that start at `displacements` in `out`.
+/// Gives `root` all ranks' `in`, with each block at a place of the root's choice.
+///
+/// The counterpart is `MPI_Gatherv`.
+///
+/// @tparam T             The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam Algo          The algorithm, the same on every rank: `automatic` (the default) or
+///                       `direct`.
+/// @param on             Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each
+///                       optionally with `.within(deadline)` and `.with(algorithm)`.
+/// @param in             This rank's block, as long as the root's `counts` says. On the root it may
+///                       be the root's block of `out`, but must not overlap any other.
+/// @param out            On the root, receives the blocks, which must fit in it and must not
+///                       overlap. Elements between them are left alone. The other ranks' `out` is
+///                       not used, and may be empty.
+/// @param counts         On the root, the length of each rank's block: a range of `std::size_t` in
+///                       host memory, or a braced list. The other ranks may pass `{}`.
+/// @param displacements  On the root, where each block starts in `out`, in elements. The other
+///                       ranks may pass `{}`.
+/// @param root           The rank that gets the blocks, the same on every rank.
+/// @param where          The caller's file and line, for error messages. Leave it out.
+/// @return Nothing, or a `coll::request` if `on` is `comm.async()`.
+/// @throws coll::error  If an argument breaks these rules, the ranks' calls differ, a rank is lost,
+///     or the deadline passes.
 template <class T = detail::deduced, class Algo = detail::deduced, detail::execution_place On,
           detail::buffer In, detail::buffer Out>
 detail::result_on<On> gather_v(On&& on, In&& in, Out&& out, const detail::sizes& counts,

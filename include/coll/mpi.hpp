@@ -1,6 +1,7 @@
 #pragma once
 
-// For programs that have MPI. No other header needs it.
+/// @file
+/// Makes a communicator from an MPI communicator. It is the only header that needs MPI.
 
 #include <mpi.h>
 
@@ -12,8 +13,23 @@
 
 namespace coll {
 
-/// Collective over `ranks`: a communicator of the same ranks in the same order. MPI introduces
-/// them, and is not used afterwards.
+/// Makes a communicator with the same ranks, in the same order, as an MPI communicator.
+///
+/// It is collective over `ranks`, and must come between `MPI_Init` and `MPI_Finalize`. MPI is used
+/// only to exchange addresses during this call, and keeps working beside coll.
+///
+/// @code{.cpp}
+/// coll::communicator comm = coll::from_mpi(MPI_COMM_WORLD);
+/// @endcode
+///
+/// @tparam Transport  What carries the data. By default, shared memory within a host and TCP
+///                    between hosts.
+/// @param ranks       An intracommunicator.
+/// @param given       Settings. The rank, size, root and token are not read from them or from the
+///                    environment.
+/// @return The communicator.
+/// @throws coll::error  `errc::invalid_argument` if MPI is not running, or `ranks` is
+///     `MPI_COMM_NULL` or an intercommunicator; `errc::bootstrap` if the ranks cannot connect.
 template <net::transport Transport = net::automatic>
 [[nodiscard]] basic_communicator<Transport> from_mpi(MPI_Comm ranks, const options& given = {}) {
   int started = 0;

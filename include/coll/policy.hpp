@@ -1,5 +1,41 @@
 #pragma once
 
+/// @file
+/// The algorithms' tags, and the interface for writing an algorithm of your own.
+///
+/// A policy is one algorithm for one collective: it says who sends which part to whom. To add one,
+/// specialize the collective's policy template for a tag of your own:
+///
+/// @code{.cpp}
+/// struct star {};
+///
+/// template <>
+/// struct coll::all_reduce_policy<star> {
+///   static constexpr std::string_view name = "star";
+///   static constexpr bool keeps_rank_order = true;
+///
+///   COLL_POLICY static void run(primitives auto& p) {
+///     const peers others{1, p.size()};
+///     if (p.rank() == 0) return p.fold(from(p.input(), others), to(p.output(), others));
+///     p.send(0, p.input());
+///     p.recv(0, p.output());
+///   }
+/// };
+/// @endcode
+///
+/// Then `comm.with(star{})` runs it, and `coll::verify` proves it. Every policy, built-in or not,
+/// has these static members:
+///
+/// - `name` appears in error messages, and must be the same on all ranks.
+/// - `keeps_rank_order`, in a policy that reduces, says whether operands are combined in rank
+///   order. If not, an operator that is not commutative is a compile error.
+/// - `run(p)` makes this rank's steps through `coll::primitives`. It is called for each slice of
+///   the buffer, and never on a single rank. Its steps may depend only on `p.rank()`, `p.shape()`
+///   and the hosts, because the host replays a repeated call's steps without calling it.
+/// - `plan_for(shape)` is optional, and returns a `coll::plan`.
+///
+/// docs/policies.md is the guide.
+
 #include <concepts>
 #include <cstddef>
 #include <string_view>
@@ -7,45 +43,125 @@
 #include "annotations.hpp"
 #include "region.hpp"
 
-// The vocabulary that algorithms are written in. docs/policies.md is the guide to it.
 namespace coll {
 
-/// The built-in algorithms. Any other type becomes one by specializing a collective's policy.
+/// Selects the algorithms in which each rank sends to the next, or in an all-to-all to one partner
+/// at a time. They take the most steps and send the fewest bytes, so they suit long buffers.
 struct ring {};
+
+/// Selects the algorithms that go up or down a binomial tree. They take a logarithmic number of
+/// steps and keep the rank order, so they suit short buffers on many ranks.
 struct tree {};
+
+/// Selects the algorithms in which data goes straight to the ranks that need it, in one or two
+/// steps. A rank opens a link to every other, so they suit few ranks. Reductions have the bits of a
+/// serial loop over the ranks, and round narrow floats once.
 struct direct {};
+
+/// Selects the algorithms in which ranks exchange with partners 1, 2, 4 and so on away: recursive
+/// doubling, recursive halving and Bruck's. They take a logarithmic number of steps.
 struct butterfly {};
+
+/// Lets the library select an algorithm, which is the default. The choice depends only on the call,
+/// on which ranks share memory and on the tuning table, so all ranks make the same one. It takes
+/// any operator, and may change between releases. Within a host it reduces 16-bit and 8-bit floats
+/// with `coll::direct`, which rounds once.
 struct automatic {};
 
-/// `Local` within each host, and `Across` between one rank of each.
+/// Selects one algorithm within each host and another between the hosts, so that a host sends only
+/// what one rank would.
+///
+/// It serves `all_reduce`, `reduce`, `reduce_scatter`, `broadcast`, `all_gather` and `barrier`.
+/// Hosts may differ in size, and their ranks may interleave. It keeps the rank order if both parts
+/// do.
+///
+/// @tparam Local   The algorithm among the ranks of a host, such as `coll::tree`.
+/// @tparam Across  The algorithm among the leaders, which are the lowest rank of each host.
 template <class Local, class Across>
 struct hierarchical {};
 
-/// What a policy may know of its call. It is the same on every rank.
+/// What a policy may know of its call, from `p.shape()`. It is the same on every rank.
 struct call_shape {
+  /// The number of ranks.
   int ranks = 1;
-  int hosts = 1;  ///< Groups of ranks that reach one another's memory.
-  /// Of the whole call, not of the slice: the buffer, or where each rank has a block, the longest
-  /// block. It is 0 where only a block's sender and receiver know its length.
+  /// The number of hosts, which are groups of ranks that share memory.
+  int hosts = 1;
+  /// The size of the whole call, not of the slice: the buffer, or where each rank has a block, the
+  /// longest block. It is 0 where only a block's sender and receiver know its length.
   std::size_t bytes = 0;
-  bool ordered = false;    ///< The operator must be applied in rank order.
-  bool widens = false;     ///< Each fold adds narrow floats in float32, and rounds its result.
-  bool on_device = false;  ///< The call runs in a kernel.
+  /// Whether the operator must be applied in rank order.
+  bool ordered = false;
+  /// Whether each fold reduces narrow floats in `float`, and rounds its result.
+  bool widens = false;
+  /// Whether the call runs in a CUDA kernel.
+  bool on_device = false;
+  /// The root, or 0 if the collective has none.
   int root = 0;
-  int tuned = -1;  ///< For `automatic` alone: what the tuning table has for this call.
+  /// For `coll::automatic` alone: the tuning table's choice for this call, or -1.
+  int tuned = -1;
 };
 
-/// What a policy may promise, through an optional `plan_for(shape)`, to be run better.
+/// Promises that let the library run a policy better. A policy makes them with an optional
+/// `static constexpr plan plan_for(const call_shape&)`, and `coll::verify` checks them.
 struct plan {
-  /// No message holds more than one part and no scratch is used, so a slice can be `ranks` times
-  /// as large.
+  /// No message holds more than one part and no scratch is used, so a slice can be `ranks` times as
+  /// large.
   bool sends_single_parts = false;
-  /// Every fold takes all ranks' inputs at once, so `avg` can divide before it rounds.
+  /// Every fold of several sources takes all ranks' inputs, so `coll::avg` can divide before it
+  /// rounds.
   bool folds_once = false;
 };
 
-/// What a policy's `run` is handed. A link holds two messages, so a rank may send twice to a peer
-/// before that peer receives; sends to several peers therefore travel together.
+/// The operations that a policy's `run` is given, as `p`. The host, a GPU's launcher and
+/// `coll::verify` each provide them. This is a summary; @ref coll::verbs has the details of each.
+///
+/// What the call is:
+///
+/// - `p.rank()`, `p.size()` and `p.root()` return this rank, the number of ranks and the root.
+/// - `p.wrap(i)` returns `i` modulo the number of ranks; `i` may be negative.
+/// - `p.shape()` returns the `coll::call_shape`.
+///
+/// Its memory, each as a `coll::region`:
+///
+/// - `p.input()` and `p.output()` return the current slice of the buffers. They may be the same
+///   memory. The input is read-only.
+/// - `p.scratch()` returns a new region, shaped like the larger of those. A policy may hold four.
+/// - `p.init()` returns an exclusive scan's `init`, repeated. It is read-only, and counts as one of
+///   the four.
+///
+/// The steps:
+///
+/// - `p.send(peer, source)` sends a region as one message.
+/// - `p.recv(peer, target)` receives the next message from `peer` into a region.
+/// - `p.copy(source, target)` copies one region to another.
+/// - `p.fold(from(...), to(...))` reduces the sources from left to right with the call's operator,
+///   and gives the result to every target. With one source it copies. See `coll::from` and
+///   `coll::to`.
+///
+/// Groups of ranks, for `coll::delegate`. Each has these same operations, with its ranks numbered
+/// from 0, and its `rank()` is -1 on a rank that is not in it:
+///
+/// - `p.subgroup(first, count, stride = 1)` returns `count` ranks, from `first` on and `stride`
+///   apart.
+/// - `p.host()` returns the ranks of this rank's host.
+/// - `p.leaders()` returns the lowest rank of each host.
+/// - `p.host_of(rank)` returns the number that a rank's leader has in `p.leaders()`.
+/// - `p.rank_in_host(rank)` returns the number that a rank has in its own host.
+/// - `p.by_host(whole)` returns a whole buffer as a region with one part for each host, which holds
+///   the parts of that host's ranks.
+///
+/// The rules:
+///
+/// - A fold names at least one region. Its regions have the same number of parts, of the same
+///   lengths. A target is either apart from each other region of its fold, or the very same parts.
+/// - Messages between two ranks arrive in order, and each must be received in the same `run`.
+/// - A link holds two messages each way, so a rank may send twice to a peer before that peer
+///   receives. A third send may wait.
+/// - A fold may wait for all its sources, and for room at all its targets, before it does anything.
+/// - Where two ranks compute the same value, both put the lower rank's operand on the left.
+///
+/// A step that names a wrong rank, part or length fails the call with `errc::invalid_argument` or
+/// `errc::mismatch`. A policy that deadlocks fails at the deadline.
 template <class P>
 concept primitives = requires(P& p, int rank, region local) {
   { p.rank() } -> std::same_as<int>;
@@ -69,26 +185,70 @@ concept primitives = requires(P& p, int rank, region local) {
   { p.by_host(local) } -> std::same_as<region>;
 };
 
-// Specialize one of these with `name` and `run(primitives auto&)` to add an algorithm to its
-// collective. Those that reduce also need `keeps_rank_order`.
 // clang-format off
+/// Specialize it to add an algorithm to `coll::all_reduce`. The input and the output are the whole
+/// slice, and every rank must end with the same bits.
 template <class Algo> struct all_reduce_policy {};
+
+/// Specialize it to add an algorithm to `coll::reduce`. The input is the whole slice, and only the
+/// root has an output.
 template <class Algo> struct reduce_policy {};
+
+/// Specialize it to add an algorithm to `coll::reduce_scatter`. The input has a part for each rank,
+/// and the output is this rank's part.
 template <class Algo> struct reduce_scatter_policy {};
+
+/// Specialize it to add an algorithm to `coll::inclusive_scan`, and so to `coll::exclusive_scan`
+/// too. The input and the output are the whole slice.
 template <class Algo> struct inclusive_scan_policy {};
+
+/// Specialize it to give `coll::exclusive_scan` an algorithm of its own. The input and the output
+/// are the whole slice, and `p.init()` is the leftmost operand.
 template <class Algo> struct exclusive_scan_policy {};
+
+/// Specialize it to add an algorithm to `coll::broadcast`. The output is the data: the root reads
+/// it, and the others write it.
 template <class Algo> struct broadcast_policy {};
+
+/// Specialize it to add an algorithm to `coll::all_gather`. The input is this rank's part, and the
+/// output has a part for each rank.
 template <class Algo> struct all_gather_policy {};
+
+/// Specialize it to add an algorithm to `coll::gather`. The input is this rank's part. The output
+/// has a part for each rank, and only the root has it.
 template <class Algo> struct gather_policy {};
+
+/// Specialize it to add an algorithm to `coll::scatter`. The input has a part for each rank, and
+/// only the root has it. The output is this rank's part.
 template <class Algo> struct scatter_policy {};
+
+/// Specialize it to add an algorithm to `coll::all_to_all`. Part i of the input is for rank i, and
+/// part i of the output is from rank i.
 template <class Algo> struct all_to_all_policy {};
-// In these three, only a block's sender and receiver know its length.
+
+/// Specialize it to add an algorithm to `coll::gather_v`. Only a block's sender and receiver know
+/// its length, so a message is one part and goes straight to its receiver, and there is no scratch.
 template <class Algo> struct gather_v_policy {};
+
+/// Specialize it to add an algorithm to `coll::scatter_v`. Only a block's sender and receiver know
+/// its length, so a message is one part and goes straight to its receiver, and there is no scratch.
 template <class Algo> struct scatter_v_policy {};
+
+/// Specialize it to add an algorithm to `coll::all_to_all_v`. Only a block's sender and receiver
+/// know its length, so a message is one part and goes straight to its receiver, and there is no
+/// scratch.
 template <class Algo> struct all_to_all_v_policy {};
-// These three have their sibling's algorithms, unless they are specialized.
+
+/// The algorithms of `coll::all_gather_v`: those of `all_gather`, unless it is specialized. Parts
+/// differ in length.
 template <class Algo> struct all_gather_v_policy : all_gather_policy<Algo> {};
+
+/// The algorithms of `coll::reduce_scatter_v`: those of `reduce_scatter`, unless it is specialized.
+/// Parts differ in length.
 template <class Algo> struct reduce_scatter_v_policy : reduce_scatter_policy<Algo> {};
+
+/// The algorithms of `coll::barrier`: those of `all_reduce`, unless it is specialized. The input
+/// and the output are empty.
 template <class Algo> struct barrier_policy : all_reduce_policy<Algo> {};
 // clang-format on
 
@@ -126,16 +286,32 @@ COLL_HOST_DEVICE void apply_policy(primitives auto& p) {
 
 }  // namespace detail
 
-/// Runs another policy as a part of this one: among the ranks of `group`, with these regions as its
-/// input and output. It does nothing on a rank that is not in the group.
+/// Runs another policy as one phase of this one, among some or all of the ranks.
+///
+/// Every rank of the group must call it. On a rank outside the group it does nothing, and in a
+/// group of one it copies.
+///
+/// @code{.cpp}
+/// // Inside a policy's run: an all-reduce, as a reduce and then a broadcast.
+/// coll::delegate<coll::reduce_policy<coll::tree>>(p, p.input(), p.output());
+/// coll::delegate<coll::broadcast_policy<coll::tree>>(p, p.output(), p.output());
+/// @endcode
+///
+/// @tparam Policy  Any collective's policy, such as `reduce_policy<tree>`.
+/// @param group    `p` itself, or `p.subgroup(...)`, `p.host()` or `p.leaders()`.
+/// @param input    The inner policy's input. It is divided anew among the group's ranks.
+/// @param output   The inner policy's output, likewise.
+/// @param root     The inner policy's root, by its number in the group.
 COLL_DETAIL_EITHER_SIDE
 template <class Policy>
 COLL_HOST_DEVICE void delegate(const primitives auto& group, region input, region output,
                                int root = 0) {
   static_assert(detail::defined<Policy>, "coll: this algorithm has no policy for this collective");
-  if (group.rank() < 0) return;
-  auto inner = group.rebound(input, output, root);
-  detail::apply_policy<Policy>(inner);
+  if constexpr (detail::defined<Policy>) {
+    if (group.rank() < 0) return;
+    auto inner = group.rebound(input, output, root);
+    detail::apply_policy<Policy>(inner);
+  }
 }
 
 }  // namespace coll

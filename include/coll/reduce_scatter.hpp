@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Reduce-scatter: combines the ranks' buffers and gives each rank one block of the result.
+
 #include <source_location>
 
 #include "communicator.hpp"
@@ -8,8 +11,31 @@
 
 namespace coll {
 
-/// Reduces as all_reduce does, and gives each rank its own block of the result.
-/// `in.size() == size * out.size()`, and `out` may be this rank's block of `in`.
+/// Reduces `in` over all ranks, element by element, and gives rank r block r of the result.
+///
+/// The counterparts are `MPI_Reduce_scatter_block` and `ncclReduceScatter`.
+///
+/// @code{.cpp}
+/// std::vector<float> out(256), in(out.size() * comm.size(), 1.0f);
+/// coll::reduce_scatter(comm, in, out);
+/// @endcode
+///
+/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam Op    The operator's type. Deduced from `op` if omitted.
+/// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct`,
+///               `ring`, `tree`, `butterfly` or `hierarchical`.
+/// @param on     Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each optionally
+///               with `.within(deadline)` and `.with(algorithm)`.
+/// @param in     One block for each rank, end to end: `comm.size() * out.size()` elements. Every
+///               rank must pass the same type and count.
+/// @param out    Receives this rank's block. It may be this rank's block of `in`, but must not
+///               otherwise overlap `in`.
+/// @param op     An associative operator, the same on every rank; `coll::sum{}` by default. It is
+///               applied in rank order unless it is declared commutative.
+/// @param where  The caller's file and line, for error messages. Leave it out.
+/// @return Nothing, or a `coll::request` if `on` is `comm.async()`.
+/// @throws coll::error  If an argument breaks these rules, the ranks' calls differ, a rank is lost,
+///     or the deadline passes.
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, detail::buffer In, detail::buffer Out>
 detail::result_on<On> reduce_scatter(On&& on, In&& in, Out&& out, Op op = {},
@@ -18,7 +44,27 @@ detail::result_on<On> reduce_scatter(On&& on, In&& in, Out&& out, Op op = {},
       detail::access::executor(on), in, out, op, {}, where);
 }
 
-/// The same for blocks of `counts` elements, which all ranks must agree on.
+/// Reduces `in` over all ranks, and gives rank r the next `counts[r]` elements of the result.
+///
+/// The counterpart is `MPI_Reduce_scatter`.
+///
+/// @tparam T      The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam Op     The operator's type. Deduced from `op` if omitted.
+/// @tparam Algo   The algorithm, the same on every rank: `automatic` (the default), `direct`,
+///                `ring`, `tree`, `butterfly` or `hierarchical`.
+/// @param on      Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each optionally
+///                with `.within(deadline)` and `.with(algorithm)`.
+/// @param in      One block for each rank, end to end. Its size is the sum of `counts`.
+/// @param counts  The length of each rank's block: a range of `std::size_t` in host memory, or a
+///                braced list. Every rank must pass the same counts.
+/// @param out     Receives this rank's block, and has `counts[comm.rank()]` elements. It may be
+///                that block of `in`, but must not otherwise overlap `in`.
+/// @param op      An associative operator, the same on every rank; `coll::sum{}` by default. It is
+///                applied in rank order unless it is declared commutative.
+/// @param where   The caller's file and line, for error messages. Leave it out.
+/// @return Nothing, or a `coll::request` if `on` is `comm.async()`.
+/// @throws coll::error  If an argument breaks these rules, the ranks' calls differ, a rank is lost,
+///     or the deadline passes.
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, detail::buffer In, detail::buffer Out>
   requires detail::may_be_operator<Op>
@@ -29,7 +75,30 @@ detail::result_on<On> reduce_scatter_v(
       detail::access::executor(on), in, out, op, {.input = counts.blocks()}, where);
 }
 
-/// The same for blocks that start at `displacements` in `in`.
+/// Reduces blocks that lie anywhere in `in` over all ranks, and gives rank r the result for block
+/// r.
+///
+/// It is `MPI_Reduce_scatter` with displacements, which MPI does not have.
+///
+/// @tparam T             The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam Op            The operator's type. Deduced from `op` if omitted.
+/// @tparam Algo          The algorithm, the same on every rank: `automatic` (the default),
+///                       `direct`, `ring`, `tree`, `butterfly` or `hierarchical`.
+/// @param on             Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each
+///                       optionally with `.within(deadline)` and `.with(algorithm)`.
+/// @param in             Holds one block for each rank. The blocks may overlap or leave gaps.
+/// @param counts         The length of each rank's block: a range of `std::size_t` in host memory,
+///                       or a braced list. Every rank must pass the same counts.
+/// @param displacements  Where each block starts in this rank's `in`, in elements. They may differ
+///                       between ranks.
+/// @param out            Receives this rank's block, and has `counts[comm.rank()]` elements. It may
+///                       be that block of `in`, but must not overlap any other.
+/// @param op             An associative operator, the same on every rank; `coll::sum{}` by default.
+///                       It is applied in rank order unless it is declared commutative.
+/// @param where          The caller's file and line, for error messages. Leave it out.
+/// @return Nothing, or a `coll::request` if `on` is `comm.async()`.
+/// @throws coll::error  If an argument breaks these rules, the ranks' calls differ, a rank is lost,
+///     or the deadline passes.
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, detail::buffer In, detail::buffer Out>
 detail::result_on<On> reduce_scatter_v(

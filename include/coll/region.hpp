@@ -1,18 +1,23 @@
 #pragma once
 
+/// @file
+/// The operands of a policy's steps: regions of a buffer, and ranks.
+
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 
-#include "../detail/bits.hpp"
+#include "../detail/base/bits.hpp"
 #include "annotations.hpp"
 
-// The operands of a policy's verbs.
 namespace coll {
 
-/// The ranks from `first` up to but not including `last`, in order. May be empty.
+/// A range of consecutive ranks, as an operand of `coll::from` or `coll::to`. It stands for each of
+/// them in order, and is empty unless `first < last`.
 struct peers {
+  /// The lowest rank.
   int first = 0;
+  /// One more than the highest rank.
   int last = 0;
 };
 
@@ -81,23 +86,33 @@ struct target_side;
 
 }  // namespace detail
 
-/// A stretch of the current slice of a buffer. It divides into one part for each rank; parts may
-/// differ in length, and may be empty.
+/// A piece of the current slice of a buffer, which a policy sends, receives or reduces.
+///
+/// A policy gets regions from `p.input()`, `p.output()` and `p.scratch()`, and never sees their
+/// addresses or elements. A region divides into one part for each rank. Parts may differ in length,
+/// and may be empty. A region is a small value, and is valid during one `run` of the policy.
 class region {
  public:
-  /// Part `index`, taken modulo the number of ranks.
+  /// Returns one part of this region.
+  ///
+  /// @param index  Which part. It is taken modulo the number of ranks, so it may be negative.
   [[nodiscard]] COLL_HOST_DEVICE constexpr region part(int index) const noexcept {
     const int first = detail::wrap(index, ranks_);
     return {place_.select(boundary(first), boundary(first + 1)), ranks_};
   }
 
-  /// The parts from `first` up to but not including `last`, each taken modulo the number of ranks.
+  /// Returns consecutive parts of this region, which may wrap round its end.
+  ///
+  /// A step that uses the result fails the call if `last < first`, if there are more parts than
+  /// ranks, or if they wrap round a region that already wraps.
+  ///
+  /// @param first  The first part. It is taken modulo the number of ranks.
+  /// @param last   One more than the last part: there are `last - first` of them.
   [[nodiscard]] COLL_HOST_DEVICE constexpr region parts(int first, int last) const noexcept {
     const int begin = detail::wrap(first, ranks_);
     const int end = begin + last - first;
-    if (last < first || last - first > ranks_ || (end > ranks_ && place_.wraps())) {
+    if (last < first || last - first > ranks_ || (end > ranks_ && place_.wraps()))
       return {detail::place::of(detail::space::invalid, 0, 0), ranks_};
-    }
     detail::place some = place_.select(boundary(begin), boundary(detail::smaller(end, ranks_)));
     if (end > ranks_) {
       some.rest_first = place_.first;
@@ -106,6 +121,7 @@ class region {
     return {some, ranks_};
   }
 
+  /// Converts to the library's own description of a region. Policies do not need it.
   COLL_HOST_DEVICE constexpr explicit operator detail::place() const noexcept { return place_; }
 
  private:
@@ -143,13 +159,21 @@ COLL_HOST_DEVICE constexpr place place_of(int rank) {
 
 }  // namespace detail
 
-/// The sources of a fold, left to right: regions, and ranks whose next message is taken.
+/// Lists the sources of a fold, which `p.fold(from(...), to(...))` reduces from left to right.
+///
+/// @param operands  One to eight of: a `coll::region`; a rank, as an `int`, which stands for the
+///                  next message from it; or `coll::peers`.
+/// @return The first argument of `fold`.
 template <detail::operand... Operands>
 COLL_HOST_DEVICE constexpr auto from(const Operands&... operands) {
   return detail::places<detail::source_side, Operands...>{{detail::place_of(operands)...}};
 }
 
-/// The targets of a fold: regions to store the result in, and ranks to send it to.
+/// Lists the targets of a fold, each of which gets the result of `p.fold(from(...), to(...))`.
+///
+/// @param operands  One to eight of: a `coll::region` to store the result in; a rank, as an `int`,
+///                  to send it to; or `coll::peers`.
+/// @return The second argument of `fold`.
 template <detail::operand... Operands>
 COLL_HOST_DEVICE constexpr auto to(const Operands&... operands) {
   return detail::places<detail::target_side, Operands...>{{detail::place_of(operands)...}};

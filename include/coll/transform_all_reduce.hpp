@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Reduces an array that is spread over the ranks to one value, such as a norm or a dot product.
+
 #include <concepts>
 #include <cstddef>
 #include <memory>
@@ -8,7 +11,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "../detail/transform_source.hpp"
+#include "../detail/call/transform_source.hpp"
 #include "all_reduce.hpp"
 
 namespace coll {
@@ -50,11 +53,15 @@ template <class GivenT, class GivenAlgo, bool Binary, class Executor, class Firs
 typename Executor::result transform_call(const Executor& on, First& first, Second& second,
                                          const T& init, Op& op, Transform& transform,
                                          std::span<T> out, std::source_location where) {
-  using algo = typename pick_algorithm<GivenAlgo, typename Executor::algorithm>::type;
+  using asked = typename pick_algorithm<GivenAlgo, typename Executor::algorithm>::type;
+  using algo = safe_algorithm<all_reduce_call, asked, T, Op>;
   using result = typename Executor::result;
   static_assert(!std::same_as<unwrapped<Op>, avg>,
                 "coll: transform_all_reduce cannot take avg; sum, and divide by the count");
-  if constexpr (!check_reachable<Executor, First, Second>() ||
+  static_assert(
+      !marks<Op>::elementwise,
+      "coll: transform_all_reduce cannot take elementwise; pass an operator on whole arrays");
+  if constexpr (marks<Op>::elementwise || !check_reachable<Executor, First, Second>() ||
                 !check_types<GivenT, T, all_reduce_policy<algo>, Op>()) {
     return result();
   } else {
@@ -89,10 +96,36 @@ std::span<T> single_output(const Executor& on, std::remove_reference_t<Out>& out
 
 }  // namespace detail
 
-/// Gives every rank one value from an array that is spread over all of them:
-/// `op(init, transform(x0), transform(x1), ...)`, over rank 0's elements, then rank 1's, and so on.
-/// The ranks' shares may differ in size, or be empty. Rank 0's `init` is applied once, on the left.
-/// `transform` takes an element, or an element and its index in this rank's share.
+/// Transforms every element on every rank, reduces them all to one value, and returns it on every
+/// rank.
+///
+/// The result is `op` over `init`, then `transform` of each of rank 0's elements, then of rank 1's,
+/// and so on. It does the work of `std::transform_reduce` followed by `MPI_Allreduce`. Elements are
+/// grouped pairwise, so a floating-point sum need not have the bits of a serial loop.
+///
+/// @code{.cpp}
+/// const double squares =
+///     coll::transform_all_reduce(comm, x, 0.0, coll::sum{}, [](double v) { return v * v; });
+/// @endcode
+///
+/// @tparam T         The result's type, which is that of `init`. Deduced if omitted.
+/// @tparam Op        The operator's type. Deduced from `op` if omitted.
+/// @tparam Algo      The algorithm, the same on every rank: `automatic` (the default), `direct`,
+///                   `ring`, `tree`, `butterfly` or `hierarchical`.
+/// @param on         `comm`, optionally with `.within(deadline)` and `.with(algorithm)`. This form
+///                   blocks and uses host memory: `comm.async()` or `gpu.on(stream)` is a compile
+///                   error.
+/// @param in         This rank's share of the array. The shares may differ in length, or be empty.
+/// @param init       Sets the result's type, which must be the same on every rank. Only rank 0's
+///                   value is used, once, as the leftmost operand.
+/// @param op         An associative operator, the same on every rank. `coll::avg` is a compile
+///                   error.
+/// @param transform  Called as `transform(element)`, or else as `transform(element, index)`, with
+///                   the index in this rank's share.
+/// @param where      The caller's file and line, for error messages. Leave it out.
+/// @return The result, with the same bits on every rank.
+/// @throws coll::error  If an argument breaks these rules, the ranks' calls differ, a rank is lost,
+///     or the deadline passes.
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, detail::buffer In, class Value, class Transform>
   requires(!detail::buffer<Value>)
@@ -103,7 +136,36 @@ template <class T = detail::deduced, class Op = sum, class Algo = detail::deduce
                                                     transform, where);
 }
 
-/// The same over `transform(first[i], second[i])`.
+/// Transforms pairs of elements from two arrays, reduces them over all ranks to one value, and
+/// returns it on every rank.
+///
+/// The result is `op` over `init`, then `transform(first[i], second[i])` for each `i` on rank 0,
+/// then on rank 1, and so on.
+///
+/// @code{.cpp}
+/// const double dot =
+///     coll::transform_all_reduce(comm, x, y, 0.0, coll::sum{}, std::multiplies<>{});
+/// @endcode
+///
+/// @tparam T         The result's type, which is that of `init`. Deduced if omitted.
+/// @tparam Op        The operator's type. Deduced from `op` if omitted.
+/// @tparam Algo      The algorithm, the same on every rank: `automatic` (the default), `direct`,
+///                   `ring`, `tree`, `butterfly` or `hierarchical`.
+/// @param on         `comm`, optionally with `.within(deadline)` and `.with(algorithm)`. This form
+///                   blocks and uses host memory: `comm.async()` or `gpu.on(stream)` is a compile
+///                   error.
+/// @param first      This rank's share of one array. The ranks' shares may differ in length, or be
+///                   empty.
+/// @param second     This rank's share of the other array, as long as `first`.
+/// @param init       Sets the result's type, which must be the same on every rank. Only rank 0's
+///                   value is used, once, as the leftmost operand.
+/// @param op         An associative operator, the same on every rank. `coll::avg` is a compile
+///                   error.
+/// @param transform  Called as `transform(first[i], second[i])`.
+/// @param where      The caller's file and line, for error messages. Leave it out.
+/// @return The result, with the same bits on every rank.
+/// @throws coll::error  If an argument breaks these rules, the ranks' calls differ, a rank is lost,
+///     or the deadline passes.
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, detail::buffer First, detail::buffer Second, class Value,
           class Transform>
@@ -114,8 +176,32 @@ template <class T = detail::deduced, class Op = sum, class Algo = detail::deduce
                                                    init, op, transform, where);
 }
 
-/// Writes the value to `out`, a buffer of one element. This form runs asynchronously and on the
-/// device too.
+/// Transforms every element on every rank, reduces them all to one value, and writes it to `out` on
+/// every rank.
+///
+/// The result is `op` over `init`, then `transform` of each of rank 0's elements, then of rank 1's,
+/// and so on. Unlike the form that returns it, this one also runs in the background and on a GPU.
+/// On a GPU, `op` and `transform` must be structs whose call is marked `COLL_HOST_DEVICE`, and the
+/// result may have at most 480 bytes.
+///
+/// @tparam T         The result's type, which is that of `init`. Deduced if omitted.
+/// @tparam Op        The operator's type. Deduced from `op` if omitted.
+/// @tparam Algo      The algorithm, the same on every rank: `automatic` (the default), `direct`,
+///                   `ring`, `tree`, `butterfly` or `hierarchical`.
+/// @param on         Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each
+///                   optionally with `.within(deadline)` and `.with(algorithm)`.
+/// @param in         This rank's share of the array. The shares may differ in length, or be empty.
+/// @param init       Sets the result's type, which must be the same on every rank. Only rank 0's
+///                   value is used, once, as the leftmost operand.
+/// @param op         An associative operator, the same on every rank. `coll::avg` is a compile
+///                   error.
+/// @param transform  Called as `transform(element)`, or else as `transform(element, index)`, with
+///                   the index in this rank's share.
+/// @param out        A buffer of one element, of the type of `init`.
+/// @param where      The caller's file and line, for error messages. Leave it out.
+/// @return Nothing, or a `coll::request` if `on` is `comm.async()`.
+/// @throws coll::error  If an argument breaks these rules, the ranks' calls differ, a rank is lost,
+///     or the deadline passes.
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, detail::buffer In, class Value, class Transform,
           detail::buffer Out>
@@ -130,7 +216,33 @@ detail::result_on<On> transform_all_reduce(
                                                 where);
 }
 
-/// The same over `transform(first[i], second[i])`.
+/// Transforms pairs of elements from two arrays, reduces them over all ranks to one value, and
+/// writes it to `out` on every rank.
+///
+/// The result is `op` over `init`, then `transform(first[i], second[i])` for each `i` on rank 0,
+/// then on rank 1, and so on. Unlike the form that returns it, this one also runs in the background
+/// and on a GPU. On a GPU, `op` and `transform` must be structs whose call is marked
+/// `COLL_HOST_DEVICE`, and the result may have at most 480 bytes.
+///
+/// @tparam T         The result's type, which is that of `init`. Deduced if omitted.
+/// @tparam Op        The operator's type. Deduced from `op` if omitted.
+/// @tparam Algo      The algorithm, the same on every rank: `automatic` (the default), `direct`,
+///                   `ring`, `tree`, `butterfly` or `hierarchical`.
+/// @param on         Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each
+///                   optionally with `.within(deadline)` and `.with(algorithm)`.
+/// @param first      This rank's share of one array. The ranks' shares may differ in length, or be
+///                   empty.
+/// @param second     This rank's share of the other array, as long as `first`.
+/// @param init       Sets the result's type, which must be the same on every rank. Only rank 0's
+///                   value is used, once, as the leftmost operand.
+/// @param op         An associative operator, the same on every rank. `coll::avg` is a compile
+///                   error.
+/// @param transform  Called as `transform(first[i], second[i])`.
+/// @param out        A buffer of one element, of the type of `init`.
+/// @param where      The caller's file and line, for error messages. Leave it out.
+/// @return Nothing, or a `coll::request` if `on` is `comm.async()`.
+/// @throws coll::error  If an argument breaks these rules, the ranks' calls differ, a rank is lost,
+///     or the deadline passes.
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, detail::buffer First, detail::buffer Second, class Value,
           class Transform, detail::buffer Out>

@@ -1,10 +1,11 @@
 #pragma once
 
-// Proves a policy with no cluster. It needs no other part of the library, and no network.
+/// @file
+/// Proves an algorithm right for any number of ranks, in one process and with no network.
 
 #include <type_traits>
 
-#include "../detail/symbolic/prover.hpp"
+#include "../detail/symbolic/prove.hpp"
 #include "policies/all_gather.hpp"
 #include "policies/all_reduce.hpp"
 #include "policies/all_to_all.hpp"
@@ -15,10 +16,32 @@
 
 namespace coll {
 
-/// Runs a policy, such as `all_reduce_policy<ring>`, on symbols in place of data, both in place and
-/// out of place. It proves that every output holds exactly the right contributions, in rank order
-/// if the policy claims that; that the plan's promises hold; and that nothing deadlocks when links
-/// hold two messages. Options that make no sense throw `invalid_argument`.
+/// Proves that a policy computes its collective for one shape of call, and counts its steps and
+/// bytes.
+///
+/// It runs every rank's steps on symbols in place of data, both in place and out of place. It
+/// proves that:
+///
+/// - every output holds exactly the right contributions, in rank order if the policy claims
+///   `keeps_rank_order`;
+/// - no rank leaves a barrier early, no message is left over, and the promises of its `coll::plan`
+///   hold;
+/// - nothing deadlocks when a link holds two messages.
+///
+/// Time and memory grow with the square of the ranks.
+///
+/// @code{.cpp}
+/// const coll::verification proof =
+///     coll::verify<coll::broadcast_policy<coll::tree>>({.ranks = 12, .root = 5});
+/// std::puts(proof.text.c_str());
+/// @endcode
+///
+/// @tparam Policy  A collective's policy, such as `all_reduce_policy<ring>` or one of your own.
+/// @param options  The number of ranks, the size, the root and the hosts.
+/// @return The first flaw, or else the figures. It converts to `true` if the policy is right.
+/// @throws coll::error  `errc::invalid_argument` if there are no ranks, the root is out of range,
+///     `hosts` is neither empty nor has a label for each rank, or `ordered` is set for a reduction
+///     that does not claim `keeps_rank_order`. A flaw in the policy is returned, not thrown.
 template <class Policy>
 [[nodiscard]] verification verify(const verify_options& options) {
   using collective = typename detail::symbolic::collective_of<Policy>::type;
@@ -36,6 +59,12 @@ template <class Policy>
   }
 }
 
+/// Proves a policy for a call of 1 MiB with root 0, on this many ranks of one host.
+///
+/// @tparam Policy  A collective's policy, such as `all_reduce_policy<ring>` or one of your own.
+/// @param ranks    The number of ranks.
+/// @return The first flaw, or else the figures. It converts to `true` if the policy is right.
+/// @throws coll::error  `errc::invalid_argument` if `ranks` is less than 1.
 template <class Policy>
 [[nodiscard]] verification verify(int ranks) {
   return verify<Policy>({.ranks = ranks});

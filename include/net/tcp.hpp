@@ -1,30 +1,19 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
 #include <string_view>
 
-#include "switchboard.hpp"
-#include "transport.hpp"
+#include "socket/socket_transport.hpp"
 
 namespace coll::net {
 
-/// A TCP connection for each pair of ranks that talk.
-class tcp {
+/// The transport that opens a TCP connection for each pair of ranks that exchange messages, even
+/// within a host. Choose it with `coll::connect<coll::net::tcp>()`, or `COLL_TRANSPORT=tcp`. It
+/// models `transport`.
+class tcp : public detail::socket_transport<tcp> {
  public:
+  /// The transport's name, as in `COLL_TRANSPORT`.
   static constexpr std::string_view name = "tcp";
-  using link = detail::socket_link;
-
-  explicit tcp(setup& job) : board_(job, job.network().listen(), 0) {}
-
-  std::optional<link> try_open(int peer, std::uint64_t channel) {
-    return board_.try_open(peer, channel);
-  }
-
-  void close_channel(std::uint64_t channel) { board_.close_channel(channel); }
-
- private:
-  detail::switchboard board_;
+  using socket_transport::socket_transport;
 };
 
 static_assert(transport<tcp>);

@@ -1,5 +1,13 @@
 #pragma once
 
+/// @file
+/// The concepts that a transport of your own must model.
+///
+/// A transport moves bytes between two ranks. The library does the rest: checking calls, cutting
+/// buffers into messages, waiting and reporting errors. `coll::connect<T>()` and `coll::run<T>()`
+/// take any model of `coll::net::transport`. docs/transports.md is the guide, and
+/// examples/custom_transport.cpp is a complete one.
+
 #include <chrono>
 #include <concepts>
 #include <cstddef>
@@ -10,21 +18,31 @@
 #include <string_view>
 #include <vector>
 
+#include "../coll/annotations.hpp"  // Which checks the C++ standard.
+
 namespace coll::detail {
 struct network;
 }
 
-// What a transport is. docs/transports.md is the guide to writing one.
 namespace coll::net {
 
-enum class direction { send, receive };
+/// What a link's `wait` waits for.
+enum class direction {
+  send,    ///< Room to send more bytes.
+  receive  ///< More bytes to receive.
+};
 
 /// One end of a reliable, ordered stream of bytes between two ranks. Only `wait` may block.
 ///
-/// `try_send` and `try_receive` move as much of `head` and then of `body` as they can, and return
-/// how many bytes that was. What `try_send` took must arrive with no further call by the sender.
-/// `wait` returns when they might move more, and at the latest after the given time.
-/// `closed` says that the peer has gone: what `try_receive` cannot get now will never come.
+/// - `try_send(head, body)` takes as much of `head` and then of `body` as it can, and returns how
+///   many bytes that was, which may be 0. What it took must arrive with no further call by the
+///   sender.
+/// - `try_receive(head, body)` fills as much of `head` and then of `body` as it can, and returns
+///   how many bytes that was.
+/// - `wait(way, limit)` returns when a send or a receive, as `way` says, might move more, and at
+///   the latest after `limit`.
+/// - `closed()` returns whether the peer has gone, so that what `try_receive` cannot get now will
+///   never come. A link that cannot tell may always return `false`.
 template <class L>
 concept link = std::move_constructible<L> &&
                requires(L& l, std::span<const std::byte> out, std::span<std::byte> in,
@@ -35,36 +53,61 @@ concept link = std::move_constructible<L> &&
                  { l.closed() } -> std::same_as<bool>;
                };
 
-/// A link whose two ends also share memory, in which each reads and reduces the other's messages
-/// in place. `memory` is page-aligned, starts as zeros and has `setup::shared_bytes()` bytes; or it
-/// is empty at both ends, and the link is used as a stream.
+/// A link whose two ends also share memory, in which each reads and reduces the other's messages in
+/// place.
+///
+/// `memory()` returns that memory. It is page-aligned, starts as zeros, has `setup::shared_bytes()`
+/// bytes and supports Linux futexes. Or it is empty at both ends, and the link is used as a stream.
 template <class L>
 concept mapped_link = link<L> && requires(L& l) {
   { l.memory() } -> std::same_as<std::span<std::byte>>;
 };
 
-/// What a transport is made from, on every rank at the same point of `connect`. It lasts only as
-/// long as the transport's constructor.
+/// What a transport's constructor is given, to learn about the job and exchange addresses.
+///
+/// Every rank constructs its transport at the same point of `coll::connect`. This object lasts only
+/// as long as the constructor, so do not keep a reference to it.
 class setup {
  public:
+  /// Returns this rank's number in the whole job.
   [[nodiscard]] virtual int rank() const = 0;
+
+  /// Returns the number of ranks in the whole job.
   [[nodiscard]] virtual int size() const = 0;
-  /// How much memory a mapped link shares.
+
+  /// Returns how many bytes the two ends of a `coll::net::mapped_link` must share.
   [[nodiscard]] virtual std::size_t shared_bytes() const = 0;
-  /// Collective: every rank's text, of at most 64 KiB each, in rank order.
+
+  /// Exchanges a short string, such as an address, among all ranks. It is collective.
+  ///
+  /// @param mine  This rank's string, of at most 64 KiB.
+  /// @return Every rank's string, in rank order.
+  /// @throws coll::error  If a rank is lost, or the connect timeout passes.
   virtual std::vector<std::string> all_gather(const std::string& mine) = 0;
-  /// For the built-in transports.
+
+  /// Returns the library's sockets and network settings. It is for the built-in transports only.
   virtual detail::network& network() = 0;
 
  protected:
+  /// The library owns this object; a transport cannot destroy it.
   ~setup() = default;
 };
 
-/// Makes links. `try_open(peer, channel)` is called until it returns the link; the peer asks for
-/// the same channel when it first needs it, which may be much later or never, so opening must not
-/// wait for that. It throws std::system_error if the link cannot be made. Different channels may be
-/// opened from different threads. An optional `close_channel(channel)` is told when this rank will
-/// open no more on a channel, so that it can drop what it holds and turn the peers away.
+/// Opens links between the ranks of a job.
+///
+/// - `T(setup&)` is collective, and exchanges whatever addresses the transport needs.
+/// - `T::name` identifies the transport, and must be the same on all ranks.
+/// - `T::link` is a model of `coll::net::link`.
+/// - `try_open(peer, channel)` is called until it returns the link to `peer`, a rank of the whole
+///   job. It returns `std::nullopt` while the link is not ready, and throws `std::system_error` if
+///   it never will be.
+/// - `close_channel(channel)` is optional. It is told that this rank will open no more links on a
+///   channel, so that it can free what it holds and refuse the peers.
+///
+/// A channel is a number that keeps one communicator's links apart from another's. Links open on
+/// first use. The peer asks for the same channel when it first needs it, which may be much later or
+/// never, so opening must not wait for that. Different channels may be opened from different
+/// threads.
 template <class T>
 concept transport = std::constructible_from<T, setup&> && link<typename T::link> &&
                     requires(T& t, int peer, std::uint64_t channel) {
@@ -74,8 +117,12 @@ concept transport = std::constructible_from<T, setup&> && link<typename T::link>
                       } -> std::same_as<std::optional<typename T::link>>;
                     };
 
-/// A transport whose links share memory within groups of ranks, called hosts. `host_of(rank)` is
-/// the lowest rank of that group, and every rank must give the same answers.
+/// A transport whose links share memory within groups of ranks, called hosts.
+///
+/// Its links model `coll::net::mapped_link`. `host_of(rank)` returns the lowest rank that shares
+/// memory with `rank`, and every rank must give the same answers. `coll::automatic`,
+/// `coll::hierarchical` and `communicator::split_by_host` go by them. With any other transport,
+/// `split_by_host` finds the hosts as the built-in transports do.
 template <class T>
 concept mapped_transport =
     transport<T> && mapped_link<typename T::link> && requires(const T& t, int rank) {

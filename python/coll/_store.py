@@ -25,7 +25,7 @@ class StoreChannel:
         self._timeout = timeout
         self._start = time.monotonic()
         self._name = secrets.token_hex(16)
-        self._guests: list[str] = []
+        self._joiners: list[str] = []
         self._report = b""
         self._has_warned = False
 
@@ -38,23 +38,23 @@ class StoreChannel:
         for rank in range(1, self._size):
             while (report := self._take(f"coll/{self._name}/{rank}")) is None:
                 self._pause(rank)
-            self._guests.append(report[: len(self._name)].decode())
+            self._joiners.append(report[: len(self._name)].decode())
             reports.append(report[len(self._name) :])
         return reports
 
     def broadcast(self, text: bytes) -> bytes:
         if self._rank == 0:
-            for guest in self._guests:
-                self._store.set(f"coll/{guest}", text.hex())
+            for joiner in self._joiners:
+                self._store.set(f"coll/{joiner}", text.hex())
             return text
         told = ""
-        while (invitation := self._take(f"coll/{self._name}")) is None:
+        while (answer := self._take(f"coll/{self._name}")) is None:
             host = self._store.get("coll/host").decode() if self._has("coll/host") else ""
             if host != told:
                 self._store.set(f"coll/{host}/{self._rank}", self._report.hex())
                 told = host
             self._pause(0)
-        return invitation
+        return answer
 
     def _has(self, key: str) -> bool:
         return self._store.check([key])

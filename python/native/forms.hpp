@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include <detail/host_engine.hpp>
+#include <detail/host/engine.hpp>
 
 // Python names a call's collective, type and operator at run time. These find the compiled call.
 namespace coll::python {

@@ -23,8 +23,11 @@
 #include <utility>
 #include <vector>
 
+#include <detail/host/task.hpp>
+#include <detail/state/call_state.hpp>
+
 #include "forms.hpp"
-#include "meeting.hpp"
+#include "store_channel.hpp"
 
 namespace coll::python {
 namespace {
@@ -60,7 +63,7 @@ class running_call {
       if (left <= 0) return false;
       {
         const nb::gil_scoped_release unlocked;
-        work().doze({0, static_cast<long>(std::min(left, 0.05) * 1e9)});
+        work().wait_for({0, static_cast<long>(std::min(left, 0.05) * 1e9)});
       }
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
     }
@@ -105,8 +108,8 @@ class group {
  public:
   group(nb::handle channel, int rank, std::vector<int> outer_ranks, const std::string& name,
         double timeout)
-      : comm_(meeting(channel).connect(rank, std::move(outer_ranks), name,
-                                       {.timeout = seconds(timeout)})) {}
+      : comm_(python_channel(channel).connect(rank, std::move(outer_ranks), name,
+                                              {.timeout = seconds(timeout)})) {}
 
   running_call start(std::string_view collective, std::string_view type, std::string_view op,
                      const buffer& input, const buffer& output, int root,
@@ -129,21 +132,22 @@ class group {
     if (kind == nullptr) refuse(concat("passed a tensor of ", type), where);
     if (peer == no_rank) refuse(concat("passed peer ", peer), where);
     const detail::arguments::side side = side_of(data);
-    const detail::parcel none;
-    const detail::parcel own{{.kind = kind,
-                              .count = side.size,
-                              .digest = static_cast<std::uint32_t>(tag),
-                              .root = peer,
-                              .line = where.second,
-                              .file = site_of(where).file},
-                             side.data};
+    const detail::p2p_message none;
+    const detail::p2p_message own{{.kind = kind,
+                                   .count = side.size,
+                                   .digest = static_cast<std::uint32_t>(tag),
+                                   .root = peer,
+                                   .line = where.second,
+                                   .file = site_of(where).file},
+                                  side.data};
     return {std::move(memory),
             engine().start_exchange(sends ? own : none, sends ? none : own, engine().timeout())};
   }
 
   [[noreturn]] void refuse(std::string_view what, const place& where) {
     detail::call_state& state = engine().state();
-    state.confess(errc::invalid_argument, concat(what, "\n  at ", where.first, ":", where.second));
+    state.report_own_fault(errc::invalid_argument,
+                           concat(what, "\n  at ", where.first, ":", where.second));
     state.throw_failure();
   }
 

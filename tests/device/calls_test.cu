@@ -1,43 +1,14 @@
+#include <algorithm>
 #include <cstddef>
 #include <random>
 #include <span>
 #include <vector>
 
 #include "../../examples/torus.hpp"
-#include "../support/planned_call.hpp"
-#include "support.cuh"
+#include "every_call.cuh"
 
-namespace {
-
+using test::check_every_call;
 using test::expect;
-
-/// Enqueues them all before it looks at any.
-void check_calls(test::device_rank& own, const std::vector<test::planned_call>& calls) {
-  own.release_all();
-  std::vector<std::span<std::byte>> memories;
-  memories.reserve(calls.size());
-  for (const test::planned_call& call : calls) memories.push_back(own.upload(call.before));
-  for (std::size_t i = 0; i < calls.size(); ++i)
-    test::issue(own.on(), calls[i], memories[i].data()).wait();
-  for (std::size_t i = 0; i < calls.size(); ++i) calls[i].check(own.download(memories[i]));
-}
-
-void check_every_call(test::device_rank& own, std::uint64_t seed, std::size_t algorithms) {
-  std::mt19937_64 random(seed);
-  const std::size_t first = random() % test::most_algorithms;
-  for (std::size_t algorithm = first; algorithm < first + algorithms; ++algorithm) {
-    for (std::size_t type = 0; type < test::call_types; type += 2) {
-      std::vector<test::planned_call> calls;
-      for (const std::size_t each : {type, type + 1}) {
-        calls.emplace_back(random(), static_cast<test::call_type>(each), algorithm, own.rank(),
-                           own.size(), 150'000);
-      }
-      check_calls(own, calls);
-    }
-  }
-}
-
-}  // namespace
 
 DEVICE_TEST(every_call, "every call on the device gives what a serial model does") {
   std::mt19937_64 random(test::seed());
@@ -52,6 +23,44 @@ DEVICE_TEST(every_call, "every call on the device gives what a serial model does
           }));
     }
   }
+}
+
+DEVICE_TEST(every_call_registered, "every call is right when peers read its buffers in place") {
+  std::mt19937_64 random(test::seed());
+  for (const int ranks : {2, mode == test::ranks_as::threads ? 5 : 3}) {
+    INFO(ranks << " ranks");
+    const std::uint64_t seed = random();
+    test::require_success(test::run_on_device({mode}, ranks, [&](test::device_rank& own) {
+      own.register_pool();
+      check_every_call(own, seed, test::most_algorithms);
+    }));
+  }
+}
+
+TEST_CASE("tables too long for a kernel's argument serve calls and graphs in turn", "[threads]") {
+  test::require_success(test::run_on_device({}, 18, [](test::device_rank& own) {
+    const std::span data = own.upload(std::vector<float>(3000, 1));
+    const auto call = [&](std::size_t count) {
+      coll::all_reduce(own.on().with(coll::ring{}), data.first(count));
+    };
+    const test::graph replay(own.stream(), [&] { call(1000); });
+    expect(std::ranges::count(replay.node_types, cudaGraphNodeTypeKernel) > 1,
+           "the table is short");
+    own.meet();
+    call(2000);
+    replay.launch(own.stream());
+    call(3000);
+    call(2000);
+    const std::vector<float> sums = own.download(data);
+    expect(sums[999] == 18 * 18 * 18 * 18 && sums[1999] == 18 * 18 * 18 && sums[2999] == 18);
+    own.meet();
+  }));
+}
+
+DEVICE_TEST(many_sizes, "calls stay right when there are more sizes than cached tables") {
+  test::require_success(test::run_on_device({mode}, 2, [](test::device_rank& own) {
+    for (std::size_t call = 0; call < 160; ++call) test::check_sum(own, call % 80 * 3);
+  }));
 }
 
 DEVICE_TEST(torus_policy, "a policy from outside the library runs in a kernel") {
@@ -80,42 +89,21 @@ DEVICE_TEST(on_a_split, "a device communicator can be made of a split") {
   }));
 }
 
-DEVICE_TEST(both_ways, "send_recv serves a peer that sends first and receives afterwards") {
-  test::require_success(test::run_on_device({mode}, 2, [](test::device_rank& own) {
-    const std::size_t count = 700'000;
-    const std::span in = own.upload(std::vector<int>(count, own.rank()));
-    const std::span out = own.take<int>(count);
-    if (own.rank() == 0) {
-      coll::send_recv(own.on(), in, 1, out, 1);
-    } else {
-      coll::send(own.on(), in, 0);
-      coll::recv(own.on(), out, 0);
-    }
-    expect(own.download(out) == std::vector<int>(count, 1 - own.rank()));
-  }));
-}
-
 DEVICE_TEST(replayed_counts, "a graph keeps a call's counts and init") {
   test::require_success(test::run_on_device({mode}, 2, [](test::device_rank& own) {
     using test::affine;
     const std::span in = own.upload(std::vector<test::colour>(own.rank() == 0 ? 1 : 2, {1, 2, 3}));
     const std::span out = own.take<test::colour>(3);
     const std::span scanned = own.upload(std::vector<affine>{{1, 0, 1}});
-    cudaGraph_t graph = nullptr;
-    cudaGraphExec_t ready = nullptr;
-    test::expect_cuda(cudaStreamBeginCapture(own.stream(), cudaStreamCaptureModeThreadLocal));
-    coll::all_gather_v(own.on(), in, out, std::vector<std::size_t>{1, 2});
-    coll::exclusive_scan(own.on(), scanned, scanned, affine{1, 0, 10}, test::compose{});
-    test::expect_cuda(cudaStreamEndCapture(own.stream(), &graph));
-    test::expect_cuda(cudaGraphInstantiate(&ready, graph, 0));
+    const test::graph calls(own.stream(), [&] {
+      coll::all_gather_v(own.on(), in, out, std::vector<std::size_t>{1, 2});
+      coll::exclusive_scan(own.on(), scanned, scanned, affine{1, 0, 10}, test::compose{});
+    });
     own.meet();
-    for (int replay = 0; replay < 2; ++replay)
-      test::expect_cuda(cudaGraphLaunch(ready, own.stream()));
+    for (int replay = 0; replay < 2; ++replay) calls.launch(own.stream());
     expect(own.download(out)[2].blue == 3 &&
            own.download(scanned)[0].depth == (own.rank() == 0 ? 10U : 20U));
     own.meet();
-    test::expect_cuda(cudaGraphExecDestroy(ready));
-    test::expect_cuda(cudaGraphDestroy(graph));
   }));
 }
 
@@ -139,16 +127,4 @@ DEVICE_TEST(unpaired, "sizes that only a pair knows are checked on the device") 
     });
     for (const test::outcome& each : ended) test::require_error(each, coll::errc::mismatch, {1, 2});
   }
-}
-
-DEVICE_TEST(late_sender, "a receive on the device has a deadline") {
-  const test::outcomes ended = test::run_on_device({mode}, 2, [](test::device_rank& own) {
-    if (own.rank() == 1) return own.meet();
-    coll::recv(own.on().within(std::chrono::milliseconds(200)), own.take<int>(1), 1, 5);
-    const test::outcome waited = test::attempt([&] { own.gpu.synchronize(own.stream()); });
-    own.meet();
-    expect(waited.says("recv<int32>(count=1, peer=1, tag=5)"), waited.message);
-    own.gpu.check();
-  });
-  test::require_error(ended[0], coll::errc::timeout, {1});
 }

@@ -191,3 +191,81 @@ TEST_CASE("with no device the error says so and host calls still work", "[proces
         expect(coll::all_reduce(comm, 1) == 2);
       }));
 }
+
+DEVICE_TEST(idle_history, "a late rank's last call is known though none of its kernels stalled") {
+  const test::outcomes ended = test::run_on_device({mode}, 2, [](device_rank& own) {
+    const std::span data = own.take<float>(3);
+    const test::graph replay(own.stream(), [&] { coll::broadcast(own.on(), data, 1); });
+    own.meet();
+    for (int round = 0; round < 2; ++round) replay.launch(own.stream());
+    if (own.rank() == 0) coll::barrier(own.on().within(200ms));
+    for (int waited = 0; waited < 2000; ++waited, test::pause(10ms)) own.gpu.check();
+  });
+  require_on_all_but(-1, ended, errc::timeout, 1);
+  INFO(ended[0].message);
+  CHECK(ended[0].says("it is after call #2, broadcast<float32"));
+}
+
+// These two leave a process's GPU unusable.
+
+TEST_CASE("a fault in the program's own kernel reaches the ranks that wait for it", "[processes]") {
+  const test::outcomes ended =
+      test::run_on_device({test::ranks_as::processes}, 3, [](device_rank& own) {
+        const std::span data = own.take<float>(10);
+        if (own.rank() == 1)
+          test::expect_cuda(test::launch(test::faulty_kernel<>, 1, 32, own.stream()));
+        if (own.rank() != 1) {
+          coll::all_reduce(own.on().within(10s), data);
+          test::expect_cuda(cudaStreamSynchronize(own.stream()));
+        }
+        own.meet();  // Until now rank 1 has made no call on the device that could tell it.
+        own.gpu.check();
+      });
+  require_on_all_but(-1, ended, errc::cuda, 1);
+  CHECK(ended[0].says("an earlier kernel left unusable"));
+}
+
+TEST_CASE("with trap nothing runs after a failed call and the error keeps its cause",
+          "[processes]") {
+  for (const bool traps : {false, true}) {
+    INFO("trap is " << traps);
+    const auto body = [traps](device_rank& own) {
+      const coll::detail::device::pinned_memory witness = coll::detail::device::allocate_pinned(4);
+      *witness = std::byte{0};
+      own.meet();
+      coll::all_reduce(own.on(), own.take<float>(own.rank() == 2 ? 9 : 10));
+      cudaMemsetAsync(witness.get(), 1, 4, own.stream());  // It may be refused already.
+      const test::outcome failed = test::attempt([&] { own.gpu.synchronize(own.stream()); });
+      expect(failed.threw && (*witness == std::byte{0}) == traps, "the next work ran, or did not");
+      own.gpu.check();
+    };
+    const test::outcomes ended =
+        test::run_on_device({test::ranks_as::processes}, 3, body, {.trap = traps});
+    require_on_all_but(-1, ended, errc::mismatch, 2);
+    CHECK(ended[0].says("count=9"));
+  }
+}
+
+TEST_CASE("the ranks keep to the lowest cap on blocks and all hear of a bad one", "[processes]") {
+  test::require_success(test::run_job({test::ranks_as::processes}, 3, [](coll::communicator& comm) {
+    // NOLINTBEGIN(concurrency-mt-unsafe): the library's threads read no variable.
+    for (const auto& [name, value] :
+         {std::pair{"COLL_GPU_MAX_BLOCKS", "0"}, {"COLL_GPU_TRAP", "maybe"}}) {
+      if (comm.rank() == 1) ::setenv(name, value, 1);
+      const test::outcome refused =
+          test::attempt([&] { const coll::device_communicator gpu{comm}; });
+      expect(refused.code == errc::invalid_argument && refused.ranks == std::vector{1},
+             refused.message);
+      expect(
+          refused.says(coll::detail::concat("on rank 1, ", name, " is \"", value, "\", but must")),
+          refused.message);
+      ::unsetenv(name);
+    }
+    ::setenv("COLL_GPU_ORDER_GRAPHS", " Off", 1);
+    ::setenv("COLL_GPU_MAX_BLOCKS", comm.rank() == 2 ? " 1 " : "3", 1);
+    // NOLINTEND(concurrency-mt-unsafe)
+    device_rank own(comm);
+    expect(own.links().sizes().blocks == 1);
+    test::check_sum(own, 400'000);
+  }));
+}

@@ -1,5 +1,5 @@
-// The kernels whose PTX and registers scripts/ptx.sh examines; and with MISUSE, what must not
-// compile, each with the words beside it.
+// The kernels whose PTX and registers ptx.sh examines; and with MISUSE, what must not compile,
+// each with the words beside it.
 
 #include <coll/cuda.cuh>
 #include <complex>
@@ -37,6 +37,8 @@ void instantiate(coll::device_communicator& gpu) {
 #elif MISUSE == 3  // calling a __host__ function
   coll::transform_all_reduce(gpu.on(nullptr), std::span<float>(), 0.0F, coll::sum{}, host_only{},
                              std::span<float>());
+#elif MISUSE == 4  // a group holds only sends and receives
+  gpu.on(nullptr).group([](auto& on) { coll::all_reduce(on, std::span<float>()); });
 #else
   reduce<float, coll::sum, coll::automatic>(gpu);
   reduce<float, coll::sum, coll::ring>(gpu);

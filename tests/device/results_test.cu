@@ -86,12 +86,13 @@ void check_call(device_rank& own, const reduction& what, std::size_t count, std:
 }
 
 std::size_t draw_count(std::mt19937_64& random, std::size_t element_size, const device_rank& own) {
-  const std::size_t flagged = std::max<std::size_t>(own.links().sizes().flagged_below, 200);
+  const std::size_t flagged = std::max<std::size_t>(
+      own.links().sizes().line_bytes * static_cast<std::size_t>(own.links().sizes().blocks), 200);
   switch (random() % 6) {
     case 0: return random() % 3;
     case 1: return flagged / element_size + random() % 3 - 1;
     case 2: return random() % (2048 / element_size);
-    case 3: return 8192 / element_size + random() % 3 - 1;
+    case 3: return 2048 / element_size + random() % 3 - 1;
     default: return random() % (40'000 / element_size);
   }
 }
@@ -136,9 +137,11 @@ DEVICE_TEST(equals_serial_loop, "a device all_reduce equals a serial loop on 1 t
 DEVICE_TEST(long_buffers, "a buffer that outgrows every slot is right under every policy") {
   std::vector<reduction> all = reductions();
   all.erase(all.begin() + 4, all.end() - 1);
-  for (const char* transport : {"shm", "tcp"}) {
-    INFO(transport);
-    test::require_success(test::run_on_device({mode, transport}, 3, [&](device_rank& own) {
+  for (const std::string route : {"shm", "tcp", "registered"}) {
+    INFO(route);
+    const test::setting how{mode, route == "tcp" ? "tcp" : "shm"};
+    test::require_success(test::run_on_device(how, 3, [&](device_rank& own) {
+      if (route == "registered") own.register_pool();
       const coll::detail::device::geometry& sizes = own.links().sizes();
       const std::size_t bytes = 3 * static_cast<std::size_t>(sizes.blocks) * sizes.slot_bytes;
       std::mt19937_64 own_random(test::seed() + static_cast<std::uint64_t>(own.rank()));

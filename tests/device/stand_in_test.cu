@@ -14,11 +14,7 @@ namespace {
 
 /// Checks sums, and that exactly the pairs for which `proxied` holds use the proxy.
 void check_routes(coll::communicator& comm, const std::function<bool(int, int)>& proxied) {
-  device_rank own(comm);
-  for (int peer = 0; peer < own.size(); ++peer) {
-    const bool relays = own.links().routes()[static_cast<std::size_t>(peer)].relay.has_value();
-    expect(relays == (peer != own.rank() && proxied(own.rank(), peer)));
-  }
+  device_rank own(comm, {}, proxied);
   for (const std::size_t count : {0U, 3U, 400'000U}) test::check_sum(own, count);
 }
 
@@ -27,17 +23,6 @@ __global__ void half_reach_the_barrier() {
 }
 
 }  // namespace
-
-DEVICE_TEST(direct_by_default, "pairs on one host go direct and a call is one kernel") {
-  test::require_success(test::run_job({mode, "shm"}, 3, [](coll::communicator& comm) {
-    check_routes(comm, [](int, int) { return false; });
-  }));
-  test::require_success(test::run_on_device({mode, "shm"}, 1, [](device_rank& own) {
-    const long before = stand_in::launches();
-    test::check_sum(own, 500'000);
-    expect(stand_in::launches() == before + 1);
-  }));
-}
 
 TEST_CASE("a pair whose IPC is refused or broken falls back to the proxy", "[processes]") {
   for (const bool broken : {false, true}) {
@@ -48,6 +33,15 @@ TEST_CASE("a pair whose IPC is refused or broken falls back to the proxy", "[pro
           check_routes(comm, [](int a, int b) { return a == 1 || b == 1; });
         }));
   }
+}
+
+TEST_CASE("a test fails if a pair falls back to the proxy unasked", "[processes]") {
+  const test::outcomes ended =
+      test::run_job({test::ranks_as::processes, "shm"}, 2, [](coll::communicator& comm) {
+        pretended().ipc_loses_writes = true;
+        const device_rank own(comm);
+      });
+  CHECK(ended[0].says("wrong route: rank 0 reaches rank 1 through the proxy"));
 }
 
 TEST_CASE("threads on GPUs without peer access use the proxy", "[threads]") {
@@ -122,8 +116,7 @@ TEST_CASE("the stand-in traps a host access and a divergent barrier", "[processe
     const device::device_memory memory = device::allocate(16);
     if (which == 0) *static_cast<volatile std::byte*>(memory.get()) = {};
     const device::stream stream = device::make_stream();
-    const cudaLaunchConfig_t config{dim3(1), dim3(4), 0, stream.get(), nullptr, 0};
-    expect_cuda(cudaLaunchKernelEx(&config, half_reach_the_barrier));
+    expect_cuda(test::launch(half_reach_the_barrier, 1, 4, stream.get()));
   });
   CHECK(ended[0].signal == SIGSEGV);
   CHECK(ended[1].signal == SIGABRT);

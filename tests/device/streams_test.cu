@@ -12,30 +12,10 @@ using namespace std::chrono_literals;
 using test::device_rank;
 using test::expect;
 using test::expect_cuda;
+using test::graph;
 namespace device = coll::detail::device;
 
 namespace {
-
-/// The calls that `record` makes on a stream, ready to launch.
-class graph {
- public:
-  graph(cudaStream_t on, const std::function<void()>& record) {
-    expect_cuda(cudaStreamBeginCapture(on, cudaStreamCaptureModeThreadLocal));
-    record();
-    cudaGraph_t captured = nullptr;
-    expect_cuda(cudaStreamEndCapture(on, &captured));
-    expect_cuda(cudaGraphInstantiate(&executable_, captured, 0));
-    expect_cuda(cudaGraphDestroy(captured));
-  }
-  graph(const graph&) = delete;
-  graph& operator=(const graph&) = delete;
-  ~graph() { cudaGraphExecDestroy(executable_); }
-
-  void launch(cudaStream_t on) const { expect_cuda(cudaGraphLaunch(executable_, on)); }
-
- private:
-  cudaGraphExec_t executable_ = nullptr;
-};
 
 void join(cudaStream_t from, cudaStream_t to) {
   const device::event mark = device::make_event();
@@ -101,6 +81,86 @@ DEVICE_TEST(one_at_a_time, "calls on different streams run one at a time and in 
       coll::all_reduce(own.gpu.on(call % 2 == 0 ? own.stream() : other.get()), data);
     }
     expect(own.download(data) == std::vector(5000, 1024.0F));
+  }));
+}
+
+DEVICE_TEST(counted_order, "a call waits for the one before even if that recorded no event") {
+  test::require_success(test::run_on_device({mode, "shm"}, 2, [](device_rank& own) {
+    const std::span data = own.upload(std::vector(5000, 1.0F));
+    device::stream brief = device::make_stream();
+    own.meet();
+    if (own.rank() == 1) test::pause(50ms);
+    // The calls settle on one stream, move to another, settle there, and are followed by a graph.
+    for (int call = 0; call < 40; ++call)
+      coll::all_reduce(own.gpu.on(call < 20 ? own.stream() : brief.get()), data);
+    const graph replay(own.stream(), [&] { coll::all_reduce(own.on(), data); });
+    replay.launch(own.stream());
+    expect(own.download(data) == std::vector(5000, 0x1p41F));
+    own.meet();
+  }));
+}
+
+DEVICE_TEST(plain_graphs, "without order_graphs a captured call is only a kernel node") {
+  const auto body = [](device_rank& own) {
+    const std::span data = own.upload(std::vector(9000, 1.0F));
+    const graph replay(own.stream(), [&] {
+      coll::all_reduce(own.on(), data);
+      coll::all_reduce(own.on(), data.first(3));
+    });
+    expect(replay.node_types == std::vector(2, cudaGraphNodeTypeKernel));
+    own.meet();
+    for (int round = 0; round < 3; ++round) {
+      replay.launch(own.stream());
+      coll::all_reduce(own.on(), data);
+    }
+    const std::vector<float> sums = own.download(data);
+    expect(sums.front() == 512 && sums.back() == 64);
+    own.meet();
+  };
+  test::require_success(test::run_on_device({mode}, 2, body, {.order_graphs = false}));
+}
+
+TEST_CASE("a replay that overlaps another call is an error", "[processes]") {
+  const auto body = [](device_rank& own) {
+    const device::stream other = device::make_stream();
+    const std::span data = own.upload(std::vector(1, 1.0F));
+    const graph replay(own.stream(), [&] { coll::all_reduce(own.on(), data); });
+    if (own.rank() == 0) {
+      coll::all_reduce(own.on(), data);  // It waits, since rank 1 never comes.
+      replay.launch(other.get());
+      expect_cuda(cudaStreamSynchronize(own.stream()));
+    }
+    own.meet();
+    test::pause(100ms);
+    own.gpu.check();
+  };
+  for (const test::outcome& each :
+       test::run_on_device({test::ranks_as::processes}, 2, body, {.order_graphs = false})) {
+    test::require_error(each, coll::errc::invalid_argument, {0});
+    CHECK(each.says("two calls of a device communicator at once"));
+  }
+}
+
+DEVICE_TEST(opposite_orders, "two communicators run at once though ranks start them in any order") {
+  test::require_success(test::run_on_device({mode}, 4, [](device_rank& own) {
+    const device::stream other = device::make_stream();
+    coll::device_communicator second{own.comm};
+    const std::size_t count = 500'000;  // Enough for every block.
+    const std::span a = own.upload(std::vector(count, 1.0F));
+    const std::span b = own.upload(std::vector(count, 2.0F));
+    own.meet();
+    for (int turn = 0; turn < 2; ++turn) {
+      if (turn == own.rank() % 2) {
+        coll::all_reduce(own.on().within(20s), a);
+      } else {
+        coll::all_reduce(second.on(other.get()).within(20s), b);
+      }
+      if (turn == 0) test::pause(100ms);  // Its blocks are resident now, and waiting.
+    }
+    second.synchronize(other.get());
+    expect(own.download(a) == std::vector(count, 4.0F) &&
+           own.download(b) == std::vector(count, 8.0F));
+    own.meet();
   }));
 }
 
@@ -194,7 +254,8 @@ DEVICE_TEST(wrap_around, "a line from 2^32 messages ago does not pass for new") 
 
     for (int call = 0; call < 4; ++call) test::check_sum(own, 1);
     own.meet();
-    const std::span lines(used.incoming->slot_of(4).lines);
+    const std::span lines(used.incoming->lines_of(4, own.links().sizes()),
+                          own.links().sizes().line_bytes / 8);
     for (const device::flagged_line& line : own.download(std::span<device::flagged_line>(lines))) {
       expect(device::flag_of(line.halves[0]) != 4 && device::flag_of(line.halves[1]) != 4);
     }

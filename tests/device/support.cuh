@@ -11,33 +11,31 @@
 #include <string>
 #include <vector>
 
-#include "../support/catch.hpp"
-#include "../support/job.hpp"
-
-// These tests run on the CPU stand-in and, built by nvcc, on a GPU. A process that has used CUDA
-// cannot fork ranks, so each test is two cases, and no run may mix their tags.
-#define DEVICE_TEST(tag, name)                                                                  \
-  namespace {                                                                                   \
-  struct tag##_test {                                                                           \
-    static void run(test::ranks_as mode);                                                       \
-  };                                                                                            \
-  }                                                                                             \
-  TEST_CASE(name " - threads", "[threads]") { tag##_test::run(test::ranks_as::threads); }       \
-  TEST_CASE(name " - processes", "[processes]") { tag##_test::run(test::ranks_as::processes); } \
-  void tag##_test::run(test::ranks_as mode)
+#include "cuda_support.cuh"
 
 namespace test {
-
-inline void expect_cuda(cudaError_t result,
-                        std::source_location where = std::source_location::current()) {
-  expect(result == cudaSuccess, cudaGetErrorString(result), where);
-}
 
 /// One rank's GPU, stream and memory.
 class device_rank {
  public:
-  /// The ranks take the GPUs in turn.
-  explicit device_rank(coll::communicator& host) : comm(host), gpu(choose_device(host)) { meet(); }
+  using pairs = std::function<bool(int, int)>;
+
+  /// The ranks take the GPUs in turn. Exactly the pairs that are `proxied` must use the proxy, so
+  /// that no test passes by falling back to it. By default those are the pairs on different hosts.
+  explicit device_rank(coll::communicator& host, const coll::device_options& given = {},
+                       const pairs& proxied = {})
+      : comm(host), gpu(choose_device(host), given) {
+    const std::vector<int>& host_of = coll::detail::access::context(gpu).state.facts().host_of;
+    for (std::size_t peer = 0; peer < host_of.size(); ++peer) {
+      const auto other = static_cast<int>(peer);
+      const bool is_far = host_of[peer] != host_of[static_cast<std::size_t>(rank())];
+      const bool relays = links().routes()[peer].relay.has_value();
+      expect(relays == (other != rank() && (proxied ? proxied(rank(), other) : is_far)),
+             coll::detail::concat("wrong route: rank ", rank(), " reaches rank ", other,
+                                  relays ? " through the proxy" : " directly"));
+    }
+    meet();
+  }
   device_rank(const device_rank&) = delete;
   device_rank& operator=(const device_rank&) = delete;
   ~device_rank() = default;
@@ -63,6 +61,12 @@ class device_rank {
   }
 
   void release_all() { used_ = 0; }
+
+  /// Lets the peers read the pool in place.
+  void register_pool() {
+    expect(gpu.register_buffer(std::span(pool_.get(), pool_bytes)),
+           "the peers cannot read the pool");
+  }
 
   template <class T>
   void write(std::span<T> target, const std::vector<T>& values) {
@@ -117,9 +121,12 @@ class device_rank {
 
 /// "shm" lets pairs go direct; "tcp" sends everything through the proxy.
 inline outcomes run_on_device(const setting& how, int ranks,
-                              const std::function<void(device_rank&)>& body) {
+                              const std::function<void(device_rank&)>& body,
+                              const coll::device_options& given = {}) {
   return run_job(how, ranks, [&](coll::communicator& comm) {
-    device_rank own(comm);
+    device_rank own(comm, given);
+    expect(how.transport != "shm" || own.links().sizes().all_direct,
+           "wrong route: a pair is not direct");
     body(own);
   });
 }

@@ -1,6 +1,8 @@
+#include <chrono>
 #include <string>
 
 #include "catch.hpp"
+#include "driven_clock.hpp"
 #include "job.hpp"
 
 namespace test {
@@ -17,12 +19,23 @@ void require_success(const outcomes& ended) {
   REQUIRE(failures.empty());
 }
 
-void require_error(const outcome& ended, coll::errc code, const std::vector<int>& culprits) {
+void require_ended_in(const outcome& ended, window promise) {
+  using seconds = std::chrono::duration<double>;
+  // Ranks start their bodies a few steps of the clock apart.
+  constexpr std::chrono::milliseconds skew{30};
+  REQUIRE(driven_clock::is_in_use());
+  CHECK(ended.seconds >= seconds(promise.earliest - skew).count());
+  CHECK(ended.seconds <= seconds(promise.latest).count());
+}
+
+void require_error(const outcome& ended, coll::errc code, const std::vector<int>& culprits,
+                   window promise) {
   INFO(ended.message);
   REQUIRE(ended.signal == 0);
   REQUIRE(ended.threw);
   REQUIRE(std::string(to_string(ended.code)) == std::string(to_string(code)));
   REQUIRE(ended.ranks == culprits);
+  if (driven_clock::is_in_use()) return require_ended_in(ended, promise);
   // The deadline of 2 minutes would find most faults too, and must not be what found this one.
   REQUIRE(ended.seconds < 60);
 }

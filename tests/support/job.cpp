@@ -15,22 +15,20 @@
 #include <csignal>
 #include <cstddef>
 #include <cstdio>
-#include <ctime>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <set>
 #include <stdexcept>
 #include <thread>
 
-#include "prebuilt.hpp"
+#include <coll/connect.hpp>
+#include <detail/base/serialization.hpp>
+#include <detail/config/setting.hpp>
+#include <detail/os/process.hpp>
+#include <detail/os/socket.hpp>
+
 #include "trickle.hpp"
-
-template std::shared_ptr<coll::detail::job> coll::detail::start_job<coll::net::automatic>(
-    coll::detail::settings, coll::detail::venue*, coll::detail::thread_launch*);
-
-namespace coll {
-/// For light/coll/coll.hpp.
-communicator connect(const options& given) { return connect<net::automatic>(given); }
-}  // namespace coll
 
 namespace test {
 namespace {
@@ -116,8 +114,22 @@ std::string setting::name() const {
   return transport + (mode == ranks_as::threads ? ", threads" : ", processes");
 }
 
+void report_skip(const std::string& reason) {
+  const char* const forbidden = std::getenv("COLL_TEST_NO_SKIPS");
+  if (forbidden != nullptr && *forbidden != '\0') {
+    throw std::runtime_error(
+        "COLL_TEST_NO_SKIPS is set, but this test cannot run in full: " + reason + ".");
+  }
+  // Not to the standard error, which some tests capture.
+  static std::set<std::string> printed;
+  if (printed.insert(reason).second)
+    std::printf("Warning: tests are skipped or weakened: %s.\n", reason.c_str());
+}
+
 bool can_mix() {
-  return ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, nullptr) < 0 && errno == EFAULT;
+  if (::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, nullptr) < 0 && errno == EFAULT) return true;
+  report_skip("there is no seccomp to deny a rank shared memory");
+  return false;
 }
 
 std::vector<setting> settings() {
@@ -135,7 +147,10 @@ std::vector<setting> all_settings() {
 }
 
 outcomes run_job(const setting& how, int ranks, const rank_body& body, coll::options given) {
-  if (!given.timeout) given.timeout = std::chrono::seconds(watchdog_seconds / 2);
+  // A script that ends a slow case sets this, so that the case can first say why it is slow.
+  const coll::detail::setting limit = coll::detail::variable("COLL_TEST_TIMEOUT");
+  if (!given.timeout)
+    given.timeout = std::chrono::seconds(limit ? limit.integer(1, 600) : int{watchdog_seconds / 2});
   if (given.log.empty()) given.log = "error";
   if (how.mode == ranks_as::threads) {
     outcomes ended(static_cast<std::size_t>(ranks));
@@ -175,23 +190,12 @@ outcomes run_processes(int count, const std::function<void(int)>& body) {
   return fork_each(count, [&](int index) { return attempt([&] { body(index); }); });
 }
 
-coll::communicator connect(const coll::options& given) { return coll::connect(given); }
-
-coll::communicator connect_through(int rank, int size, const gatherer& through,
-                                   const coll::options& given) {
-  return coll::connect_through(rank, size, through, given);
-}
-
 bool enter_own_network() {
   if (::unshare(CLONE_NEWNET) != 0 && ::unshare(CLONE_NEWUSER | CLONE_NEWNET) != 0) return false;
   ifreq loopback{};
   std::string_view("lo").copy(loopback.ifr_name, 2);
   loopback.ifr_flags = IFF_UP;
   return ::ioctl(coll::detail::open_socket(AF_INET).get(), SIOCSIFFLAGS, &loopback) == 0;
-}
-
-void run(int ranks, const rank_body& body, const coll::options& given) {
-  coll::run(ranks, body, given);
 }
 
 reserved_port::reserved_port()
@@ -223,19 +227,7 @@ outcome attempt(const std::function<void()>& action) {
 
 void pause(std::chrono::milliseconds time) { std::this_thread::sleep_for(time); }
 
-void freeze(std::chrono::milliseconds time) {
-  checked(::ftruncate(own_report, 1), "ftruncate");
-  sigevent event{};
-  event.sigev_notify = SIGEV_SIGNAL;
-  event.sigev_signo = SIGCONT;
-  timer_t timer{};
-  checked(::timer_create(CLOCK_MONOTONIC, &event, &timer), "timer_create");
-  // It repeats, should it first come before the stop.
-  const itimerspec when{{0, 10'000'000}, {time.count() / 1000, time.count() % 1000 * 1'000'000}};
-  checked(::timer_settime(timer, 0, &when, nullptr), "timer_settime");
-  std::raise(SIGSTOP);
-  ::timer_delete(timer);
-}
+void announce_thaw() { checked(::ftruncate(own_report, 1), "ftruncate"); }
 
 void succeed_abruptly() { end_with({}); }
 

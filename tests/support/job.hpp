@@ -10,8 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include <coll/collectives.hpp>
-#include <coll/options.hpp>
+#include <coll/coll.hpp>
 
 // Runs real jobs for the tests. Catch2's assertions work only on the test's own thread, so ranks
 // use expect(), and the test looks at how each of them ended.
@@ -28,7 +27,11 @@ struct setting {
   [[nodiscard]] std::string name() const;
 };
 
-/// qemu-user has no seccomp, so there "mixed" is all TCP.
+/// Says that the machine lacks something that a test needs. If COLL_TEST_NO_SKIPS is set and not
+/// empty this throws, which fails the test; otherwise it prints a warning.
+void report_skip(const std::string& reason);
+
+/// qemu-user has no seccomp, so there "mixed" is all TCP. That is reported as a skip.
 bool can_mix();
 
 /// Both transports, as threads and as processes.
@@ -57,13 +60,6 @@ outcomes run_job(const setting& how, int ranks, const rank_body& body, coll::opt
 /// Forks a process for each index. One that has stopped itself is killed once the rest have ended.
 outcomes run_processes(int count, const std::function<void(int)>& body);
 
-/// These spare test files the cost of compiling <coll/connect.hpp>.
-coll::communicator connect(const coll::options& given = {});
-using gatherer = std::function<void(std::span<const std::byte>, std::span<std::byte>)>;
-coll::communicator connect_through(int rank, int size, const gatherer& through,
-                                   const coll::options& given = {});
-void run(int ranks, const rank_body& body, const coll::options& given = {});
-
 /// For a process of one thread. Returns false if it lacks the privilege.
 bool enter_own_network();
 
@@ -90,10 +86,11 @@ void expect(bool condition, std::string_view what = {},
 
 outcome attempt(const std::function<void()>& action);
 
+/// Sleeps, by the driven clock if there is one.
 void pause(std::chrono::milliseconds time);
 
-/// Stops this rank's whole process for a while, as SIGSTOP and SIGCONT would.
-void freeze(std::chrono::milliseconds time);
+/// Tells the test that this rank's process will continue after it stops, and must be waited for.
+void announce_thaw();
 
 /// Ends this rank's process as a success, and destroys nothing.
 [[noreturn]] void succeed_abruptly();
@@ -101,8 +98,49 @@ void freeze(std::chrono::milliseconds time);
 /// This process's sockets, event descriptors and shared segments, and the library's threads in it.
 int count_held();
 
+/// When a rank must have its error, counted from the start of its body.
+struct window {
+  std::chrono::milliseconds earliest;
+  std::chrono::milliseconds latest;
+};
+
+/// What "How soon" in docs/errors.md promises. Each takes the time of the event that it is named
+/// for, or that of the rank's call if the rank makes it only afterwards.
+namespace promised {
+
+/// A mismatch or a lost process, in any circumstances.
+constexpr window after_fault(std::chrono::milliseconds at = {}) {
+  return {at, at + std::chrono::seconds(1)};
+}
+
+/// A death, a departure, an abort or a bad argument, while rank 0 is there to collect it.
+constexpr window after_exit(std::chrono::milliseconds at = {}) {
+  return {at, at + std::chrono::milliseconds(300)};
+}
+
+constexpr window after_silence_timeout(std::chrono::milliseconds at) {
+  return {at, at + std::chrono::milliseconds(1200)};
+}
+
+/// If every rank answers. A sleeping rank looks at the clock every 20 ms.
+constexpr window at_deadline(std::chrono::milliseconds at) {
+  return {at, at + std::chrono::milliseconds(100)};
+}
+
+/// If a rank does not answer.
+constexpr window after_deadline(std::chrono::milliseconds at) {
+  return {at, at + std::chrono::milliseconds(800)};
+}
+
+}  // namespace promised
+
 /// Catch2 assertions on a job's outcomes.
 void require_success(const outcomes& ended);
-void require_error(const outcome& ended, coll::errc code, const std::vector<int>& culprits);
+/// Needs a driven_clock.
+void require_ended_in(const outcome& ended, window promise);
+/// `promise` is checked on a driven_clock. The machine's clock also counts the machine's load, so
+/// on that the error must only come well before the deadline that run_job() sets.
+void require_error(const outcome& ended, coll::errc code, const std::vector<int>& culprits,
+                   window promise = promised::after_fault());
 
 }  // namespace test

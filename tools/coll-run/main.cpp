@@ -8,6 +8,9 @@
 #include <optional>
 #include <stdexcept>
 
+#include <coll/version.hpp>
+#include <detail/state/deadline.hpp>
+
 #include "supervisor.hpp"
 
 namespace coll_run {
@@ -22,19 +25,29 @@ Starts RANKS copies of PROGRAM on this machine, as one coll job.
       --pin          bind rank i to the i-th core that coll-run may use
       --keep-going   let the others go on when a rank fails, as they can with shrink(); the exit
                      status is then that of the last rank to end
+      --grace TIME   how long the ranks have to end after a signal, such as 30, 500ms or 5m
   -h, --help         print this
       --version      print the version
 
 Rank 0 gets the standard input. The exit status is that of the first rank to fail (128 + N for
-signal N); the others then have 2 seconds before SIGTERM, and 2 more before SIGKILL.
+signal N); the others then have 2 seconds before SIGTERM, and 2 more (or the --grace) before
+SIGKILL. After Ctrl-C or SIGTERM the ranks have as long as they need; a second one kills them.
 )";
+
+clock::duration parse_grace(const char* text) {
+  const auto time = coll::detail::parse_duration(coll::detail::trim(text));
+  if (time && time->count() >= 0) return coll::detail::to_ticks(*time);
+  throw std::invalid_argument(
+      concat("--grace is \"", text, "\", but must be a time such as 30, 500ms or 5m, or never"));
+}
 
 /// Empty if there is nothing left to do.
 std::optional<request> parse(int argc, char** argv) {
-  static constexpr std::array<option, 7> flags{{{"ranks", required_argument, nullptr, 'n'},
+  static constexpr std::array<option, 8> flags{{{"ranks", required_argument, nullptr, 'n'},
                                                 {"prefix", no_argument, nullptr, 'p'},
                                                 {"pin", no_argument, nullptr, 'P'},
                                                 {"keep-going", no_argument, nullptr, 'K'},
+                                                {"grace", required_argument, nullptr, 'G'},
                                                 {"help", no_argument, nullptr, 'h'},
                                                 {"version", no_argument, nullptr, 'V'},
                                                 {}}};
@@ -49,8 +62,12 @@ std::optional<request> parse(int argc, char** argv) {
       case 'p': job.prefix = true; break;
       case 'P': job.pin = true; break;
       case 'K': job.keep_going = true; break;
+      case 'G': job.grace = parse_grace(optarg); break;
       case 'h': std::fputs(usage, stdout); return std::nullopt;
-      case 'V': std::puts("coll-run " COLL_VERSION); return std::nullopt;
+      case 'V':
+        std::printf("coll-run %d.%d.%d\n", COLL_VERSION_MAJOR, COLL_VERSION_MINOR,
+                    COLL_VERSION_PATCH);
+        return std::nullopt;
       case ':': throw std::invalid_argument(concat(argv[optind - 1], " needs a value"));
       default: throw std::invalid_argument(concat("unknown option ", argv[optind - 1]));
     }
@@ -82,15 +99,12 @@ int launch(const request& job) {
     if (::sigwaitinfo(&watched, &signal) < 0 || signal.si_signo == SIGCHLD) continue;
     interrupted |= signal.si_signo == SIGINT;
     // Keys reach the whole foreground group; a hang-up may reach only the session's leader.
-    if (signal.si_code != SI_KERNEL || signal.si_signo == SIGHUP) ::kill(child, signal.si_signo);
+    if (signal.si_code != SI_KERNEL || signal.si_signo == SIGHUP)
+      ::sigqueue(child, carrier_signal(), {.sival_int = signal.si_signo});
+    if (signal.si_signo == SIGTSTP) take_default_action(SIGTSTP);
   }
-  if (interrupted) {
-    // A shell ends its own script on Ctrl-C only if the command died of it.
-    sigset_t interrupt{};
-    ::sigaddset(&interrupt, SIGINT);
-    ::sigprocmask(SIG_UNBLOCK, &interrupt, nullptr);
-    std::raise(SIGINT);
-  }
+  // A shell ends its own script on Ctrl-C only if the command died of it.
+  if (interrupted) take_default_action(SIGINT);
   return exit_code(status);
 }
 

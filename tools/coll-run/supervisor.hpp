@@ -14,53 +14,33 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include <detail/machine.hpp>
-#include <net/address.hpp>
-#include <net/posix.hpp>
+#include <detail/os/descriptor.hpp>
+#include <detail/os/process.hpp>
+#include <detail/os/socket.hpp>
+#include <detail/os/socket_address.hpp>
 
+#include "children.hpp"
 #include "relay.hpp"
+#include "signals.hpp"
 
 namespace coll_run {
 
-using coll::detail::checked;
 using coll::detail::concat;
-using coll::detail::descriptor;
 
 struct request {
   int ranks = 0;
   bool prefix = false;
   bool pin = false;
   bool keep_going = false;
+  std::optional<clock::duration> grace;  ///< From a signal that ends the job until SIGKILL.
   char** command = nullptr;
 };
-
-/// What the supervisor gets when the process that the user started has died.
-inline constexpr int orphaned_signal = SIGALRM;
-
-/// The signals that both of coll-run's processes block and read.
-inline sigset_t watched_signals() {
-  sigset_t set{};
-  ::sigemptyset(&set);
-  for (const int each :
-       {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGCHLD, SIGPIPE, orphaned_signal}) {
-    struct sigaction current{};
-    ::sigaction(each, nullptr, &current);
-    const bool under_nohup = each == SIGHUP && current.sa_handler == SIG_IGN;
-    if (!under_nohup) ::sigaddset(&set, each);
-  }
-  return set;
-}
-
-/// As a shell reports it.
-inline int exit_code(int status) {
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-}
 
 /// Starts the ranks and outlives them and all their descendants.
 class supervisor {
@@ -96,27 +76,28 @@ class supervisor {
     kill_descendants();
     for (relay& each : relays_) {
       while (each.pump()) continue;
+      each.finish();
     }
-    do {
-      turn();
-    } while (has_output() && !interrupted_);
+    // After a signal, a reader that has stalled must not keep the job alive.
+    const clock::time_point ended = clock::now();
+    while (has_output() && (!interrupted_ || clock::now() - ended < report_time)) turn();
+    for (const sink& each : sinks_) {
+      if (each.failure() == 0 || each.failure() == EPIPE) continue;
+      std::fprintf(stderr, "coll-run: the ranks' output was lost: %s\n",
+                   std::strerror(each.failure()));
+      return outcome_.value_or(1);
+    }
     return outcome_.value_or(0);
   }
 
  private:
-  using clock = std::chrono::steady_clock;
-
   /// After a failure the other ranks get this long to report it, and as long again after SIGTERM.
-  static constexpr std::chrono::seconds grace{2};
+  static constexpr std::chrono::seconds report_time{2};
+  /// `timeout` signals its child and then its whole group. That is one request, and not two.
+  static constexpr std::chrono::milliseconds echo_time{100};
 
   static void set_variable(const char* name, const std::string& value) {
     checked(::setenv(name, value.c_str(), 1), "setenv");
-  }
-
-  static std::array<descriptor, 2> make_pipe() {
-    std::array<int, 2> ends{};
-    checked(::pipe2(ends.data(), O_CLOEXEC), "pipe");
-    return {descriptor(ends[0]), descriptor(ends[1])};
   }
 
   /// Returns exec's errno, or 0.
@@ -129,10 +110,9 @@ class supervisor {
     }
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
       if (!job_.prefix) break;
-      auto [source, inlet] = make_pipe();
-      checked(::fcntl(source.get(), F_SETFL, O_NONBLOCK), "fcntl");
-      relays_.emplace_back(std::move(source), sinks_[stream == STDERR_FILENO ? 1 : 0],
-                           concat("[", rank, "] "));
+      sink& to = sinks_[stream == STDERR_FILENO ? 1 : 0];
+      auto [source, inlet] = to.make_channel();
+      relays_.emplace_back(std::move(source), to, concat("[", rank, "] "));
       redirects[stream] = std::move(inlet);
     }
 
@@ -169,13 +149,14 @@ class supervisor {
   }
 
   void turn() {
+    bool is_timed = escalation_ || interrupted_;
+    for (relay& each : relays_) is_timed |= each.show_unfinished();
     std::vector<pollfd> watched;
     watched.reserve(relays_.size() + 3);
     for (const relay& each : relays_) watched.push_back({each.source(), POLLIN, 0});
     for (const sink& each : sinks_) watched.push_back({each.pending(), POLLOUT, 0});
     watched.push_back({signals_.get(), POLLIN, 0});
-    if (!ranks_.empty() || has_output())
-      ::poll(watched.data(), watched.size(), escalation_ ? 50 : -1);
+    if (!ranks_.empty() || has_output()) ::poll(watched.data(), watched.size(), is_timed ? 50 : -1);
     for (std::size_t i = 0; i < relays_.size(); ++i) {
       if (watched[i].revents != 0) relays_[i].pump();
     }
@@ -183,29 +164,48 @@ class supervisor {
     signalfd_siginfo signal{};
     while (::read(signals_.get(), &signal, sizeof signal) > 0) handle(signal);
     if (escalation_ && clock::now() >= *escalation_) {
-      signal_ranks(next_signal_);
-      next_signal_ = SIGKILL;
-      escalation_ = clock::now() + grace;
+      last_sent_ = std::exchange(next_signal_, SIGKILL);
+      signal_ranks(last_sent_);
+      escalation_ = clock::now() + job_.grace.value_or(report_time);
     }
   }
 
   void handle(const signalfd_siginfo& signal) {
-    const int number = static_cast<int>(signal.ssi_signo);
+    // Whoever signals this process directly signals the ranks too, as a batch system does.
+    const bool is_passed_on = static_cast<int>(signal.ssi_signo) == carrier_signal();
+    const int number = is_passed_on ? signal.ssi_int : static_cast<int>(signal.ssi_signo);
     if (number == SIGCHLD) return reap(static_cast<pid_t>(signal.ssi_pid));
     if (number == SIGPIPE) return;
-    interrupted_ |= number != SIGUSR1 && number != SIGUSR2;
-    if (number == orphaned_signal) return signal_ranks(SIGKILL);
+    const bool is_from_terminal = signal.ssi_code == SI_KERNEL;
+    if (number == orphaned_signal) {
+      interrupted_ = clock::now();
+      return signal_ranks(SIGKILL);
+    }
+    if (ends_job(number) && interrupted_) {
+      // A terminal that closes sends more than one hang-up.
+      const bool is_repeat = number != SIGHUP && (is_from_terminal || is_passed_on) &&
+                             clock::now() - *interrupted_ > echo_time;
+      if (is_repeat) return signal_ranks(SIGKILL);
+    } else if (ends_job(number)) {
+      interrupt(number);
+    }
+    if (is_passed_on && ends_job(number) && std::exchange(last_sent_, number) == number) return;
     for (const auto& [pid, rank] : ranks_) {
       // A terminal's signal has reached the ranks in this process group already.
-      const bool pass_on = signal.ssi_code == SI_KERNEL
-                               ? ::getpgid(pid) != ::getpgrp()
-                               : static_cast<pid_t>(signal.ssi_pid) == ::getppid();
-      if (pass_on) ::kill(pid, number);
+      if (is_from_terminal ? ::getpgid(pid) != ::getpgrp() : is_passed_on) ::kill(pid, number);
+      if (ends_job(number)) ::kill(pid, SIGCONT);  // A rank that is stopped would never act on it.
     }
-    if (interrupted_) conclude(128 + number);
   }
 
-  void say(const std::string& text) { sinks_[1].write(concat("coll-run: ", text, "\n")); }
+  /// The ranks may be saving their state, so from now on none is ended because another has.
+  void interrupt(int signal) {
+    interrupted_ = clock::now();
+    outcome_ = outcome_.value_or(128 + signal);
+    next_signal_ = SIGKILL;
+    escalation_ = job_.grace ? std::optional(clock::now() + *job_.grace) : std::nullopt;
+  }
+
+  void say(const std::string& text) { sinks_[1].write("coll-run: ", text + "\n"); }
 
   [[nodiscard]] bool has_output() const {
     return sinks_[0].pending() >= 0 || sinks_[1].pending() >= 0;
@@ -220,6 +220,9 @@ class supervisor {
 
   void ended(pid_t child, int status) {
     const auto rank = ranks_.extract(child);
+    const bool is_ending = interrupted_ || !job_.keep_going;
+    if (rank && is_ending && WIFSIGNALED(status) && ends_job(WTERMSIG(status)))
+      adopt_orphans(rank.mapped(), WTERMSIG(status));
     if (!rank || status == 0 || outcome_) return;
     for (relay& each : relays_) each.pump();
     say(concat("rank ", rank.mapped(), " (pid ", child, ") ",
@@ -229,38 +232,29 @@ class supervisor {
     if (!job_.keep_going || ranks_.empty()) conclude(exit_code(status));
   }
 
+  /// A rank may be a script, which dies of a signal at once, around a program that handles it.
+  void adopt_orphans(int rank, int signal) {
+    for (const pid_t child : children()) {
+      if (ranks_.contains(child) || ::getpgid(child) != ::getpgrp() || ignores(child, signal))
+        continue;
+      ranks_[child] = rank;
+      if (last_sent_ == signal) ::kill(child, signal);
+    }
+  }
+
   void conclude(int code) {
     if (outcome_) return;
     outcome_ = code;
-    escalation_ = clock::now() + grace;
+    escalation_ = clock::now() + report_time;
   }
 
   void signal_ranks(int number) const {
     for (const auto& [pid, rank] : ranks_) ::kill(pid, number);
   }
 
-  /// Whatever the ranks started becomes this process's child when its parent dies.
   void kill_descendants() const {
     signal_ranks(SIGKILL);
-    while (::waitpid(-1, nullptr, WNOHANG) >= 0) {
-      const std::vector<pid_t> left = children();
-      if (left.empty()) return;
-      for (const pid_t child : left) ::kill(child, SIGKILL);
-      for (const pid_t child : left) ::waitpid(child, nullptr, 0);
-    }
-  }
-
-  static std::vector<pid_t> children() {
-    std::vector<pid_t> found;
-    const std::string mark = concat("\nPPid:\t", ::getpid(), "\n");
-    std::error_code ignored;
-    for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
-      const auto pid = coll::detail::parse_integer<pid_t>(entry.path().filename().native());
-      if (pid && coll::detail::read_small_file(entry.path() / "status").find(mark) != mark.npos) {
-        found.push_back(*pid);
-      }
-    }
-    return found;
+    kill_children();
   }
 
   request job_;
@@ -269,7 +263,8 @@ class supervisor {
   std::map<pid_t, int> ranks_;
   std::array<sink, 2> sinks_{sink(STDOUT_FILENO), sink(STDERR_FILENO)};
   std::vector<relay> relays_;
-  bool interrupted_ = false;
+  std::optional<clock::time_point> interrupted_;
+  int last_sent_ = 0;  ///< Of the signals that end a job, by this process to all ranks.
   std::optional<int> outcome_;
   std::optional<clock::time_point> escalation_;
   int next_signal_ = SIGTERM;

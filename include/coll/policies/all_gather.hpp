@@ -1,19 +1,26 @@
 #pragma once
 
+/// @file
+/// The built-in algorithms of `coll::all_gather` and `coll::all_gather_v`. The input is this rank's
+/// block, and the output has a part for each rank. `butterfly` is in rounds.hpp.
+///
+/// In the costs, n is the number of ranks, and steps are the longest chain of messages in one
+/// slice.
+
 #include <string_view>
 
-#include "../../detail/chooser.hpp"
-#include "../../detail/two_levels.hpp"
+#include "../../detail/schedule/chooser.hpp"
+#include "../../detail/schedule/two_levels.hpp"
 #include "../policy.hpp"
 #include "broadcast.hpp"
 #include "gather.hpp"
 #include "rounds.hpp"
 
-// The input is this rank's block, and the output has a part for each rank. `butterfly` is in
-// rounds.hpp.
 namespace coll {
 
-/// 1 step; each rank sends its block n-1 times.
+/// Sends each rank's block straight to every other rank.
+///
+/// Cost: 1 step; each rank sends its block n-1 times.
 template <>
 struct all_gather_policy<direct> {
   static constexpr std::string_view name = "direct";
@@ -27,7 +34,10 @@ struct all_gather_policy<direct> {
   }
 };
 
-/// Passes each block round the ring. n-1 steps; each rank sends n-1 blocks, the least possible.
+/// Passes each block round the ring: in each step a rank keeps the block that arrives, and passes
+/// it on.
+///
+/// Cost: n-1 steps; each rank sends n-1 blocks, the least possible.
 template <>
 struct all_gather_policy<ring> {
   static constexpr std::string_view name = "ring";
@@ -42,8 +52,10 @@ struct all_gather_policy<ring> {
   }
 };
 
-/// Up a binomial tree and down it. At most 2 ceil(log2 n) steps; a rank sends all n blocks to each
-/// child.
+/// Gathers the blocks up a binomial tree to rank 0, and broadcasts them all down the same tree.
+///
+/// Cost: at most 2 ceil(log2 n) steps; a rank sends its subtree's blocks to its parent, and all n
+/// blocks to each child.
 template <>
 struct all_gather_policy<tree> {
   static constexpr std::string_view name = "tree";
@@ -54,8 +66,11 @@ struct all_gather_policy<tree> {
   }
 };
 
-/// Within each host, between the hosts' leaders, and from each leader through its host. With any
-/// algorithm but `tree` across them, a block enters each other host once.
+/// All-gathers within each host with `Local` and among the hosts' leaders with `Across`, and
+/// broadcasts within each host with `Local`.
+///
+/// Cost: the steps of the three phases together. With any `Across` but `tree`, a block enters each
+/// other host once.
 template <class Local, class Across>
   requires detail::defined<all_gather_policy<Local>> && detail::defined<broadcast_policy<Local>> &&
            detail::defined<all_gather_v_policy<Across>>
@@ -70,9 +85,11 @@ struct all_gather_policy<hierarchical<Local, Across>>
   }
 };
 
+/// Chooses `direct` on few ranks. On more, it chooses `ring` for long blocks, and `butterfly` or
+/// `hierarchical` for short ones. A tuning table can change the choice.
 template <>
 struct all_gather_policy<automatic>
-    : detail::chooser<all_gather_policy, detail::all_gather_tuning, direct, ring, butterfly,
+    : detail::chooser<all_gather_policy, detail::choose_all_gather, direct, ring, butterfly,
                       hierarchical<tree, butterfly>> {};
 
 }  // namespace coll

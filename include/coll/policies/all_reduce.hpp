@@ -1,18 +1,29 @@
 #pragma once
 
+/// @file
+/// The built-in algorithms of `coll::all_reduce`.
+///
+/// In the costs, n is the number of ranks, and steps are the longest chain of messages in one
+/// slice.
+
 #include <string_view>
 
-#include "../../detail/binomial_tree.hpp"
-#include "../../detail/chooser.hpp"
-#include "../../detail/two_levels.hpp"
+#include "../../detail/schedule/binomial_tree.hpp"
+#include "../../detail/schedule/chooser.hpp"
+#include "../../detail/schedule/two_levels.hpp"
 #include "../policy.hpp"
 #include "broadcast.hpp"
 #include "reduce.hpp"
 
 namespace coll {
 
-/// Passes each part round the ring twice: once to reduce it, once to share it.
-/// 2(n-1) steps; each rank sends 2(n-1)/n of the buffer, the least possible.
+/// Passes each part round the ring twice: once to reduce it, and once to share it.
+///
+/// The buffer is cut into n parts. In the first n-1 steps each rank adds its input to the part that
+/// arrives and passes it on, so that each rank ends with one finished part. In the next n-1 steps
+/// the finished parts go round. It needs a commutative operator.
+///
+/// Cost: 2(n-1) steps; each rank sends 2(n-1)/n of the buffer, the least possible.
 template <>
 struct all_reduce_policy<ring> {
   static constexpr std::string_view name = "ring";
@@ -30,8 +41,11 @@ struct all_reduce_policy<ring> {
   }
 };
 
-/// Up a binomial tree and down it.
-/// At most 2 ceil(log2 n) steps; a rank sends the buffer once to its parent and once to each child.
+/// Reduces up a binomial tree to rank 0, and broadcasts the result down the same tree. It keeps the
+/// rank order.
+///
+/// Cost: at most 2 ceil(log2 n) steps; a rank sends the buffer once to its parent and once to each
+/// child.
 template <>
 struct all_reduce_policy<tree> {
   static constexpr std::string_view name = "tree";
@@ -43,9 +57,36 @@ struct all_reduce_policy<tree> {
   }
 };
 
-/// Every element is folded from all ranks at once, in rank order: the bits of a serial loop.
-/// One-shot, for small buffers: 1 step; each rank sends the buffer n-1 times.
-/// Two-shot: 2 steps; each rank reduces one part for all, and sends 2(n-1)/n of the buffer.
+namespace detail {
+
+// The two forms of `direct`.
+
+COLL_POLICY void all_reduce_in_one_shot(primitives auto& p) {
+  const peers lower{0, p.rank()}, higher{p.rank() + 1, p.size()};
+  p.fold(from(p.input()), to(higher, lower));
+  p.fold(from(lower, p.input(), higher), to(p.output()));
+}
+
+COLL_POLICY void all_reduce_in_two_shots(primitives auto& p) {
+  const int me = p.rank(), n = p.size();
+  const region in = p.input(), out = p.output();
+  const peers lower{0, me}, higher{me + 1, n};
+  for (int step = 1; step < n; ++step) p.send(p.wrap(me + step), in.part(me + step));
+  p.fold(from(lower, in.part(me), higher), to(out.part(me), higher, lower));
+  for (int step = 1; step < n; ++step) p.recv(p.wrap(me - step), out.part(me - step));
+}
+
+}  // namespace detail
+
+/// Reduces every element from all ranks at once, in rank order, which gives the bits of a serial
+/// loop.
+///
+/// A small buffer goes in one shot: each rank sends it to all the others, and reduces all of it. A
+/// larger one goes in two: rank r receives part r from all ranks, reduces it, and sends the result
+/// to all.
+///
+/// Cost: one shot is 1 step, and each rank sends the buffer n-1 times. Two shots are 2 steps, and
+/// each rank sends 2(n-1)/n of the buffer.
 template <>
 struct all_reduce_policy<direct> {
   static constexpr std::string_view name = "direct";
@@ -55,25 +96,23 @@ struct all_reduce_policy<direct> {
   }
 
   COLL_POLICY static void run(primitives auto& p) {
-    const int me = p.rank(), n = p.size();
-    const region in = p.input(), out = p.output();
-    const peers lower{0, me}, higher{me + 1, n};
-    if (detail::prefers_one_shot(p.shape())) {
-      p.fold(from(in), to(higher, lower));
-      p.fold(from(lower, in, higher), to(out));
-      return;
-    }
-    for (int step = 1; step < n; ++step) p.send(p.wrap(me + step), in.part(me + step));
-    p.fold(from(lower, in.part(me), higher), to(out.part(me), higher, lower));
-    for (int step = 1; step < n; ++step) p.recv(p.wrap(me - step), out.part(me - step));
+    if (detail::prefers_one_shot(p.shape())) return detail::all_reduce_in_one_shot(p);
+    detail::all_reduce_in_two_shots(p);
   }
 };
 
-/// Ranks swap with partners 1, 2, 4 and so on seats away; nearest first, which keeps their order.
-/// There are m seats, the largest power of two within n. The lowest ranks share seats in pairs,
-/// which takes 2 more steps and one more buffer's worth of bytes.
-/// Recursive doubling, for small buffers: log2 m steps; each rank sends the buffer in each.
-/// Halving and doubling: 2 log2 m steps; each rank sends about 2(m-1)/m of the buffer.
+/// Exchanges with partners 1, 2, 4 and so on away, nearest first, which keeps the rank order.
+///
+/// A small buffer goes by recursive doubling: partners swap and reduce all of it. A larger one goes
+/// by recursive halving and doubling (Rabenseifner's algorithm): each exchange halves the share
+/// that a rank reduces, and the same exchanges in reverse spread the results.
+///
+/// The exchanges need m ranks, where m is the largest power of two within n; the code calls their
+/// positions seats. The lowest 2(n-m) ranks form pairs, and one rank of each pair acts for both.
+///
+/// Cost: recursive doubling is log2 m steps, and a rank sends the buffer in each. Halving and
+/// doubling is 2 log2 m steps, and a rank sends about 2(m-1)/m of the buffer. Pairs add at most 2
+/// steps and one more buffer's worth of bytes.
 template <>
 struct all_reduce_policy<butterfly> {
   static constexpr std::string_view name = "butterfly";
@@ -110,15 +149,17 @@ struct all_reduce_policy<butterfly> {
   /// What is left to a seat once each of its bits up to `last_bit` has picked a half.
   COLL_HOST_DEVICE static region share(const region& whole, int parts, int seat, int last_bit) {
     int first = 0, last = parts;
-    for (int bit = 1; bit <= last_bit; bit *= 2) {
+    for (int bit = 1; bit <= last_bit; bit *= 2)
       ((seat & bit) != 0 ? first : last) = (first + last) / 2;
-    }
     return whole.parts(first, last);
   }
 };
 
-/// To each host's leader, between the leaders, and from each leader through its host. So a host
-/// sends what one rank of `Across` would, however many ranks it has.
+/// Reduces to each host's leader with `Local`, all-reduces among the leaders with `Across`, and
+/// broadcasts within each host with `Local`.
+///
+/// Cost: the steps of the three phases together. A host sends what one rank of `Across` would,
+/// however many ranks it has.
 template <class Local, class Across>
   requires detail::defined<reduce_policy<Local>> && detail::defined<broadcast_policy<Local>> &&
            detail::defined<all_reduce_policy<Across>>
@@ -132,9 +173,11 @@ struct all_reduce_policy<hierarchical<Local, Across>>
   }
 };
 
+/// Chooses `direct` on few ranks. On more, it mostly chooses `ring` for long buffers, and
+/// `butterfly` or `hierarchical` for short ones. A tuning table can change the choice.
 template <>
 struct all_reduce_policy<automatic>
-    : detail::chooser<all_reduce_policy, detail::all_reduce_tuning, direct, ring, tree, butterfly,
+    : detail::chooser<all_reduce_policy, detail::choose_all_reduce, direct, ring, tree, butterfly,
                       hierarchical<tree, butterfly>> {};
 
 }  // namespace coll

@@ -1,14 +1,22 @@
 #pragma once
 
+/// @file
+/// The built-in algorithms of `coll::all_to_all` and `coll::all_to_all_v`. Part i of the input is
+/// for rank i, and part i of the output is from rank i.
+///
+/// In the costs, n is the number of ranks, and steps are the longest chain of messages in one
+/// slice.
+
 #include <string_view>
 
-#include "../../detail/chooser.hpp"
+#include "../../detail/schedule/chooser.hpp"
 #include "../policy.hpp"
 
-// Part i of the input is for rank i, and part i of the output is from rank i.
 namespace coll {
 
-/// Everything is sent, and then everything received. 1 step; each rank sends n-1 blocks.
+/// Sends every block straight to its rank, and then receives all the blocks.
+///
+/// Cost: 1 step; each rank sends n-1 blocks.
 template <>
 struct all_to_all_policy<direct> {
   static constexpr std::string_view name = "direct";
@@ -23,8 +31,10 @@ struct all_to_all_policy<direct> {
   }
 };
 
-/// Ranks swap blocks with one partner at a time, so no rank is flooded.
-/// At most n steps; each rank sends n-1 blocks.
+/// Swaps blocks with one partner at a time (pairwise exchange), so that no rank receives from many
+/// at once. In step s, rank r's partner is rank s-r, modulo n.
+///
+/// Cost: at most n steps; each rank sends n-1 blocks.
 template <>
 struct all_to_all_policy<ring> {
   static constexpr std::string_view name = "ring";
@@ -45,8 +55,11 @@ struct all_to_all_policy<ring> {
   }
 };
 
-/// Bruck's: a block that has d ranks to go takes a hop for each bit of d, with all others that have
-/// that bit. ceil(log2 n) steps; each rank sends at most n/2 blocks in each.
+/// Forwards blocks through other ranks, to send fewer messages (Bruck's algorithm). A block that
+/// has d ranks to go takes one hop for each bit of d, in one message with all the others that have
+/// that bit.
+///
+/// Cost: ceil(log2 n) steps; each rank sends at most n/2 blocks in each.
 template <>
 struct all_to_all_policy<butterfly> {
   static constexpr std::string_view name = "butterfly";
@@ -73,16 +86,26 @@ struct all_to_all_policy<butterfly> {
   }
 };
 
+/// Chooses `direct` on few ranks. On more, it chooses `butterfly` for very short blocks, `ring` for
+/// long ones, and `direct` in between. A tuning table can change the choice.
 template <>
 struct all_to_all_policy<automatic>
-    : detail::chooser<all_to_all_policy, detail::all_to_all_tuning, direct, ring, butterfly> {};
+    : detail::chooser<all_to_all_policy, detail::choose_all_to_all, direct, ring, butterfly> {};
 
+/// Sends every block straight to its rank, and then receives all the blocks.
+///
+/// Cost: 1 step; each rank sends n-1 blocks.
 template <>
 struct all_to_all_v_policy<direct> : all_to_all_policy<direct> {};
 
+/// Swaps blocks with one partner at a time, so that no rank receives from many at once.
+///
+/// Cost: at most n steps; each rank sends n-1 blocks.
 template <>
 struct all_to_all_v_policy<ring> : all_to_all_policy<ring> {};
 
+/// Always runs `direct`: no rank knows all the blocks' lengths, so the ranks could not agree on a
+/// choice by size.
 template <>
 struct all_to_all_v_policy<automatic> : all_to_all_policy<direct> {
   static constexpr std::string_view name = "automatic";

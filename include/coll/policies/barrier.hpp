@@ -1,15 +1,24 @@
 #pragma once
 
+/// @file
+/// The built-in algorithms of `coll::barrier`.
+///
+/// An all-reduce of empty buffers is a barrier, so `direct`, `ring`, `tree` and `hierarchical` are
+/// those of `coll::all_reduce`. There are n ranks.
+
 #include <string_view>
 
-#include "../../detail/chooser.hpp"
+#include "../../detail/schedule/chooser.hpp"
 #include "../policy.hpp"
 #include "all_reduce.hpp"
 
-// The buffers are empty, so any all-reduce is a barrier.
 namespace coll {
 
-/// Each round doubles the run of ranks that a rank has heard of. ceil(log2 n) steps.
+/// The dissemination barrier: in each round a rank signals the rank 1, 2, 4 and so on above it, and
+/// waits for the one as far below. Each round doubles the number of ranks that it knows have
+/// arrived.
+///
+/// Cost: ceil(log2 n) steps; each rank sends one empty message in each.
 template <>
 struct barrier_policy<butterfly> {
   static constexpr std::string_view name = "butterfly";
@@ -22,8 +31,9 @@ struct barrier_policy<butterfly> {
   }
 };
 
+/// Chooses `direct` on few ranks, and otherwise `butterfly`. A tuning table can change the choice.
 template <>
 struct barrier_policy<automatic>
-    : detail::chooser<barrier_policy, detail::barrier_tuning, direct, butterfly> {};
+    : detail::chooser<barrier_policy, detail::choose_barrier, direct, butterfly> {};
 
 }  // namespace coll

@@ -1,18 +1,26 @@
 #pragma once
 
+/// @file
+/// The built-in algorithms of `coll::broadcast`. The output is the data: the root reads it, and the
+/// others write it.
+///
+/// In the costs, n is the number of ranks, and steps are the longest chain of messages in one
+/// slice.
+
 #include <string_view>
 
-#include "../../detail/binomial_tree.hpp"
-#include "../../detail/chooser.hpp"
-#include "../../detail/two_levels.hpp"
+#include "../../detail/schedule/binomial_tree.hpp"
+#include "../../detail/schedule/chooser.hpp"
+#include "../../detail/schedule/two_levels.hpp"
 #include "../policy.hpp"
 #include "rounds.hpp"
 #include "scatter.hpp"
 
-// The output is the data: the root reads it, and the others write it.
 namespace coll {
 
-/// 1 step; the root sends the buffer n-1 times.
+/// Sends the buffer from the root straight to every other rank.
+///
+/// Cost: 1 step; the root sends the buffer n-1 times.
 template <>
 struct broadcast_policy<direct> {
   static constexpr std::string_view name = "direct";
@@ -24,7 +32,10 @@ struct broadcast_policy<direct> {
   }
 };
 
-/// Down a binomial tree. At most ceil(log2 n) steps; a rank sends the buffer once to each child.
+/// Sends the buffer down a binomial tree: each rank receives it from its parent and passes it to
+/// its children, the largest subtree first.
+///
+/// Cost: at most ceil(log2 n) steps; a rank sends the buffer once to each child.
 template <>
 struct broadcast_policy<tree> {
   static constexpr std::string_view name = "tree";
@@ -38,7 +49,10 @@ struct broadcast_policy<tree> {
   }
 };
 
-/// Along the ring, with one slice behind another. n-1 steps; a rank sends the buffer once.
+/// Passes the buffer along the ring from the root. The slices of a long buffer follow one another,
+/// so all links work at once.
+///
+/// Cost: n-1 steps; a rank sends the buffer once.
 template <>
 struct broadcast_policy<ring> {
   static constexpr std::string_view name = "ring";
@@ -51,8 +65,10 @@ struct broadcast_policy<ring> {
   }
 };
 
-/// Scatters the parts down a tree, and gathers them everywhere.
-/// At most 2 ceil(log2 n) steps; a rank sends less than twice the buffer.
+/// Scatters the parts of the buffer down a binomial tree, and collects them on every rank with a
+/// `butterfly` all-gather.
+///
+/// Cost: at most 2 ceil(log2 n) steps; a rank sends less than twice the buffer.
 template <>
 struct broadcast_policy<butterfly> {
   static constexpr std::string_view name = "butterfly";
@@ -64,7 +80,10 @@ struct broadcast_policy<butterfly> {
   }
 };
 
-/// Through the root's host, between the hosts' leaders, and through the other hosts. The buffer
+/// Broadcasts among the hosts' leaders with `Across`, and within each host with `Local`. If the
+/// root is not a leader, its own host goes first.
+///
+/// Cost: the steps of both phases, or of `Local` twice if the root is not a leader. The buffer
 /// enters each host once.
 template <class Local, class Across>
   requires detail::defined<broadcast_policy<Local>> && detail::defined<broadcast_policy<Across>>
@@ -83,8 +102,11 @@ struct broadcast_policy<hierarchical<Local, Across>>
   }
 };
 
+/// Chooses `direct` on two ranks, and for short buffers on few. Otherwise it chooses `hierarchical`
+/// on several hosts with more ranks than hosts, `ring` for very long buffers, and `tree` for the
+/// rest. A tuning table can change the choice.
 template <>
-struct broadcast_policy<automatic> : detail::chooser<broadcast_policy, detail::broadcast_tuning,
+struct broadcast_policy<automatic> : detail::chooser<broadcast_policy, detail::choose_broadcast,
                                                      direct, tree, ring, hierarchical<tree, tree>> {
 };
 

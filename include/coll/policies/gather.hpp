@@ -1,15 +1,23 @@
 #pragma once
 
+/// @file
+/// The built-in algorithms of `coll::gather` and `coll::gather_v`. The input is this rank's block.
+/// The output has a part for each rank, and only the root has it.
+///
+/// In the costs, n is the number of ranks, and steps are the longest chain of messages in one
+/// slice.
+
 #include <string_view>
 
-#include "../../detail/binomial_tree.hpp"
-#include "../../detail/chooser.hpp"
+#include "../../detail/schedule/binomial_tree.hpp"
+#include "../../detail/schedule/chooser.hpp"
 #include "../policy.hpp"
 
-// The input is this rank's block. The output has a part for each rank, and only the root has it.
 namespace coll {
 
-/// 1 step; each rank sends its block once.
+/// Sends each rank's block straight to the root.
+///
+/// Cost: 1 step; each rank sends its block once.
 template <>
 struct gather_policy<direct> {
   static constexpr std::string_view name = "direct";
@@ -24,7 +32,10 @@ struct gather_policy<direct> {
   }
 };
 
-/// Up a binomial tree. At most ceil(log2 n) steps; each rank sends its subtree's blocks once.
+/// Gathers up a binomial tree: each rank collects its children's blocks, and sends them with its
+/// own to its parent as one message.
+///
+/// Cost: at most ceil(log2 n) steps; each rank sends its subtree's blocks once.
 template <>
 struct gather_policy<tree> {
   static constexpr std::string_view name = "tree";
@@ -41,13 +52,19 @@ struct gather_policy<tree> {
   }
 };
 
+/// Chooses `tree` for short blocks on many ranks, and otherwise `direct`. A tuning table can change
+/// the choice.
 template <>
 struct gather_policy<automatic>
-    : detail::chooser<gather_policy, detail::rooted_tuning, direct, tree> {};
+    : detail::chooser<gather_policy, detail::choose_rooted, direct, tree> {};
 
+/// Sends each rank's block straight to the root.
+///
+/// Cost: 1 step; each rank sends its block once.
 template <>
 struct gather_v_policy<direct> : gather_policy<direct> {};
 
+/// Always runs `direct`, because no third rank knows a block's length.
 template <>
 struct gather_v_policy<automatic> : gather_policy<direct> {
   static constexpr std::string_view name = "automatic";

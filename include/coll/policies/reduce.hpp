@@ -1,20 +1,30 @@
 #pragma once
 
+/// @file
+/// The built-in algorithms of `coll::reduce`. Only the root has an output.
+///
+/// In the costs, n is the number of ranks, and steps are the longest chain of messages in one
+/// slice.
+
 #include <string_view>
 
-#include "../../detail/binomial_tree.hpp"
-#include "../../detail/chooser.hpp"
-#include "../../detail/two_levels.hpp"
+#include "../../detail/schedule/binomial_tree.hpp"
+#include "../../detail/schedule/chooser.hpp"
+#include "../../detail/schedule/two_levels.hpp"
 #include "../policy.hpp"
 #include "gather.hpp"
 #include "rounds.hpp"
 
-// Only the root has an output.
 namespace coll {
 
-/// Every element is folded from all ranks at once, in rank order: the bits of a serial loop.
-/// One-shot, for small buffers or two ranks: 1 step; each rank sends the buffer once.
-/// Two-shot: 2 steps; each rank reduces one part for the root, and sends the buffer once.
+/// Reduces every element from all ranks at once, in rank order, which gives the bits of a serial
+/// loop.
+///
+/// A small buffer, or any on two ranks, goes in one shot: every rank sends it to the root. A larger
+/// one goes in two: rank r receives part r from all ranks, reduces it, and sends the result to the
+/// root.
+///
+/// Cost: 1 step for one shot and 2 for two; each rank sends the buffer once.
 template <>
 struct reduce_policy<direct> {
   static constexpr std::string_view name = "direct";
@@ -43,7 +53,11 @@ struct reduce_policy<direct> {
   }
 };
 
-/// Up a binomial tree. At most ceil(log2 n) steps; each rank sends the buffer once.
+/// Reduces up a binomial tree: each rank combines its children's results with its input, and sends
+/// that to its parent. A subtree is a range of consecutive ranks, so it keeps the rank order for
+/// any root.
+///
+/// Cost: at most ceil(log2 n) steps; each rank sends the buffer once.
 template <>
 struct reduce_policy<tree> {
   static constexpr std::string_view name = "tree";
@@ -63,8 +77,11 @@ struct reduce_policy<tree> {
   }
 };
 
-/// Along the ring to the root, with one slice behind another.
-/// n-1 steps; each rank sends the buffer once.
+/// Passes the buffer along the ring, from the rank after the root to the root, and each rank adds
+/// its input. The slices of a long buffer follow one another, so all ranks work at once. It needs a
+/// commutative operator.
+///
+/// Cost: n-1 steps; each rank sends the buffer once.
 template <>
 struct reduce_policy<ring> {
   static constexpr std::string_view name = "ring";
@@ -78,8 +95,10 @@ struct reduce_policy<ring> {
   }
 };
 
-/// Reduces a part on each rank, and gathers the parts up a tree.
-/// At most 2 ceil(log2 n) steps; a rank sends less than twice the buffer.
+/// Leaves one reduced part on each rank with a `butterfly` reduce-scatter, and gathers the parts up
+/// a binomial tree. It needs a commutative operator.
+///
+/// Cost: at most 2 ceil(log2 n) steps; a rank sends less than twice the buffer.
 template <>
 struct reduce_policy<butterfly> {
   static constexpr std::string_view name = "butterfly";
@@ -92,8 +111,11 @@ struct reduce_policy<butterfly> {
   }
 };
 
-/// To each host's leader, between the leaders, and on to the root. With `tree`, `ring` or a
-/// one-shot `direct` across them, the buffer leaves each host once.
+/// Reduces to each host's leader with `Local`, and among the leaders with `Across`. The leader of
+/// the root's host then passes the result to the root.
+///
+/// Cost: the steps of both phases, and 1 more if the root is not a leader. With `tree`, `ring` or a
+/// one-shot `direct` as `Across`, the buffer leaves each host once.
 template <class Local, class Across>
   requires detail::defined<reduce_policy<Local>> && detail::defined<reduce_policy<Across>>
 struct reduce_policy<hierarchical<Local, Across>>
@@ -110,8 +132,10 @@ struct reduce_policy<hierarchical<Local, Across>>
   }
 };
 
+/// Chooses `direct` on few ranks. On more, it mostly chooses `ring` for very long buffers, and
+/// otherwise `tree` or `hierarchical`. A tuning table can change the choice.
 template <>
-struct reduce_policy<automatic> : detail::chooser<reduce_policy, detail::reduce_tuning, direct,
+struct reduce_policy<automatic> : detail::chooser<reduce_policy, detail::choose_reduce, direct,
                                                   tree, ring, hierarchical<tree, tree>> {};
 
 }  // namespace coll

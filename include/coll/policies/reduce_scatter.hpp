@@ -1,20 +1,27 @@
 #pragma once
 
+/// @file
+/// The built-in algorithms of `coll::reduce_scatter` and `coll::reduce_scatter_v`. The input has a
+/// part for each rank, and the output is this rank's block. `butterfly` is in rounds.hpp.
+///
+/// In the costs, n is the number of ranks, and steps are the longest chain of messages in one
+/// slice.
+
 #include <string_view>
 
-#include "../../detail/chooser.hpp"
-#include "../../detail/two_levels.hpp"
+#include "../../detail/schedule/chooser.hpp"
+#include "../../detail/schedule/two_levels.hpp"
 #include "../policy.hpp"
 #include "reduce.hpp"
 #include "rounds.hpp"
 #include "scatter.hpp"
 
-// The input has a part for each rank, and the output is this rank's block. `butterfly` is in
-// rounds.hpp.
 namespace coll {
 
-/// Every element is folded from all ranks at once, in rank order: the bits of a serial loop.
-/// 1 step; each rank sends n-1 blocks, the least possible.
+/// Sends block r straight to rank r, which reduces it from all ranks at once, in rank order. That
+/// gives the bits of a serial loop.
+///
+/// Cost: 1 step; each rank sends n-1 blocks, the least possible.
 template <>
 struct reduce_scatter_policy<direct> {
   static constexpr std::string_view name = "direct";
@@ -31,7 +38,10 @@ struct reduce_scatter_policy<direct> {
   }
 };
 
-/// Passes each block round the ring, to end at its owner. n-1 steps; each rank sends n-1 blocks.
+/// Passes each block round the ring, so that it ends at its owner, and each rank adds its input. It
+/// needs a commutative operator.
+///
+/// Cost: n-1 steps; each rank sends n-1 blocks, the least possible.
 template <>
 struct reduce_scatter_policy<ring> {
   static constexpr std::string_view name = "ring";
@@ -47,8 +57,11 @@ struct reduce_scatter_policy<ring> {
   }
 };
 
-/// Up a binomial tree and down it. At most 2 ceil(log2 n) steps; a rank sends all n blocks to its
-/// parent, and to each child those of its subtree.
+/// Reduces the whole input up a binomial tree to rank 0, and scatters the blocks down the same
+/// tree. It keeps the rank order.
+///
+/// Cost: at most 2 ceil(log2 n) steps; a rank sends all n blocks to its parent, and to each child
+/// those of the child's subtree.
 template <>
 struct reduce_scatter_policy<tree> {
   static constexpr std::string_view name = "tree";
@@ -61,8 +74,11 @@ struct reduce_scatter_policy<tree> {
   }
 };
 
-/// To each host's leader, between the leaders, and from each leader to its host. With any algorithm
-/// but `tree` across them, a host sends as many blocks as the other hosts have ranks.
+/// Reduces to each host's leader with `Local`, and reduce-scatters among the leaders with `Across`.
+/// Each leader then sends its host's ranks their blocks.
+///
+/// Cost: the steps of both phases, and 1 more. With any `Across` but `tree`, a host sends as many
+/// blocks as the other hosts have ranks.
 template <class Local, class Across>
   requires detail::defined<reduce_policy<Local>> && detail::defined<reduce_scatter_v_policy<Across>>
 struct reduce_scatter_policy<hierarchical<Local, Across>>
@@ -75,9 +91,12 @@ struct reduce_scatter_policy<hierarchical<Local, Across>>
   }
 };
 
+/// Chooses `direct` on few ranks. On more, it mostly chooses `butterfly` for short blocks and
+/// `ring` for long ones, or `tree` and `direct` if the operator needs the rank order. A tuning
+/// table can change the choice.
 template <>
 struct reduce_scatter_policy<automatic>
-    : detail::chooser<reduce_scatter_policy, detail::reduce_scatter_tuning, direct, ring, tree,
+    : detail::chooser<reduce_scatter_policy, detail::choose_reduce_scatter, direct, ring, tree,
                       butterfly> {};
 
 }  // namespace coll

@@ -1,15 +1,21 @@
 #pragma once
 
+/// @file
+/// The `butterfly` all-gather and reduce-scatter, which are Bruck's algorithm and its reverse.
+///
+/// In each round a rank talks to those 1, 2, 4 and so on away, for any number of ranks n. They have
+/// a header of their own because broadcast and reduce are built from them.
+
 #include <string_view>
 
 #include "../policy.hpp"
 
-// Bruck's rounds, in which each rank talks to those 1, 2, 4 and so on away. They are apart from
-// their collectives' other policies because broadcast and reduce are built from them.
 namespace coll {
 
-/// Each round doubles the run of blocks that a rank holds.
-/// ceil(log2 n) steps; each rank sends n-1 blocks, the least possible.
+/// Doubles the number of blocks that a rank holds in each round: a rank that holds k sends them to
+/// the rank k below it, and receives the next k from the rank k above.
+///
+/// Cost: ceil(log2 n) steps; each rank sends n-1 blocks, the least possible.
 template <>
 struct all_gather_policy<butterfly> {
   static constexpr std::string_view name = "butterfly";
@@ -26,8 +32,10 @@ struct all_gather_policy<butterfly> {
   }
 };
 
-/// The same backwards: each round halves the run of blocks that a rank is reducing.
-/// ceil(log2 n) steps; each rank sends n-1 blocks, the least possible.
+/// Halves the number of blocks that a rank is reducing in each round: it sends away the further
+/// half, and reduces what it receives into the half that it keeps. It needs a commutative operator.
+///
+/// Cost: ceil(log2 n) steps; each rank sends n-1 blocks, the least possible.
 template <>
 struct reduce_scatter_policy<butterfly> {
   static constexpr std::string_view name = "butterfly";

@@ -1,14 +1,23 @@
 #pragma once
 
+/// @file
+/// The built-in algorithms of `coll::inclusive_scan` and `coll::exclusive_scan`. All of them keep
+/// the rank order.
+///
+/// In the costs, n is the number of ranks, and steps are the longest chain of messages in one
+/// slice.
+
 #include <string_view>
 
-#include "../../detail/chooser.hpp"
+#include "../../detail/schedule/chooser.hpp"
 #include "../policy.hpp"
 
 namespace coll {
 
-/// Every element is folded from all lower ranks at once: the bits of a serial loop.
-/// 1 step; a rank sends the buffer to each higher one.
+/// Sends each rank's input to all higher ranks. A rank reduces every element from the lower ranks
+/// and itself at once, which gives the bits of a serial loop.
+///
+/// Cost: 1 step; a rank sends the buffer once to each higher rank.
 template <>
 struct inclusive_scan_policy<direct> {
   static constexpr std::string_view name = "direct";
@@ -20,7 +29,10 @@ struct inclusive_scan_policy<direct> {
   }
 };
 
-/// Up the line of ranks, with one slice behind another. n-1 steps; a rank sends the buffer once.
+/// Passes the running result from rank 0 to the last rank, and each rank adds its input. The slices
+/// of a long buffer follow one another, so all ranks work at once.
+///
+/// Cost: n-1 steps; a rank sends the buffer once.
 template <>
 struct inclusive_scan_policy<ring> {
   static constexpr std::string_view name = "ring";
@@ -33,8 +45,10 @@ struct inclusive_scan_policy<ring> {
   }
 };
 
-/// Each round doubles the run of lower ranks that a rank has folded.
-/// At most ceil(log2 n) steps; a rank sends the buffer at most once in each.
+/// Scans by recursive doubling: in each round a rank sends its running result to the rank 1, 2, 4
+/// and so on above it, which doubles the number of ranks that the result covers.
+///
+/// Cost: at most ceil(log2 n) steps; a rank sends the buffer at most once in each.
 template <>
 struct inclusive_scan_policy<butterfly> {
   static constexpr std::string_view name = "butterfly";
@@ -51,11 +65,17 @@ struct inclusive_scan_policy<butterfly> {
   }
 };
 
+/// Chooses `direct` for short buffers on few ranks, `ring` for long buffers, and `butterfly` for
+/// the rest. A tuning table can change the choice.
 template <>
 struct inclusive_scan_policy<automatic>
-    : detail::chooser<inclusive_scan_policy, detail::scan_tuning, direct, ring, butterfly> {};
+    : detail::chooser<inclusive_scan_policy, detail::choose_scan, direct, ring, butterfly> {};
 
-/// Any inclusive scan, and one more step that passes each result up a rank.
+/// Makes an exclusive scan from any inclusive one: all ranks but the last scan their inputs, and
+/// each passes its result to the next rank, which puts its `init` on the left.
+///
+/// Cost: that of the inclusive scan on n-1 ranks, and 1 more step in which a rank sends the buffer
+/// once.
 template <class Algo>
   requires detail::defined<inclusive_scan_policy<Algo>>
 struct exclusive_scan_policy<Algo> {
@@ -71,7 +91,10 @@ struct exclusive_scan_policy<Algo> {
   }
 };
 
-/// As the inclusive one.
+/// Sends each rank's input to all higher ranks. A rank reduces every element from its `init` and
+/// the lower ranks at once, which gives the bits of a serial loop.
+///
+/// Cost: 1 step; a rank sends the buffer once to each higher rank.
 template <>
 struct exclusive_scan_policy<direct> {
   static constexpr std::string_view name = "direct";
@@ -83,7 +106,10 @@ struct exclusive_scan_policy<direct> {
   }
 };
 
-/// As the inclusive one.
+/// Passes the running result from rank 0 to the last rank. Each rank passes it on with its input
+/// added, and keeps it with its `init` on the left.
+///
+/// Cost: n-1 steps; a rank sends the buffer once.
 template <>
 struct exclusive_scan_policy<ring> {
   static constexpr std::string_view name = "ring";
@@ -102,8 +128,10 @@ struct exclusive_scan_policy<ring> {
   }
 };
 
+/// Chooses `direct` for short buffers on few ranks, `ring` for long buffers, and `butterfly` for
+/// the rest. A tuning table can change the choice.
 template <>
 struct exclusive_scan_policy<automatic>
-    : detail::chooser<exclusive_scan_policy, detail::scan_tuning, direct, ring, butterfly> {};
+    : detail::chooser<exclusive_scan_policy, detail::choose_scan, direct, ring, butterfly> {};
 
 }  // namespace coll

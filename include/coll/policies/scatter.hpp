@@ -1,15 +1,23 @@
 #pragma once
 
+/// @file
+/// The built-in algorithms of `coll::scatter` and `coll::scatter_v`. The input has a part for each
+/// rank, and only the root has it. The output is this rank's block.
+///
+/// In the costs, n is the number of ranks, and steps are the longest chain of messages in one
+/// slice.
+
 #include <string_view>
 
-#include "../../detail/binomial_tree.hpp"
-#include "../../detail/chooser.hpp"
+#include "../../detail/schedule/binomial_tree.hpp"
+#include "../../detail/schedule/chooser.hpp"
 #include "../policy.hpp"
 
-// The input has a part for each rank, and only the root has it. The output is this rank's block.
 namespace coll {
 
-/// 1 step; the root sends n-1 blocks.
+/// Sends each block from the root straight to its rank.
+///
+/// Cost: 1 step; the root sends n-1 blocks.
 template <>
 struct scatter_policy<direct> {
   static constexpr std::string_view name = "direct";
@@ -24,8 +32,10 @@ struct scatter_policy<direct> {
   }
 };
 
-/// Down a binomial tree. At most ceil(log2 n) steps; the root sends n-1 blocks, in as many messages
-/// as there are steps.
+/// Scatters down a binomial tree: each rank receives its subtree's blocks as one message, keeps its
+/// own, and passes the rest to its children.
+///
+/// Cost: at most ceil(log2 n) steps; the root sends n-1 blocks, in at most ceil(log2 n) messages.
 template <>
 struct scatter_policy<tree> {
   static constexpr std::string_view name = "tree";
@@ -42,13 +52,19 @@ struct scatter_policy<tree> {
   }
 };
 
+/// Chooses `tree` for short blocks on many ranks, and otherwise `direct`. A tuning table can change
+/// the choice.
 template <>
 struct scatter_policy<automatic>
-    : detail::chooser<scatter_policy, detail::rooted_tuning, direct, tree> {};
+    : detail::chooser<scatter_policy, detail::choose_rooted, direct, tree> {};
 
+/// Sends each block from the root straight to its rank.
+///
+/// Cost: 1 step; the root sends n-1 blocks.
 template <>
 struct scatter_v_policy<direct> : scatter_policy<direct> {};
 
+/// Always runs `direct`, because no third rank knows a block's length.
 template <>
 struct scatter_v_policy<automatic> : scatter_policy<direct> {
   static constexpr std::string_view name = "automatic";

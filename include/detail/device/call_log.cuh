@@ -4,81 +4,84 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstring>
 #include <optional>
 #include <vector>
 
-#include "../call_state.hpp"
+#include "../state/call_state.hpp"
+#include "kernel_log.cuh"
 #include "layout.cuh"
 
-// How kernels tell the host which calls they have begun. Replays of a graph are among them.
+// How the host learns which calls its kernels have begun. Replays of a graph are among them.
 namespace coll::detail::device {
 
 struct logged_call {
   recorded_call entry;
   seconds timeout;
+  std::uint32_t mark;
 };
 
+inline std::uint64_t checksum_of(const call_record& made) {
+  std::uint64_t sum = 1;
+  for (int i = 0; i < call_record::checksum; ++i) sum = mix(sum, made.words[i]);
+  return sum;
+}
+
 inline call_record record_of(const call& made, seconds timeout) {
-  return {reinterpret_cast<std::uintptr_t>(made.kind),
-          made.count,
-          made.digest,
-          static_cast<std::uint32_t>(made.root),
-          reinterpret_cast<std::uintptr_t>(made.file),
-          made.line,
-          bit_cast<std::uint64_t>(timeout.count())};
+  call_record record{{reinterpret_cast<std::uintptr_t>(made.kind), made.count, made.digest,
+                      std::uint64_t{made.line} << 32 | static_cast<std::uint32_t>(made.root),
+                      reinterpret_cast<std::uintptr_t>(made.file),
+                      bit_cast<std::uint64_t>(timeout.count())}};
+  record.words[call_record::checksum] = checksum_of(record);
+  return record;
 }
 
-/// Tells a call from its neighbours, in the few bits that a note has to spare.
-COLL_HOST_DEVICE constexpr std::uint32_t mark_of(const call_record& made) {
-  return static_cast<std::uint32_t>(mix(mix(made.kind, made.count), made.line) >> 48);
+/// Empty if the record has not been written, or is being written.
+inline std::optional<logged_call> read_record(call_record& slot) {
+  call_record copy{};
+  copy_words(slot, copy);
+  const auto [kind, count, digest, root_and_line, file, timeout, checksum] = copy.words;
+  if (checksum != checksum_of(copy)) return std::nullopt;
+  return logged_call{{.made = {.kind = bit_cast<const call_kind*>(kind),
+                               .count = count,
+                               .digest = digest,
+                               .root = static_cast<int>(root_and_line & 0xFFFFFFFFU),
+                               .line = static_cast<std::uint32_t>(root_and_line >> 32),
+                               .file = bit_cast<const char*>(file)}},
+                     seconds(bit_cast<double>(timeout)),
+                     mark_of(copy)};
 }
 
-__device__ inline void write_log(status_page::log_entry& slot, std::uint64_t number,
-                                 std::uint64_t hash, const call_record& made) {
-  using entry = status_page::log_entry;
-  const std::uint64_t words[entry::checksum] = {number,     hash,        made.kind,
-                                                made.count, made.digest, made.root,
-                                                made.file,  made.line,   made.timeout};
-  std::uint64_t checksum = 1;
-  for (int i = 0; i < entry::checksum; ++i) {
-    shared_word<std::uint64_t>(slot.words[i]).store(words[i], cuda::memory_order_relaxed);
-    checksum = mix(checksum, words[i]);
-  }
-  shared_word<std::uint64_t>(slot.words[entry::checksum])
-      .store(checksum, cuda::memory_order_relaxed);
+inline std::optional<logged_call> read_entry(log_entry& slot) {
+  log_entry copy{};
+  copy_words(slot, copy);
+  std::optional<logged_call> found = read_record(copy.record);
+  if (!found || copy.checksum != checksum_of(copy.record, copy.number, copy.hash))
+    return std::nullopt;
+  found->entry.number = copy.number;
+  found->entry.hash = copy.hash;
+  return found;
 }
 
-/// Empty if the entry has not been written, or is being written.
-inline std::optional<logged_call> read_entry(status_page::log_entry& slot) {
-  using entry = status_page::log_entry;
-  entry copy{};
-  std::uint64_t checksum = 1;
-  for (int i = 0; i <= entry::checksum; ++i) {
-    copy.words[i] = shared_word<std::uint64_t>(slot.words[i]).load(cuda::memory_order_relaxed);
-    if (i < entry::checksum) checksum = mix(checksum, copy.words[i]);
-  }
-  if (checksum != copy.words[entry::checksum]) return std::nullopt;
-  call_record made{};
-  std::memcpy(&made, &copy.words[entry::record], sizeof made);
-  return logged_call{{copy.words[entry::number],
-                      copy.words[entry::hash],
-                      {.kind = bit_cast<const call_kind*>(made.kind),
-                       .count = made.count,
-                       .digest = made.digest,
-                       .root = static_cast<int>(made.root),
-                       .line = static_cast<std::uint32_t>(made.line),
-                       .file = bit_cast<const char*>(made.file)}},
-                     seconds(bit_cast<double>(made.timeout))};
+/// The later of what the kernels and the inspector have put in one place of the log.
+inline std::optional<logged_call> read_later(log_entry& pushed, log_entry& fetched) {
+  const std::optional<logged_call> a = read_entry(pushed);
+  const std::optional<logged_call> b = read_entry(fetched);
+  return !a || (b && b->entry.number > a->entry.number) ? b : a;
 }
 
-/// The latest collectives, oldest first.
+/// The latest collectives that the status page knows of, oldest first.
 inline std::vector<logged_call> read_log(status_page& status) {
   std::vector<logged_call> calls;
-  for (status_page::log_entry& slot : status.log) {
-    if (const std::optional<logged_call> found = read_entry(slot)) calls.push_back(*found);
+  for (std::uint64_t at = 0; at < call_log::depth; ++at) {
+    if (const auto found = read_later(status.log.collectives[at], status.snapshot.collectives[at]))
+      calls.push_back(*found);
   }
   std::ranges::sort(calls, {}, [](const logged_call& each) { return each.entry.number; });
+  // A stalled kernel sends the newest first, so older ones may be left from an earlier lap.
+  std::erase_if(calls,
+                [last = calls.empty() ? 0 : calls.back().entry.number](const logged_call& each) {
+                  return each.entry.number + call_log::depth <= last;
+                });
   return calls;
 }
 
@@ -91,15 +94,19 @@ struct current_call {
   [[nodiscard]] bool is_transfer() const {
     return logged.entry.made.kind->counted == counting::tagged;
   }
-  [[nodiscard]] whereabouts place() const {
-    return is_transfer() ? whereabouts{.transfer = &logged.entry.made} : whereabouts{collectives};
+  [[nodiscard]] call_position place() const {
+    return is_transfer() ? call_position{.transfer = &logged.entry.made}
+                         : call_position{collectives};
   }
 
-  static std::optional<current_call> of(status_page& status) {
+  /// Of a group of messages, it shows the one on `link`.
+  static std::optional<current_call> of(status_page& status, int link) {
     const std::vector<logged_call> calls = read_log(status);
-    const std::optional<logged_call> transfer = read_entry(status.transfer);
+    std::optional<logged_call> transfer = read_later(status.log.transfer, status.snapshot.transfer);
     const std::uint64_t collectives = calls.empty() ? 0 : calls.back().entry.number;
     if (transfer && transfer->entry.hash >= collectives) {
+      if (const auto message = read_record(status.messages[link]))
+        transfer->entry.made = message->entry.made;
       return current_call{*transfer, collectives, transfer->entry.number};
     }
     if (calls.empty()) return std::nullopt;

@@ -5,287 +5,274 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "../signature.hpp"
-#include "call_log.cuh"
+#include "../state/signature.hpp"
 #include "layout.cuh"
-#include "loops.cuh"
+#include "team.cuh"
+#include "waits.cuh"
 
 namespace coll::detail::device {
 
-/// The half of a device verb that needs no element type: a thread block's messages to and from the
-/// same block on other ranks. It lives in shared memory. All threads call each member together,
-/// and thread i looks after source i and target i.
+/// A source or a target of a transfer: a region of this rank's memory, or a message.
+struct alignas(16) endpoint {
+  static constexpr short local = -1;
+
+  /// Of a region, or once the transfer has started, of a message's data or lines.
+  std::byte* address;
+  std::uint32_t number;  ///< Of the message.
+  short peer;
+  /// The message stays in its sender's window. A target's `address` then holds its location.
+  bool in_window;
+  bool is_input;  ///< The region is in the call's input.
+
+  [[nodiscard]] __device__ bool is_message() const { return peer != local; }
+};
+
+/// One step of a policy or one piece of a point-to-point message, as a team carries it out.
+struct transfer {
+  endpoint* ends;  ///< The sources, the targets that are written, and then those that are lent.
+  unsigned sources;
+  unsigned written;
+  unsigned count;  ///< Of all three.
+  unsigned bytes;
+  bool by_lines;
+  std::uint64_t signature;
+
+  [[nodiscard]] __device__ endpoint* targets() const { return ends + sources; }
+  [[nodiscard]] __device__ std::uint64_t tag() const {
+    return mix(signature, std::uint64_t{bytes} << 1 | std::uint64_t{by_lines});
+  }
+};
+
+/// A thread block's messages to and from the same block on other ranks. It lives in shared memory.
+/// Teams use it at the same time, but never for the same link. Thread i of a team looks after
+/// endpoint i.
 ///
-/// A long message is written to a slot, and then published by a barrier and one release. A short
-/// one goes as flagged lines, by way of `staging_`, and needs no fence.
+/// A message goes in one of three ways, and its header carries the call's signature in each:
+/// - A short one goes as flagged lines, with no fence.
+/// - A long one is written to a slot, and published by a barrier and one release.
+/// - A long one in a window is lent: the header says where it is, and the receiver reads it there.
 class exchange {
  public:
-  static constexpr int local = -1;
-  static constexpr std::size_t staging_bytes = 16 * kibibyte;
+  /// By the whole block. Returns whether it may run; either way it must call close().
+  __device__ bool open(const kernel_context& context, const kernel_call& made,
+                       const call_record* const* messages = nullptr) {
+    const auto ranks = static_cast<unsigned>(context.sizes.ranks);
+    COLL_DETAIL_ROLLED
+    for (unsigned peer = threadIdx.x; peer < ranks; peer += blockDim.x) {
+      lanes_[peer] = context.lanes[blockIdx.x * ranks + peer];
+      loans_[peer].is_open = false;
+    }
+    COLL_DETAIL_ROLLED
+    for (unsigned at = threadIdx.x; at < made.word_count; at += blockDim.x)
+      words_[at] = made.words[at];
+    // The last warp has the least of that to do.
+    const bool refused = threadIdx.x == blockDim.x - 1 && !enter(context, made, messages);
+    return __syncthreads_or(refused) == 0;
+  }
 
-  /// Returns whether the block may run.
-  __device__ bool open(const kernel_context& context, const kernel_call& made) {
-    const lane* const stored =
-        context.lanes + blockIdx.x * static_cast<std::size_t>(context.sizes.ranks);
-    for (int peer = first(); peer < context.sizes.ranks; peer += step())
-      lanes_[peer] = stored[peer];
-    bool broken = false;
-    if (threadIdx.x == 0) {
-      sizes_ = context.sizes;
-      status_ = context.status;
-      block_state& state = context.states[blockIdx.x];
-      broken = state.broken;
-      block_bytes_ = 0;
-      mark_ = mark_of(made.record);
-      signature_ = mix(state.hash, made.hash);
-      if (blockIdx.x == 0 && !broken) log(state, made);
-      if (made.enters == sequence::every_block ||
-          (made.enters == sequence::first_block && blockIdx.x == 0)) {
-        state.hash = signature_;
+  /// By the whole block, after a barrier.
+  __device__ void close(const kernel_context& context, const kernel_call& made) {
+    const auto ranks = static_cast<unsigned>(context.sizes.ranks);
+    COLL_DETAIL_ROLLED
+    for (unsigned peer = threadIdx.x; has_run_ && peer < ranks; peer += blockDim.x) {
+      context.lanes[blockIdx.x * ranks + peer] = lanes_[peer];
+      if (loans_[peer].is_open) end_loans(static_cast<int>(peer));
+    }
+    __syncthreads();
+    if (waits.has_failed()) waits.report_failure(context, made);
+    if (threadIdx.x != 0) return;
+    block_state& state = context.states[blockIdx.x];
+    if (waits.has_failed()) state.broken = true;
+    store_relaxed(state.running, 0U);
+    if (!made.counts_finish) return;
+    // Pairs with the wait in call_order, which this GPU carries out.
+    cuda::atomic_ref<std::uint32_t, cuda::thread_scope_device>(context.log->finished_blocks)
+        .fetch_add(1, cuda::memory_order_release);
+  }
+
+  [[nodiscard]] __device__ const std::uint64_t* table() const { return table_; }
+
+  /// Of this call and the collectives before it.
+  [[nodiscard]] __device__ std::uint64_t signature() const { return signature_; }
+
+  /// Whether start() would not wait on this link.
+  [[nodiscard]] __device__ bool is_ready(int link) const {
+    const lane& with = lanes_[peer_of(link)];
+    if (link == link_to(peer_of(link)))
+      return with.sent + 1 - load_relaxed(with.incoming->consumed) <= inbox::slots;
+    return has_flag(load_line(with.incoming->slot_of(with.received + 1).header), with.received + 1);
+  }
+
+  /// Waits for the sources' messages and for room at the targets, and finds their addresses.
+  __device__ void start(team crew, const transfer& work) {
+    COLL_DETAIL_ROLLED
+    for (unsigned i = crew.thread(); i < work.count && !waits.has_failed(); i += crew.size()) {
+      if (!work.ends[i].is_message()) continue;
+      if (i < work.sources) {
+        take(work.ends[i], work);
+      } else {
+        reserve(work.ends[i], work);
       }
     }
-    return __syncthreads_or(broken) == 0;
-  }
-
-  __device__ void close(const kernel_context& context, bool sound) {
-    lane* const stored = context.lanes + blockIdx.x * static_cast<std::size_t>(sizes_.ranks);
-    for (int peer = first(); peer < sizes_.ranks; peer += step()) stored[peer] = lanes_[peer];
-    if (threadIdx.x == 0 && !sound) context.states[blockIdx.x].broken = true;
-  }
-
-  /// Thread 0 sets what the next messages carry: their call's signature, and the length of a block
-  /// that only their two ends know.
-  __device__ void sign(std::uint64_t signature) { signature_ = signature; }
-  __device__ void vouch_for(std::size_t block_bytes) { block_bytes_ = block_bytes; }
-
-  /// Each thread names its own operands, a peer or else an address, before start().
-  __device__ void set_source(int index, int peer, const std::byte* address) {
-    senders_[index] = static_cast<short>(peer);
-    sources_[index] = address;
-  }
-  __device__ void set_target(int index, int peer, std::byte* address) {
-    receivers_[index] = static_cast<short>(peer);
-    targets_[index] = address;
-  }
-
-  /// After start(): a region goes on at `address`, and a message `passed` bytes further.
-  __device__ void move_source(int index, const std::byte* address, std::size_t passed) {
-    sources_[index] = senders_[index] == local ? address : sources_[index] + passed;
-  }
-  __device__ void move_target(int index, std::byte* address, std::size_t passed) {
-    targets_[index] = receivers_[index] == local ? address : targets_[index] + passed;
-  }
-
-  /// Waits until there is a message from one peer or room at the other, and says which. If the call
-  /// fails meanwhile, so will the step that follows.
-  __device__ bool has_message_first(int sender, int receiver) {
-    bool has_room = false;
-    if (threadIdx.x == 0) {
-      const lane& from = lanes_[sender];
-      const lane& to = lanes_[receiver];
-      static_cast<void>(await(sender, [&] {
-        has_room = to.sent + 1 - observe(to.incoming->consumed, true) <= inbox::slots;
-        flagged_line& header = from.incoming->slot_of(from.received + 1).header;
-        return has_room || flag_of(observe(header.halves[1], true)) == from.received + 1;
-      }));
+    crew.sync();  // The acquires now cover every thread.
+    if (!work.by_lines || waits.has_failed()) return;
+    // Lines announce themselves, so their header can go first.
+    COLL_DETAIL_ROLLED
+    for (unsigned i = work.sources + crew.thread(); i < work.count; i += crew.size()) {
+      const endpoint& to = work.ends[i];
+      if (to.is_message())
+        store_line(lanes_[to.peer].outgoing->slot_of(to.number).header, work.tag(), to.number);
     }
-    return __syncthreads_or(has_room) == 0;
-  }
-
-  [[nodiscard]] __device__ operands addresses(int sources, int targets, unsigned bytes) const {
-    return {sources_, targets_, sources, targets, bytes};
-  }
-
-  /// Waits for the sources' messages and for room at the targets. False if the call has failed.
-  __device__ bool start(const operands& at) {
-    const bool flagged = at.bytes < sizes_.flagged_below;
-    bool sound = true;
-    for (int i = first(); i < at.source_count && sound; i += step()) {
-      if (senders_[i] != local) sound = take(i, at.bytes, flagged);
-    }
-    for (int i = first(); i < at.target_count && sound; i += step()) {
-      if (receivers_[i] != local) sound = reserve(i, at.bytes, flagged);
-    }
-    const bool all_sound = __syncthreads_or(!sound) == 0;  // The acquires now cover every thread.
-    return all_sound && (!flagged || __syncthreads_or(!unpack(at)) == 0);
   }
 
   /// Sends what was written to the targets, and gives back the sources' slots.
-  __device__ void finish(const operands& at) {
-    const bool flagged = at.bytes < sizes_.flagged_below;
-    __syncthreads();  // The releases below cover every thread's reads and writes.
-    if (sizes_.flagged_below != 0) pack_lines(at, flagged);
-    for (int i = first(); i < at.target_count; i += step()) {
-      if (receivers_[i] != local) post(lanes_[receivers_[i]], at.bytes, flagged);
+  __device__ void finish(team crew, const transfer& work) {
+    crew.sync();  // The releases below cover every thread's reads and writes.
+    if (!work.by_lines) {
+      COLL_DETAIL_ROLLED
+      for (unsigned i = crew.thread(); i < work.sources; i += crew.size()) {
+        if (work.ends[i].in_window) is_still_lent(work.ends[i].peer);
+      }
+      crew.sync();
     }
-    for (int i = first(); i < at.source_count; i += step()) {
-      if (senders_[i] == local) continue;
-      // Pairs with the acquire in reserve().
-      const lane& from = lanes_[senders_[i]];
-      publish(from.outgoing->consumed, from.received, flagged);
+    COLL_DETAIL_ROLLED
+    for (unsigned i = crew.thread(); i < work.count && !waits.has_failed(); i += crew.size()) {
+      const endpoint& each = work.ends[i];
+      if (!each.is_message()) continue;
+      if (i < work.sources) {
+        // Pairs with the acquires in reserve() and end_loans().
+        store_after_loads(lanes_[each.peer].outgoing->consumed, each.number);
+      } else {
+        post(each, work);
+      }
     }
-    __syncthreads();  // The next verb rewrites the tables.
   }
 
-  __device__ void report(std::uint32_t what, int peer) const {
-    shared_word<std::uint64_t>(status_->fault)
-        .store(note(what, peer) | mark_ << 16, cuda::memory_order_relaxed);
-    // Pairs with the acquire in the watcher, which then finds the fault.
-    shared_word<std::uint32_t>(status_->stop).store(1, cuda::memory_order_release);
-  }
+  block_waits waits;
 
  private:
-  static constexpr int most_operands = most_ranks + 8;
-  /// Polls between two looks at the status page, which is across the bus.
-  static constexpr unsigned polls_per_look = 256;
   /// A line that is not rewritten for 2^32 messages would pass for new, so every slot has all its
   /// lines rewritten once in this many.
   static constexpr std::uint32_t sweep_interval = 1U << 16;
 
-  __device__ static int first() { return static_cast<int>(threadIdx.x); }
-  __device__ static int step() { return static_cast<int>(blockDim.x); }
+  struct loan {
+    std::uint32_t latest;
+    bool is_open;
+  };
 
-  __device__ static std::uint64_t note(std::uint32_t what, int peer) {
-    return with_flag(static_cast<std::uint32_t>(peer), what);
-  }
-
-  template <class Word>
-  __device__ static void publish(Word& word, Word value, bool flagged) {
-    if (flagged) {
-      shared_word<Word>(word).store(value, cuda::memory_order_relaxed);
-    } else {
-      shared_word<Word>(word).store(value, cuda::memory_order_release);
-    }
-  }
-
-  template <class Word>
-  __device__ static Word observe(Word& word, bool flagged) {
-    if (flagged) return shared_word<Word>(word).load(cuda::memory_order_relaxed);
-    return shared_word<Word>(word).load(cuda::memory_order_acquire);
-  }
-
-  template <class Ready>
-  [[nodiscard]] __device__ bool await(int peer, Ready ready) const {
-    for (unsigned polls = 1; !ready(); ++polls) {
-      __nanosleep(20);
-      if (polls % polls_per_look != 0) continue;
-      if (observe(status_->stop, true) != 0) return false;
-      // Pairs with the watcher's release, which comes after the peer's last message.
-      if (shared_word<std::uint32_t>(status_->gone[peer]).load(cuda::memory_order_acquire) != 0) {
-        if (ready()) return true;
-        report(status_page::peer_gone, peer);
-        return false;
-      }
-      publish(status_->stall, note(status_page::waiting, peer), true);
-    }
-    return true;
-  }
-
-  /// Waits for a line with the flag of the peer's current message.
-  [[nodiscard]] __device__ bool read_line(int peer, flagged_line& line, bool flagged,
-                                          std::uint64_t& data) const {
-    const std::uint32_t number = lanes_[peer].received;
-    return await(peer, [&] {
-      const std::uint64_t low = observe(line.halves[0], true);
-      const std::uint64_t high = observe(line.halves[1], flagged);
-      data = data_of(low, high);
-      return flag_of(low) == number && flag_of(high) == number;
-    });
-  }
-
-  __device__ static void write_line(flagged_line& line, std::uint64_t data, std::uint32_t number,
-                                    bool flagged) {
-    publish(line.halves[0], with_flag(data, number), true);
-    publish(line.halves[1], with_flag(data >> 32, number), flagged);
-  }
-
-  /// Each peer has a stretch of the staging area; the one after the last is for the result.
-  [[nodiscard]] __device__ std::byte* staged(int peer, unsigned bytes) {
-    return reinterpret_cast<std::byte*>(staging_) +
-           static_cast<unsigned>(peer) * round_up(bytes, slot_alignment);
-  }
-
-  __device__ bool take(int index, unsigned bytes, bool flagged) {
-    const int peer = senders_[index];
-    lane& from = lanes_[peer];
-    ++from.received;
-    // The acquire in this pairs with the release in post().
-    std::uint64_t tag = 0;
-    if (!read_line(peer, from.incoming->slot_of(from.received).header, flagged, tag)) return false;
-    if (tag != mix(mix(signature_, block_bytes_), bytes)) {
-      report(status_page::unexpected_message, peer);
+  __device__ bool enter(const kernel_context& context, const kernel_call& made,
+                        const call_record* const* messages) {
+    block_state& state = context.states[blockIdx.x];
+    const std::uint32_t overlaps =
+        shared_word<std::uint32_t>(state.running).exchange(1, cuda::memory_order_relaxed);
+    sizes_ = context.sizes;
+    windows_ = context.windows;
+    table_ = made.uploaded != nullptr ? made.uploaded : words_;
+    has_run_ = !state.broken && overlaps == 0;
+    waits.begin(context, messages);
+    signature_ = mix(state.hash, made.hash);
+    if (state.broken) {
+      waits.give_up();
       return false;
     }
-    sources_[index] =
-        flagged ? staged(peer, bytes) : from.incoming->data_of(from.received, sizes_.slot_bytes);
-    return true;
-  }
-
-  __device__ bool reserve(int index, unsigned bytes, bool flagged) {
-    const int peer = receivers_[index];
-    lane& to = lanes_[peer];
-    const std::uint32_t number = ++to.sent;
-    targets_[index] =
-        flagged ? staged(sizes_.ranks, bytes) : to.outgoing->data_of(number, sizes_.slot_bytes);
-    return await(peer,
-                 [&] { return number - observe(to.incoming->consumed, flagged) <= inbox::slots; });
-  }
-
-  __device__ void post(const lane& to, unsigned bytes, bool flagged) const {
-    inbox::slot& slot = to.outgoing->slot_of(to.sent);
-    if (sizes_.flagged_below == 0) slot.bytes = bytes;
-    write_line(slot.header, mix(mix(signature_, block_bytes_), bytes), to.sent, flagged);
-  }
-
-  __device__ bool unpack(const operands& at) {
-    const auto lines = static_cast<int>(divide_up(at.bytes, 8));
-    for (int job = first(); job < at.source_count * lines; job += step()) {
-      const int peer = senders_[job / lines];
-      if (peer == local) continue;
-      inbox::slot& slot = lanes_[peer].incoming->slot_of(lanes_[peer].received);
-      std::uint64_t data = 0;
-      if (!read_line(peer, slot.lines[job % lines], true, data)) return false;
-      reinterpret_cast<aliasing<std::uint64_t>*>(staged(peer, at.bytes))[job % lines].word = data;
+    if (blockIdx.x == 0) log_call(*context.log, made, signature_);
+    if (made.enters == sequence::every_block ||
+        (made.enters == sequence::first_block && blockIdx.x == 0)) {
+      state.hash = signature_;
     }
-    return true;
+    if (overlaps != 0) waits.fail(status_page::overlap, 0);
+    return overlaps == 0;
   }
 
-  __device__ void pack_lines(const operands& at, bool flagged) {
-    const int used = flagged ? static_cast<int>(divide_up(at.bytes, 8)) : 0;
-    const auto* const result = reinterpret_cast<const aliasing<std::uint64_t>*>(
-        staged(sizes_.ranks, flagged ? at.bytes : 0));
-    for (int i = 0; i < at.target_count; ++i) {
-      if (receivers_[i] == local) continue;
-      const lane& to = lanes_[receivers_[i]];
-      const bool sweeps = to.sent % sweep_interval < inbox::slots;
-      flagged_line* const lines = to.outgoing->slot_of(to.sent).lines;
-      for (int line = first(); line < (sweeps ? int{flagged_lines} : used); line += step()) {
-        write_line(lines[line], line < used ? result[line].word : 0, to.sent, true);
-      }
+  __device__ void take(endpoint& from, const transfer& work) {
+    lane& with = lanes_[from.peer];
+    const std::uint32_t number = from.number = ++with.received;
+    inbox::slot& slot = with.incoming->slot_of(number);
+    flagged_line header{};
+    const bool arrived = waits.await(link_from(from.peer), [&] {
+      header = work.by_lines ? load_line(slot.header) : acquire_line(slot.header);
+      return has_flag(header, number);
+    });
+    if (!arrived) return;
+    if (data_of(header) != work.tag())
+      return waits.fail(status_page::unexpected_message, link_from(from.peer));
+    if (work.by_lines) {
+      from.address = reinterpret_cast<std::byte*>(with.incoming->lines_of(number, sizes_));
+    } else if (slot.location == in_slot) {
+      from.address = with.incoming->data_of(number, sizes_);
+    } else if (is_still_lent(from.peer)) {
+      borrow(from, slot.location);
     }
   }
 
-  __device__ void log(block_state& state, const kernel_call& made) const {
-    if (made.enters == sequence::none) {
-      write_log(status_->transfer, ++state.transfers, state.calls, made.record);
-    } else {
-      ++state.calls;
-      write_log(status_->log[state.calls % status_page::log_depth], state.calls, signature_,
-                made.record);
-    }
+  __device__ void borrow(endpoint& from, std::uint64_t location) {
+    const auto window = static_cast<int>(location >> offset_bits);
+    std::byte* const start = windows_[window * sizes_.ranks + from.peer];
+    if (start == nullptr) return waits.fail(status_page::no_window, link_from(from.peer));
+    from.address = start + (location & offset_mask);
+    from.in_window = true;
   }
 
-  alignas(slot_alignment) aliasing<std::uint64_t> staging_[staging_bytes / 8];
+  /// A rank that has failed no longer waits for its readers, and its program may overwrite or free
+  /// the window. So a reader asks before it reads, and again before it trusts what it has read.
+  __device__ bool is_still_lent(int peer) {
+    if (load_relaxed(lanes_[peer].incoming->lends) != 0) return true;
+    waits.fail(status_page::peer_failed, link_from(peer));
+    return false;
+  }
+
+  __device__ void reserve(endpoint& to, const transfer& work) {
+    lane& with = lanes_[to.peer];
+    const std::uint32_t number = to.number = ++with.sent;
+    if (work.by_lines) {
+      to.address = reinterpret_cast<std::byte*>(with.outgoing->lines_of(number, sizes_));
+    } else if (!to.in_window) {
+      to.address = with.outgoing->data_of(number, sizes_);
+    }
+    const bool has_room = waits.await(link_to(to.peer), [&] {
+      return number - load_acquire(with.incoming->consumed) <= inbox::slots;
+    });
+    if (has_room && sizes_.all_direct && number % sweep_interval < inbox::slots)
+      sweep(with.outgoing->lines_of(number, sizes_), number, work.by_lines ? work.bytes : 0);
+  }
+
+  /// Gives a fresh flag to the lines that a message leaves unused.
+  __device__ void sweep(flagged_line* lines, std::uint32_t number, unsigned used) const {
+    COLL_DETAIL_ROLLED
+    for (std::size_t at = divide_up(used, 8); at < sizes_.line_bytes / 8; ++at)
+      store_line(lines[at], 0, number);
+  }
+
+  __device__ void post(const endpoint& to, const transfer& work) {
+    if (work.by_lines) return;
+    inbox::slot& slot = lanes_[to.peer].outgoing->slot_of(to.number);
+    slot.location = to.in_window ? reinterpret_cast<std::uint64_t>(to.address) : in_slot;
+    slot.bytes = work.bytes;
+    if (to.in_window) loans_[to.peer] = {to.number, true};
+    release_line(slot.header, work.tag(), to.number);
+  }
+
+  /// The caller may change its buffer once the kernel has ended, so the peer must be done with it,
+  /// or else be told that it is too late.
+  __device__ void end_loans(int peer) {
+    const lane& with = lanes_[peer];
+    const auto is_returned = [&] {
+      const std::uint32_t consumed = load_acquire(with.incoming->consumed);
+      return static_cast<std::int32_t>(consumed - loans_[peer].latest) >= 0;
+    };
+    if (!waits.has_failed() && waits.await(link_to(peer), is_returned)) return;
+    store_relaxed(with.outgoing->lends, 0U);
+    cuda::atomic_thread_fence(cuda::memory_order_seq_cst, cuda::thread_scope_system);
+  }
+
+  std::uint64_t words_[kernel_call::inline_words];
+  const std::uint64_t* table_;
   lane lanes_[most_ranks];
-  const std::byte* sources_[most_operands];
-  std::byte* targets_[most_operands];
-  short senders_[most_operands];
-  short receivers_[most_operands];
+  loan loans_[most_ranks];
   geometry sizes_;
-  status_page* status_;
+  std::byte* const* windows_;
   std::uint64_t signature_;
-  std::size_t block_bytes_;
-  std::uint32_t mark_;
+  bool has_run_;
 };
 
 }  // namespace coll::detail::device

@@ -3,7 +3,6 @@
 #include <cuda_runtime.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -13,17 +12,21 @@
 #include <vector>
 
 #include "../../net/cuda_ipc.cuh"
-#include "../../net/device_proxy.cuh"
-#include "exchange.cuh"
+#include "device_settings.cuh"
 #include "layout.cuh"
-#include "meeting.cuh"
+#include "p2p_kernel.cuh"
+#include "proxy.cuh"
 #include "runtime.cuh"
+#include "setup_channel.cuh"
+#include "sizing.cuh"
+#include "table_cache.cuh"
+#include "windows.cuh"
 
 namespace coll::detail::device {
 
 template <class Word>
 __global__ void store_word(Word* target, Word value) {
-  shared_word<Word>(*target).store(value, cuda::memory_order_release);
+  store_release(*target, value);
 }
 
 struct probe_kernel {
@@ -38,33 +41,31 @@ class fabric {
     std::unique_ptr<any_link> link;  ///< Its closing is how a peer's departure shows.
     std::byte* arena = nullptr;      ///< The peer's, if kernels write to it.
     bool imports_ours = false;  ///< It is another process, and may have this rank's arena open.
+    bool shares_gpu = false;    ///< It is a thread of this process, on the same GPU.
     bool said_goodbye = false;
     std::optional<proxy> relay;
   };
 
-  /// Bytes of device memory for the current call: its partial results, tables or `init`.
+  /// Bytes of device memory for the partial results of a transform_all_reduce.
   static constexpr std::size_t scratch_bytes = 128 * kibibyte;
 
   /// Collective. `links` has a host link for each peer.
-  fabric(const meeting& ranks, const call_state& state,
+  fabric(const setup_channel& ranks, const call_state& state, const device_settings& settings,
          std::vector<std::unique_ptr<any_link>> links)
       : rank_(state.facts().rank), device_(current_device()), routes_(links.size()) {
     const job_facts& facts = state.facts();
     for (std::size_t peer = 0; peer < links.size(); ++peer)
       routes_[peer].link = std::move(links[peer]);
-    agree_on_sizes(ranks, facts);
+    listed_kernel::load_all();
+    sizes_ = choose_geometry(ranks.gather(describe_gpu(settings)), facts.hosts);
     arena_ = std::make_unique<net::cuda_ipc>(
-        device_, inboxes_offset() + inbox_count() * sizes_.inbox_bytes());
+        device_, inboxes_offset() + inbox_count() * inbox::total_bytes(sizes_));
     status_ = allocate_pinned(sizeof(status_page));
     std::memset(status_.get(), 0, sizeof(status_page));
-    listed_kernel::load_all();
     reset_arena();
     find_routes(ranks, facts);
+    for_kernels_ = lay_out(settings.trap);
     install_lanes();
-    for (const bool ordered : {false, true}) {
-      const std::span table = state.hosts(ordered).table();
-      copy_now(hosts_table(ordered), table.data(), table.size_bytes(), cudaMemcpyHostToDevice);
-    }
     stream_.reset();            // It would hold one of the device's few hardware queues.
     ranks.gather(std::byte{});  // No kernel waits for a rank that is still allocating or loading.
   }
@@ -79,25 +80,16 @@ class fabric {
     return *reinterpret_cast<status_page*>(status_.get());
   }
   [[nodiscard]] std::vector<route>& routes() { return routes_; }
+  [[nodiscard]] window_list& windows() { return *windows_; }
   [[nodiscard]] std::byte* scratch() const { return own_arena() + probes_bytes; }
-  [[nodiscard]] int* hosts_table(bool ordered) const {
-    return reinterpret_cast<int*>(scratch() + scratch_bytes + (ordered ? hosts_bytes : 0));
-  }
-
-  [[nodiscard]] kernel_context for_kernels() const {
-    auto* const lanes = reinterpret_cast<lane*>(scratch() + scratch_bytes + 2 * hosts_bytes);
-    return {sizes_,
-            rank_,
-            lanes,
-            reinterpret_cast<block_state*>(lanes + lane_count()),
-            own_arena() + layers_offset(),
-            &status()};
-  }
+  [[nodiscard]] std::byte* tables() const { return scratch() + scratch_bytes; }
+  [[nodiscard]] const kernel_context& for_kernels() const { return for_kernels_; }
 
   /// Call once no kernel is running. Freeing memory that another process has open is undefined, so
   /// if one does not close it soon, `owner` keeps it.
   void disconnect(job& owner) {
     arena_->close_imports();
+    windows_->close_imports();
     constexpr std::byte goodbye{};
     for (route& each : routes_) {
       if (!each.imports_ours) {
@@ -108,10 +100,12 @@ class fabric {
     }
     const clock::time_point limit = clock::now() + std::chrono::milliseconds(500);
     for (route& each : routes_) {
-      while (each.imports_ours && !has_left(each) && clock::now() < limit) {
+      while (each.imports_ours && !has_left(each) && clock::now() < limit)
         each.link->wait(net::direction::receive, std::chrono::milliseconds(10));
+      if (each.imports_ours && !has_left(each)) {
+        owner.keep(arena_->arena());
+        owner.keep(windows_);
       }
-      if (each.imports_ours && !has_left(each)) owner.keep(arena_->arena());
       each.link.reset();
     }
   }
@@ -124,9 +118,9 @@ class fabric {
   }
 
  private:
-  // An arena holds a word for each peer's probe, scratch, two tables of hosts, the lanes, the
-  // blocks' states, their scratch regions, and then the inboxes, by sender and by block.
-  static constexpr std::size_t hosts_bytes = 8 * sizeof(int) * most_ranks;
+  // An arena holds a word for each peer's probe, scratch, long tables, the log, the lanes, the
+  // blocks' states, the windows' addresses, the blocks' scratch regions, and then the inboxes, by
+  // sender and by block.
   static constexpr std::size_t probes_bytes = most_ranks * sizeof(std::uint32_t);
 
   [[nodiscard]] std::byte* own_arena() const { return arena_->arena().get(); }
@@ -140,48 +134,46 @@ class fabric {
     return layers_offset() + static_cast<std::size_t>(sizes_.blocks) * sizes_.layers_bytes();
   }
   [[nodiscard]] std::size_t layers_offset() const {
-    return round_up(probes_bytes + scratch_bytes + 2 * hosts_bytes + lane_count() * sizeof(lane) +
-                        static_cast<std::size_t>(sizes_.blocks) * sizeof(block_state),
+    return round_up(probes_bytes + scratch_bytes + table_memory::bytes + sizeof(device_log) +
+                        lane_count() * sizeof(lane) +
+                        static_cast<std::size_t>(sizes_.blocks) * sizeof(block_state) +
+                        most_windows * routes_.size() * sizeof(std::byte*),
                     slot_alignment);
   }
   [[nodiscard]] inbox* inbox_in(std::byte* arena, int owner, int sender, int block) const {
     const int index = (sender < owner ? sender : sender - 1) * sizes_.blocks + block;
     return reinterpret_cast<inbox*>(arena + inboxes_offset() +
-                                    static_cast<std::size_t>(index) * sizes_.inbox_bytes());
+                                    static_cast<std::size_t>(index) * inbox::total_bytes(sizes_));
   }
 
-  /// These come from counting bytes in flight and resident blocks; they have not been tuned.
-  void agree_on_sizes(const meeting& ranks, const job_facts& facts) {
-    struct gpu {
-      cudaUUID_t id;
-      int processors;
-    };
+  [[nodiscard]] kernel_context lay_out(bool traps) const {
+    auto* const log = reinterpret_cast<device_log*>(tables() + table_memory::bytes);
+    auto* const lanes = reinterpret_cast<lane*>(log + 1);
+    auto* const states = reinterpret_cast<block_state*>(lanes + lane_count());
+    auto* const windows = reinterpret_cast<std::byte**>(states + sizes_.blocks);
+    return {sizes_,  rank_, traps,    lanes, states, own_arena() + layers_offset(),
+            windows, log,   &status()};
+  }
+
+  gpu_facts describe_gpu(const device_settings& settings) {
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, device_), "cudaGetDeviceProperties");
-    threads_ = std::min(int{most_threads}, properties.maxThreadsPerMultiProcessor / 4);
-    const std::vector<gpu> gpus =
-        ranks.gather(gpu{properties.uuid, properties.multiProcessorCount});
-
-    // Blocks wait for one another, so those of all the ranks on a GPU must be resident at once.
-    int blocks = facts.hosts > 1 ? 8 : 64;
-    for (const gpu& each : gpus) {
-      const auto sharers = std::ranges::count_if(gpus, [&](const gpu& other) {
-        return std::memcmp(&each.id, &other.id, sizeof each.id) == 0;
-      });
-      blocks = std::min(blocks, each.processors / std::max(static_cast<int>(sharers), 2));
-    }
-    const int peers = std::max(facts.size - 1, 1);
-    blocks = std::clamp(blocks, 1, std::max(256 / peers, 1));
-    const std::size_t share =
-        32 * mebibyte / static_cast<std::size_t>(blocks * peers) / inbox::slots;
-    sizes_ = {facts.size, blocks, std::min(std::bit_floor(share), 256 * kibibyte), 0};
+    threads_ = std::min(int{most_threads}, properties.maxThreadsPerMultiProcessor / 2);
+    // No kernel needs more shared memory or barriers than this one.
+    int resident = 0;
+    check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(
+              &resident, reinterpret_cast<const void*>(p2p_kernel::function()), threads_, 0),
+          "cudaOccupancyMaxActiveBlocksPerMultiprocessor");
+    return {properties.uuid,
+            std::min(resident, int{blocks_per_processor}) * properties.multiProcessorCount,
+            settings.max_blocks, settings.line_bytes};
   }
 
   void reset_arena() const {
     check(cudaMemsetAsync(own_arena(), 0, layers_offset(), stream_.get()), "cudaMemsetAsync");
     for (std::size_t index = 0; index < inbox_count(); ++index) {
-      check(cudaMemsetAsync(own_arena() + inboxes_offset() + index * sizes_.inbox_bytes(), 0xFF,
-                            sizeof(inbox), stream_.get()),
+      check(cudaMemsetAsync(own_arena() + inboxes_offset() + index * inbox::total_bytes(sizes_),
+                            0xFF, inbox::head_bytes(sizes_), stream_.get()),
             "cudaMemsetAsync");
     }
     check(cudaStreamSynchronize(stream_.get()), "cudaStreamSynchronize");
@@ -189,7 +181,7 @@ class fabric {
 
   /// Peer access can be advertised and yet broken. So each rank has a kernel write a known word to
   /// each arena that it could open, and a pair goes direct only if both words arrived.
-  void find_routes(const meeting& ranks, const job_facts& facts) {
+  void find_routes(const setup_channel& ranks, const job_facts& facts) {
     const auto me = static_cast<std::size_t>(rank_);
     const std::size_t size = routes_.size();
     const auto addresses = ranks.gather(arena_->own_address());
@@ -197,11 +189,12 @@ class fabric {
       if (peer == me) continue;
       const bool is_thread = arena_->is_own_process(addresses[peer]);
       shares_process_ |= is_thread;
-      shares_streams_ |= is_thread && addresses[peer].device == device_;
+      routes_[peer].shares_gpu = is_thread && addresses[peer].device == device_;
+      shares_streams_ |= routes_[peer].shares_gpu;
       if (facts.host_of[peer] != facts.host_of[me]) continue;
       routes_[peer].arena = arena_->open(addresses[peer]);
       if (routes_[peer].arena == nullptr) continue;
-      device::launch<probe_kernel>(1, 1, stream_.get(),
+      device::launch<probe_kernel>({1, 1, stream_.get()},
                                    reinterpret_cast<std::uint32_t*>(routes_[peer].arena) + me,
                                    probe(me));
     }
@@ -210,20 +203,15 @@ class fabric {
     arena_->set_all_opened();
 
     std::vector<std::uint32_t> found(size);
-    copy_now(found.data(), own_arena(), size * sizeof(std::uint32_t), cudaMemcpyDeviceToHost);
+    copy_now(found.data(), own_arena(), size * sizeof(std::uint32_t), stream_);
     found[me] = probe(me);
     const std::vector<std::uint32_t> seen = ranks.gather(std::span<const std::uint32_t>(found));
     const auto arrived = [&](std::size_t from, std::size_t at) {
       return seen[at * size + from] == probe(from);
     };
-    bool all_direct = true;
+    sizes_.all_direct = true;
     for (std::size_t pair = 0; pair < size * size; ++pair)
-      all_direct &= arrived(pair / size, pair % size);
-    if (all_direct) {
-      const std::size_t share =
-          exchange::staging_bytes / (size + 1) / slot_alignment * slot_alignment;
-      sizes_.flagged_below = std::min(share, std::size_t{most_flagged_bytes}) + 1;
-    }
+      sizes_.all_direct &= arrived(pair / size, pair % size);
     for (std::size_t peer = 0; peer < size; ++peer) {
       route& to = routes_[peer];
       if (peer == me) continue;
@@ -255,13 +243,7 @@ class fabric {
         }
       }
     }
-    copy_now(for_kernels().lanes, lanes.data(), lanes.size() * sizeof(lane),
-             cudaMemcpyHostToDevice);
-  }
-
-  void copy_now(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind) const {
-    check(cudaMemcpyAsync(to, from, bytes, kind, stream_.get()), "cudaMemcpyAsync");
-    check(cudaStreamSynchronize(stream_.get()), "cudaStreamSynchronize");
+    copy_now(for_kernels_.lanes, lanes.data(), lanes.size() * sizeof(lane), stream_);
   }
 
   int rank_;
@@ -270,10 +252,12 @@ class fabric {
   bool shares_streams_ = false;
   int threads_ = 0;
   geometry sizes_{};
+  kernel_context for_kernels_{};
   stream stream_ = make_stream();
   std::unique_ptr<net::cuda_ipc> arena_;
   pinned_memory status_;
   std::vector<route> routes_;
+  std::shared_ptr<window_list> windows_ = std::make_shared<window_list>();
 };
 
 }  // namespace coll::detail::device

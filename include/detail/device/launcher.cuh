@@ -4,28 +4,98 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstring>
-#include <memory>
 #include <span>
 #include <string_view>
-#include <utility>
 
-#include "../parcel.hpp"
+#include "../call/frame_builder.hpp"
+#include "../call/signing.hpp"
 #include "context.cuh"
-#include "parcels.cuh"
-#include "primitives.cuh"
+#include "device_form.cuh"
+#include "sizing.cuh"
+#include "table_builder.cuh"
 
 namespace coll::detail::device {
 
-/// The half of enqueueing a call that needs no types: checking its pointers and sizing its kernel.
+/// The half of enqueueing a collective that needs no types: checking its pointers, finding its
+/// table and sizing its kernel.
 class launcher {
  public:
   /// `transfer` is the call, if it is point-to-point.
   launcher(context& gpu, cudaStream_t on, seconds timeout, const call* transfer = nullptr)
       : gpu_(&gpu), stream_(on), timeout_(timeout), transfer_(transfer) {}
 
+  /// Records a call's signature, checks its arguments and launches its kernel.
+  void run(const device_form& type, const arguments& given, const void* op, call_site where) const {
+    run(type, given, op, where, [] {});
+  }
+
+  /// `check` refuses further arguments, and is called once the call is on record.
+  template <class Check>
+  void run(const device_form& type, const arguments& given, const void* op, call_site where,
+           const Check& check) const {
+    const call_form& form = type.form;
+    const call_shape shape = shape_of(state(), form, given, true);
+    const call made = sign(form, shape, given, where);
+    const call_scope scope(state(), made);
+    const frame buffers = frame_builder(state(), form.rules, given, form.element).build();
+    guard([&] {
+      check();
+      const auto used = [&](const arguments::side& side, const frame::side& held) {
+        return held.holds == holding::none ? 0 : side.size * form.element;
+      };
+      const std::size_t in = used(given.input, buffers.input);
+      const std::size_t out = used(given.output, buffers.output);
+      const std::uint64_t input = locate(given.input.data, in, "input");
+      const bool is_same = given.input.data == given.output.data && in == out;
+      const std::uint64_t output = is_same ? input : locate(given.output.data, out, "output");
+      const buffer_facts facts{overlap(given.input.data, in, given.output.data, out),
+                               input != in_slot, output != in_slot};
+      enqueue(type, made, shape, buffers, facts, [&](const kernel_launch& with) {
+        kernel_schedule schedule = with.schedule;
+        schedule.input_location = input;
+        schedule.output_location = output;
+        type.launch({with.shape, with.context, with.made, schedule}, op);
+      });
+    });
+  }
+
+  /// Finds the table of a call that has been checked, and calls `launch(kernel_launch)` in its
+  /// turn.
+  template <class Launch>
+  void enqueue(const device_form& type, const call& made, const call_shape& shape,
+               const frame& buffers, const buffer_facts& facts, const Launch& launch) const {
+    const auto build = [&] { return compile(type, shape, buffers, facts); };
+    const bool repeats = !type.form.rules.uneven && buffers.init == nullptr;
+    compiled_call once = repeats ? compiled_call{} : build();
+    compiled_call& table =
+        repeats ? gpu_->tables.find({&type, buffers.bytes, shape.root, facts}, build) : once;
+    kernel_schedule schedule = table.schedule;
+    schedule.input = buffers.input.data;
+    schedule.output = buffers.output.data;
+    const sequence enters = schedule.is_pairwise ? sequence::first_block : sequence::every_block;
+    in_turn(made, made.hash(), enters, schedule.slices, table.words,
+            repeats ? &table.resident : nullptr,
+            [&](const launch_shape& grid, const kernel_call& told) {
+              launch(kernel_launch{grid, gpu_->links.for_kernels(), told, schedule});
+            });
+  }
+
+  /// Calls `launch(launch_shape, kernel_call)` once the call has its place in the order.
+  template <class Launch>
+  void in_turn(const call& made, std::uint64_t hash, sequence enters, std::size_t slices,
+               std::span<const std::uint64_t> table, residence* kept, const Launch& launch) const {
+    const auto most = static_cast<std::size_t>(gpu_->links.sizes().blocks);
+    const auto blocks = static_cast<int>(std::clamp(slices, std::size_t{1}, most));
+    gpu_->order.enqueue(stream_, blocks, [&](const turn& own) {
+      kernel_call told{hash, record_of(made, timeout_), own.counts_finish, enters, nullptr, 0, {}};
+      gpu_->long_tables.attach(told, table, own.is_captured ? nullptr : kept, stream_);
+      launch(launch_shape{blocks, gpu_->links.threads(), stream_}, told);
+    });
+  }
+
+  /// Runs `work` with the communicator's device current, and turns CUDA's errors into coll's.
   template <class Work>
-  void enqueue(const Work& work) const {
+  void guard(const Work& work) const {
     const device_scope scope(gpu_->links.device());
     if (gpu_->links.shares_streams() && is_legacy_stream()) {
       refuse(errc::invalid_argument,
@@ -43,120 +113,29 @@ class launcher {
     if (bytes == 0) return;
     cudaPointerAttributes found{};
     check(cudaPointerGetAttributes(&found, data), "cudaPointerGetAttributes");
+    const std::string_view article = role == "buffer" ? "passed a " : "passed an ";
     if (found.type == cudaMemoryTypeDevice && found.device != gpu_->links.device()) {
-      refuse(errc::invalid_argument, concat("passed an ", role, " on device ", found.device,
+      refuse(errc::invalid_argument, concat(article, role, " on device ", found.device,
                                             " to a communicator on device ", gpu_->links.device()));
     }
     if (found.type == cudaMemoryTypeUnregistered || found.devicePointer != data) {
       refuse(errc::invalid_argument,
-             concat("passed an ", role,
+             concat(article, role,
                     " in host memory to a device call; it must come from a CUDA allocator"));
     }
   }
 
-  void require_reachable(const frame& buffers) const {
-    const auto ranks = static_cast<std::size_t>(state().facts().size);
-    const auto bytes = [&](const frame::side& side, const frame::side& other) {
-      std::size_t total = 0;
-      if (side.table != nullptr) {
-        for (const extent& block : std::span(side.table, ranks)) total += block.bytes;
-      } else if (side.holds != holding::none) {
-        total = other.table != nullptr ? other.table[state().facts().rank].bytes : buffers.bytes;
-      }
-      return total;
-    };
-    const std::size_t input_bytes = bytes(buffers.input, buffers.output);
-    require_reachable(buffers.input.data, input_bytes, "input");
-    if (buffers.output.data == buffers.input.data && input_bytes != 0) return;
-    require_reachable(buffers.output.data, bytes(buffers.output, buffers.input), "output");
+  /// Checks a buffer, and returns its location if the peers can read it; otherwise `in_slot`.
+  [[nodiscard]] std::uint64_t locate(const std::byte* data, std::size_t bytes,
+                                     std::string_view role) const {
+    const window* const known = gpu_->links.windows().holding(data, bytes);
+    if (known == nullptr) require_reachable(data, bytes, role);
+    return known != nullptr && known->is_lendable ? known->location_of(data) : in_slot;
   }
 
-  [[nodiscard]] int blocks_for(std::size_t slices) const {
-    const auto most = static_cast<std::size_t>(gpu_->links.sizes().blocks);
-    return static_cast<int>(std::clamp(slices, std::size_t{1}, most));
-  }
-
-  [[nodiscard]] kernel_call prepare(const call& made, const call_shape& shape, const frame& buffers,
-                                    plan promised, std::size_t element) const {
-    const geometry& sizes = gpu_->links.sizes();
-    const auto ranks = static_cast<std::size_t>(shape.ranks);
-    const bool pairs = buffers.cut == cutting::pairs;
-    const bool single = promised.sends_single_parts && buffers.init == nullptr;
-    std::size_t sent = buffers.bytes;
-    if (single && buffers.cut == cutting::divided) sent = divide_up(sent, ranks);
-    if (!single && buffers.cut == cutting::blocks) sent *= ranks;
-    const std::size_t grain = slot_alignment % element == 0 ? slot_alignment : element;
-    const std::size_t limit = single ? sizes.slot_bytes : sizes.layer_bytes();
-    // Where ranks know different lengths, those must not decide how they slice.
-    const std::size_t chunk = pairs ? sizes.layer_bytes() : message_bytes(sent, limit, grain);
-    const slicing cuts = slicing::of(buffers, shape.ranks, single, chunk, element, slot_alignment);
-    if (cuts.longest_message > limit) {
-      refuse(errc::invalid_argument,
-             concat("passed elements of ", element, " bytes; this algorithm would send ",
-                    cuts.longest_message, " at once, and this device communicator takes at most ",
-                    limit));
-    }
-    topology hosts = state().hosts(shape.ordered).view();
-    hosts.table = gpu_->links.hosts_table(shape.ordered);
-    return {made.hash(),
-            record_of(made, timeout_),
-            pairs ? sequence::first_block : sequence::every_block,
-            shape,
-            hosts,
-            buffers,
-            cuts,
-            promised.folds_once};
-  }
-
-  /// Copies what a frame has in host memory to the device, and points the frame there.
-  void upload_notes(frame& buffers, std::size_t element) const {
-    std::byte* next = gpu_->links.scratch();
-    const auto upload = [&]<class Item>(const Item*& data, std::size_t bytes) {
-      if (data == nullptr) return;
-      for (std::size_t done = 0; done < bytes; done += note::capacity) {
-        const std::size_t length = std::min(bytes - done, std::size_t{note::capacity});
-        note piece{};
-        std::memcpy(piece.bytes, reinterpret_cast<const std::byte*>(data) + done, length);
-        device::launch<note_kernel>(1, 128, stream_, piece, next + done,
-                                    static_cast<unsigned>(length));
-      }
-      data = reinterpret_cast<const Item*>(std::exchange(next, next + bytes));
-    };
-    const std::size_t table_bytes = sizeof(extent) * static_cast<std::size_t>(state().facts().size);
-    upload(buffers.input.table, table_bytes);
-    upload(buffers.output.table, table_bytes);
-    upload(buffers.init, element);
-  }
-
-  /// A send, a receive or both. Either may be absent.
-  void exchange(const parcel& outgoing, const parcel& incoming) const {
-    const call& shown = *transfer_;
-    state().claim(shown);
-    const std::unique_ptr<call_state, void (*)(call_state*)> claimed(
-        &state(), [](call_state* held) { held->end(); });
-    const int rank = state().facts().rank;
-    if ((outgoing.peer() == rank) != (incoming.peer() == rank)) {
-      refuse(errc::invalid_argument,
-             "named itself as a peer; device calls run one at a time, so only a send_recv both to "
-             "and from itself can finish");
-    }
-    if (incoming.peer() == rank &&
-        (outgoing.bytes() != incoming.bytes() || outgoing.type() != incoming.type())) {
-      refuse(errc::mismatch, "sent itself a message of another length or type than it expected");
-    }
-    enqueue([&] {
-      const kernel_parcel sent = for_kernel(outgoing, "input");
-      const kernel_parcel received = for_kernel(incoming, "output");
-      kernel_call made{};
-      made.record = record_of(shown, timeout_);
-      made.enters = sequence::none;
-      const std::size_t pieces =
-          std::max(divide_up(sent.bytes, sent.stride), divide_up(received.bytes, received.stride));
-      gpu_->order.enqueue(stream_, [&] {
-        device::launch<parcel_kernel>(blocks_for(pieces), gpu_->links.threads(), stream_,
-                                      gpu_->links.for_kernels(), made, sent, received);
-      });
-    });
+  [[noreturn]] void refuse(errc code, std::string_view what) const {
+    if (transfer_ != nullptr) state().refuse(code, what, *transfer_);
+    state().refuse(code, what);
   }
 
  private:
@@ -170,29 +149,36 @@ class launcher {
 #endif
   }
 
-  /// A length of message for `bytes` in all: as few as fit `limit`, a multiple of the blocks, and
-  /// none so short that its block would idle.
-  [[nodiscard]] std::size_t message_bytes(std::size_t bytes, std::size_t limit,
-                                          std::size_t grain) const {
-    const auto blocks = static_cast<std::size_t>(gpu_->links.sizes().blocks);
-    const std::size_t longest = std::max(limit / grain, std::size_t{1});
-    const std::size_t shortest = std::min(divide_up(16 * most_threads, grain), longest);
-    const std::size_t total = std::max(divide_up(bytes, grain), std::size_t{1});
-    const std::size_t rounds = divide_up(total, blocks * longest);
-    return std::max(divide_up(total, blocks * rounds), shortest) * grain;
+  [[nodiscard]] compiled_call compile(const device_form& type, const call_shape& shape,
+                                      const frame& buffers, const buffer_facts& facts) const {
+    const slicing cuts = cut(type, shape, buffers);
+    const policy_input call{type, shape, state().hosts(shape.ordered).view(), buffers, cuts};
+    return table_builder(state(), call, gpu_->links.for_kernels(), facts).build();
   }
 
-  [[nodiscard]] kernel_parcel for_kernel(const parcel& given, std::string_view role) const {
-    if (!given) return {nullptr, 0, 1, 0, no_rank};
-    const std::size_t bytes = given.bytes();
-    require_reachable(given.data, bytes, role);
-    return {given.data, bytes, message_bytes(bytes, gpu_->links.sizes().slot_bytes, slot_alignment),
-            mix(mix(given.made.kind->hash, given.made.digest), bytes), given.peer()};
-  }
-
-  [[noreturn]] void refuse(errc code, std::string_view what) const {
-    if (transfer_ != nullptr) state().refuse(code, what, *transfer_);
-    state().refuse(code, what);
+  [[nodiscard]] slicing cut(const device_form& type, const call_shape& shape,
+                            const frame& buffers) const {
+    const geometry& sizes = gpu_->links.sizes();
+    const std::size_t element = type.element;
+    const auto ranks = static_cast<std::size_t>(shape.ranks);
+    const bool single = type.plan_for(shape).sends_single_parts && buffers.init == nullptr;
+    std::size_t sent = buffers.bytes;
+    if (single && buffers.cut == cutting::divided) sent = divide_up(sent, ranks);
+    if (!single && buffers.cut == cutting::blocks) sent *= ranks;
+    const std::size_t grain = slot_alignment % element == 0 ? slot_alignment : element;
+    const std::size_t limit = single ? sizes.slot_bytes : sizes.layer_bytes();
+    // Where ranks know different lengths, those must not decide how they slice.
+    const std::size_t chunk = buffers.cut == cutting::pairs
+                                  ? sizes.layer_bytes()
+                                  : message_bytes(sizes, sent, limit, grain);
+    const slicing cuts = slicing::of(buffers, shape.ranks, single, chunk, element, slot_alignment);
+    if (cuts.longest_message > limit) {
+      refuse(errc::invalid_argument,
+             concat("passed elements of ", element, " bytes; this algorithm would send ",
+                    cuts.longest_message, " at once, and this device communicator takes at most ",
+                    limit));
+    }
+    return cuts;
   }
 
   context* gpu_;

@@ -8,44 +8,30 @@
 #include <cstring>
 
 #include "elements.cuh"
+#include "exchange.cuh"
+#include "team.cuh"
 
-// A thread block's loops over memory. Nothing here is `__restrict__`: a target may be a source, and
-// a peer's data must never go through the non-coherent cache.
+// A team's loops over plain memory. Nothing here is `__restrict__`: a target may be a source, and a
+// peer's data must never go through the non-coherent cache.
 namespace coll::detail::device {
 
-/// Where a verb reads and writes. Every thread of the block sees the same.
+/// Where a piece of a transfer reads and writes. Every thread of the team sees the same.
 struct operands {
-  const std::byte* const* sources;
-  std::byte* const* targets;
-  int source_count;
-  int target_count;
+  const endpoint* sources;
+  const endpoint* targets;
+  unsigned source_count;
+  unsigned target_count;
   unsigned bytes;
 
-  /// The low bits that are set in any address.
+  /// The low bits that are set in any address. The targets follow the sources.
   [[nodiscard]] __device__ std::uintptr_t misalignment() const {
     std::uintptr_t bits = 0;
-    for (int i = 0; i < source_count; ++i) bits |= reinterpret_cast<std::uintptr_t>(sources[i]);
-    for (int i = 0; i < target_count; ++i) bits |= reinterpret_cast<std::uintptr_t>(targets[i]);
+    COLL_DETAIL_ROLLED
+    for (unsigned i = 0; i < source_count + target_count; ++i)
+      bits |= reinterpret_cast<std::uintptr_t>(sources[i].address);
     return bits % 16;
   }
 };
-
-/// Copies the units from `first` to `last`. Each thread has `Depth` loads in flight, which is what
-/// hides the memory's latency.
-template <class Unit, int Depth>
-__device__ void copy_units(const operands& at, unsigned first, unsigned last) {
-  const auto* const source = reinterpret_cast<const Unit*>(at.sources[0]);
-  unsigned i = first + threadIdx.x;
-  for (; i + (Depth - 1) * blockDim.x < last; i += Depth * blockDim.x) {
-    Unit held[Depth];
-    for (unsigned d = 0; d < Depth; ++d) held[d] = source[i + d * blockDim.x];
-    for (int t = 0; t < at.target_count; ++t) {
-      auto* const target = reinterpret_cast<Unit*>(at.targets[t]);
-      for (unsigned d = 0; d < Depth; ++d) target[i + d * blockDim.x] = held[d];
-    }
-  }
-  if constexpr (Depth > 1) copy_units<Unit, 1>(at, i - threadIdx.x, last);
-}
 
 /// A word that may stand for the bytes of any type.
 template <class Word>
@@ -53,105 +39,107 @@ struct __attribute__((may_alias)) aliasing {
   Word word;
 };
 
+template <class Word>
+__device__ Word& word_at(const endpoint& where, unsigned index) {
+  return reinterpret_cast<Word*>(where.address)[index];
+}
+
+/// Copies every `step`th unit from `i` to `last`. Each thread has `Depth` loads in flight, which is
+/// what hides the memory's latency.
+template <class Unit, unsigned Depth>
+__device__ void copy_units(const operands& at, unsigned i, unsigned last, unsigned step) {
+  COLL_DETAIL_ROLLED
+  for (; i + (Depth - 1) * step < last; i += Depth * step) {
+    Unit held[Depth];
+    COLL_DETAIL_UNROLLED
+    for (unsigned d = 0; d < Depth; ++d) held[d] = word_at<Unit>(at.sources[0], i + d * step);
+    COLL_DETAIL_ROLLED
+    for (unsigned t = 0; t < at.target_count; ++t) {
+      const endpoint target = at.targets[t];
+      COLL_DETAIL_UNROLLED
+      for (unsigned d = 0; d < Depth; ++d) word_at<Unit>(target, i + d * step) = held[d];
+    }
+  }
+  if constexpr (Depth > 1) copy_units<Unit, 1>(at, i, last, step);
+}
+
 /// One source, to every target, in the widest units that the addresses allow.
-__device__ inline void copy(const operands& at) {
+__device__ inline void copy(team crew, const operands& at) {
   const std::uintptr_t misalignment = at.misalignment();
   unsigned done = 0;
   if (misalignment == 0) {
     done = at.bytes / 16 * 16;
-    copy_units<aliasing<uint4>, 4>(at, 0, at.bytes / 16);
+    copy_units<aliasing<uint4>, 4>(at, crew.thread(), at.bytes / 16, crew.size());
   } else if (misalignment % 4 == 0) {
     done = at.bytes / 4 * 4;
-    copy_units<aliasing<unsigned>, 4>(at, 0, at.bytes / 4);
+    copy_units<aliasing<unsigned>, 4>(at, crew.thread(), at.bytes / 4, crew.size());
   }
-  copy_units<unsigned char, 1>(at, done, at.bytes);
+  copy_units<unsigned char, 1>(at, done + crew.thread(), at.bytes, crew.size());
 }
 
-template <class T>
-__device__ pack<T> load_pack(const std::byte* base, unsigned index) {
-  const aliasing<uint4> bits = reinterpret_cast<const aliasing<uint4>*>(base)[index];
-  pack<T> loaded;
-  memcpy(static_cast<void*>(&loaded), &bits, sizeof loaded);
-  return loaded;
-}
-
-/// Folds the packs from `first` to `last`, with `Depth` of them in flight for each thread.
-template <class T, int Depth, class Op>
-__device__ void fold_packs(const operands& at, unsigned first, unsigned last, Op& op, int divisor) {
-  using wide = accumulator<T, Op>;
-  constexpr int lanes = pack<T>::lanes;
-  unsigned i = first + threadIdx.x;
-  for (; i + (Depth - 1) * blockDim.x < last; i += Depth * blockDim.x) {
-    wide running[Depth][lanes];
-    for (unsigned d = 0; d < Depth; ++d) {
-      const pack<T> next = load_pack<T>(at.sources[0], i + d * blockDim.x);
-      for (int k = 0; k < lanes; ++k) running[d][k] = static_cast<wide>(next.values[k]);
+/// Folds every `step`th 16 bytes from `i` to `last`, with `Depth` of them in flight for each
+/// thread.
+template <class T, unsigned Depth, class Op>
+__device__ void fold_packs(const operands& at, unsigned i, unsigned last, unsigned step, Op& op,
+                           int divisor) {
+  using bits = aliasing<uint4>;
+  COLL_DETAIL_ROLLED
+  for (; i + (Depth - 1) * step < last; i += Depth * step) {
+    running_fold<T, Op, 16> running[Depth];
+    bits next[Depth];
+    endpoint each = at.sources[0];
+    for (unsigned d = 0; d < Depth; ++d) next[d] = word_at<bits>(each, i + d * step);
+    for (unsigned d = 0; d < Depth; ++d) running[d].start(op, &next[d], each.is_input);
+    COLL_DETAIL_ROLLED
+    for (unsigned s = 1; s < at.source_count; ++s) {
+      each = at.sources[s];
+      for (unsigned d = 0; d < Depth; ++d) next[d] = word_at<bits>(each, i + d * step);
+      for (unsigned d = 0; d < Depth; ++d) running[d].add(op, &next[d], each.is_input);
     }
-    for (int s = 1; s < at.source_count; ++s) {
-      for (unsigned d = 0; d < Depth; ++d) {
-        const pack<T> next = load_pack<T>(at.sources[s], i + d * blockDim.x);
-        for (int k = 0; k < lanes; ++k) {
-          running[d][k] = device::apply(op, running[d][k], static_cast<wide>(next.values[k]));
-        }
-      }
-    }
-    for (unsigned d = 0; d < Depth; ++d) {
-      pack<T> result;
-      for (int k = 0; k < lanes; ++k) {
-        if constexpr (std::same_as<Op, avg>)
-          running[d][k] = device::divided(running[d][k], divisor);
-        result.values[k] = static_cast<T>(running[d][k]);
-      }
-      aliasing<uint4> bits;
-      memcpy(&bits, &result, sizeof bits);
-      for (int t = 0; t < at.target_count; ++t) {
-        reinterpret_cast<aliasing<uint4>*>(at.targets[t])[i + d * blockDim.x] = bits;
-      }
+    for (unsigned d = 0; d < Depth; ++d) running[d].finish(&next[d], divisor);
+    COLL_DETAIL_ROLLED
+    for (unsigned t = 0; t < at.target_count; ++t) {
+      each = at.targets[t];
+      for (unsigned d = 0; d < Depth; ++d) word_at<bits>(each, i + d * step) = next[d];
     }
   }
-  if constexpr (Depth > 1) device::fold_packs<T, 1>(at, i - threadIdx.x, last, op, divisor);
-}
-
-/// Replaces a value whose type may have no assignment, or no device constructors.
-template <class T>
-__device__ void overwrite(T& target, const T& value) {
-  if constexpr (std::is_trivially_copy_assignable_v<T>) {
-    target = value;
-  } else {
-    memcpy(static_cast<void*>(&target), &value, sizeof(T));
-  }
+  if constexpr (Depth > 1) device::fold_packs<T, 1>(at, i, last, step, op, divisor);
 }
 
 template <class T, class Op>
-__device__ void fold_elements(const operands& at, unsigned first, Op& op, int divisor) {
-  using wide = accumulator<T, Op>;
-  const unsigned count = at.bytes / static_cast<unsigned>(sizeof(T));
-  for (unsigned i = first + threadIdx.x; i < count; i += blockDim.x) {
-    auto running = static_cast<wide>(reinterpret_cast<const T*>(at.sources[0])[i]);
-    for (int s = 1; s < at.source_count; ++s) {
-      const auto next = static_cast<wide>(reinterpret_cast<const T*>(at.sources[s])[i]);
+__device__ void fold_elements(const operands& at, unsigned i, unsigned step, Op& op, int divisor) {
+  COLL_DETAIL_ROLLED
+  for (; i < at.bytes / static_cast<unsigned>(sizeof(T)); i += step) {
+    auto running = device::widened<T>(op, word_at<T>(at.sources[0], i), at.sources[0].is_input);
+    COLL_DETAIL_ROLLED
+    for (unsigned s = 1; s < at.source_count; ++s) {
+      const endpoint each = at.sources[s];
+      const auto next = device::widened<T>(op, word_at<T>(each, i), each.is_input);
       device::overwrite(running, device::apply(op, running, next));
     }
-    if constexpr (std::same_as<Op, avg>) running = device::divided(running, divisor);
-    for (int t = 0; t < at.target_count; ++t) {
-      device::overwrite(reinterpret_cast<T*>(at.targets[t])[i], static_cast<T>(running));
-    }
+    const T result = device::narrowed<T, Op>(running, divisor);
+    COLL_DETAIL_ROLLED
+    for (unsigned t = 0; t < at.target_count; ++t)
+      device::overwrite(word_at<T>(at.targets[t], i), result);
   }
 }
 
 /// The sources, left to right, to every target. `avg` is divided by `divisor` before it is rounded.
 template <class T, class Op>
-__device__ void fold(const operands& at, Op& op, int divisor) {
+__device__ void fold(team crew, const operands& at, Op& op, int divisor) {
   unsigned done = 0;
-  if constexpr (packable<T>) {
+  if constexpr (16 % sizeof(T) == 0) {
     if (at.misalignment() == 0) {
-      // At most 16 running values a thread, so that they stay in registers.
-      constexpr int depth = pack<T>::lanes <= 4 ? 4 : 16 / pack<T>::lanes;
-      device::fold_packs<T, depth>(at, 0, at.bytes / 16, op, divisor);
-      done = at.bytes / 16 * pack<T>::lanes;
+      // At most 16 running values a thread, so that they stay in registers. Dividing doubles needs
+      // more.
+      constexpr unsigned lanes = 16 / sizeof(T);
+      constexpr unsigned depth =
+          std::same_as<Op, avg> && sizeof(T) >= 8 ? 2 : smaller(4U, 16 / lanes);
+      device::fold_packs<T, depth>(at, crew.thread(), at.bytes / 16, crew.size(), op, divisor);
+      done = at.bytes / 16 * lanes;
     }
   }
-  device::fold_elements<T>(at, done, op, divisor);
+  device::fold_elements<T>(at, done + crew.thread(), crew.size(), op, divisor);
 }
 
 }  // namespace coll::detail::device

@@ -5,13 +5,15 @@
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <stdexcept>
 #include <string_view>
 #include <type_traits>
 #include <utility>
 
-#include "../text.hpp"
+#include "../base/immovable.hpp"
+#include "../base/text.hpp"
 
 // The CUDA runtime, with exceptions and owners.
 namespace coll::detail::device {
@@ -69,6 +71,43 @@ inline event make_event() {
   return event(made);
 }
 
+inline void copy_now(void* to, const void* from, std::size_t bytes, const stream& on) {
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, on.get()), "cudaMemcpyAsync");
+  check(cudaStreamSynchronize(on.get()), "cudaStreamSynchronize");
+}
+
+/// A function that only the driver has. The runtime finds it, so that nothing links to the driver.
+template <class Function>
+Function* driver_function(const char* name) {
+  void* function = nullptr;
+#if CUDART_VERSION >= 12050
+  succeeded(cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault));
+#else
+  succeeded(cudaGetDriverEntryPoint(name, &function, cudaEnableDefault));
+#endif
+  return reinterpret_cast<Function*>(function);
+}
+
+/// Null if CUDA did not allocate it.
+inline std::byte* start_of_allocation(const std::byte* inside) {
+  std::byte* start = nullptr;
+  std::size_t bytes = 0;
+  auto* const find =
+      driver_function<int(std::byte**, std::size_t*, const std::byte*)>("cuMemGetAddressRange");
+  return find != nullptr && find(&start, &bytes, inside) == 0 ? start : nullptr;
+}
+
+/// Holds a stream up until a count in device memory has reached a value, modulo 2^32. A kernel that
+/// polled would keep a multiprocessor from the work that it waits for.
+inline void await_count(cudaStream_t on, std::uint32_t* count, std::uint32_t value) {
+  constexpr unsigned at_least = 0;  // CU_STREAM_WAIT_VALUE_GEQ
+  auto* const wait = driver_function<int(cudaStream_t, std::uint32_t*, std::uint32_t, unsigned)>(
+      "cuStreamWaitValue32");
+  const int result =
+      wait == nullptr ? int{cudaErrorNotSupported} : wait(on, count, value, at_least);
+  check(static_cast<cudaError_t>(result), "cuStreamWaitValue32");  // The two share their numbers.
+}
+
 /// The calling thread's device, or a failure that says what is missing.
 inline int current_device() {
   int count = 0;
@@ -89,14 +128,12 @@ inline int current_device() {
 }
 
 /// Makes a device current for a while. A failure shows in the calls that follow.
-class device_scope {
+class device_scope : immovable {
  public:
   explicit device_scope(int wanted) {
     if (!succeeded(cudaGetDevice(&before_)) || before_ == wanted) return;
     changed_ = succeeded(cudaSetDevice(wanted));
   }
-  device_scope(const device_scope&) = delete;
-  device_scope& operator=(const device_scope&) = delete;
   ~device_scope() {
     if (changed_) succeeded(cudaSetDevice(before_));
   }
@@ -104,6 +141,17 @@ class device_scope {
  private:
   int before_ = 0;
   bool changed_ = false;
+};
+
+/// Lets this thread use streams of its own while a graph is being captured, which would otherwise
+/// spoil the capture.
+class relaxed_capture_scope : immovable {
+ public:
+  relaxed_capture_scope() { succeeded(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+  ~relaxed_capture_scope() { succeeded(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
 /// CUDA loads a kernel on first use, and loading can wait for a running kernel that is waiting for
@@ -130,9 +178,8 @@ class listed_kernel {
       deepest = std::max(deepest, attributes.localSizeBytes);
     }
     std::size_t stack = 0;
-    if (succeeded(cudaDeviceGetLimit(&stack, cudaLimitStackSize)) && stack < deepest) {
+    if (succeeded(cudaDeviceGetLimit(&stack, cudaLimitStackSize)) && stack < deepest)
       succeeded(cudaDeviceSetLimit(cudaLimitStackSize, deepest));
-    }
   }
 
  private:
@@ -149,13 +196,19 @@ class listed_kernel {
 template <class Kernel>
 inline const listed_kernel listing{reinterpret_cast<const void*>(Kernel::function())};
 
+struct launch_shape {
+  int blocks;
+  int threads;
+  cudaStream_t on;
+};
+
 template <class Kernel, class... Arguments>
-void launch(int blocks, int threads, cudaStream_t on, const Arguments&... arguments) {
+void launch(const launch_shape& shape, const Arguments&... arguments) {
   static_cast<void>(&listing<Kernel>);
   cudaLaunchConfig_t config{};
-  config.gridDim = dim3(static_cast<unsigned>(blocks));
-  config.blockDim = dim3(static_cast<unsigned>(threads));
-  config.stream = on;
+  config.gridDim = dim3(static_cast<unsigned>(shape.blocks));
+  config.blockDim = dim3(static_cast<unsigned>(shape.threads));
+  config.stream = shape.on;
   check(cudaLaunchKernelEx(&config, Kernel::function(), arguments...), "launching a kernel");
 }
 

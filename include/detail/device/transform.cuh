@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cub/block/block_reduce.cuh>
 
-#include "../transform_source.hpp"
-#include "primitives.cuh"
+#include "../call/transform_source.hpp"
+#include "collective_kernel.cuh"
 
 // The kernels of transform_all_reduce. CUB reduces within each block. Its device-wide reduction
 // would need a commutative operator, and its kernels cannot be loaded ahead of their first use.
@@ -75,23 +75,24 @@ __global__ void __launch_bounds__(transform_threads)
   if (threadIdx.x == 0) partials[blockIdx.x] = result;
 }
 
-template <class Policy, class T, class Op, class Wide = accumulator<T, Op>>
-__global__ void __launch_bounds__(transform_threads)
+template <class T, class Op, class Wide = accumulator<T, Op>>
+__global__ void __launch_bounds__(transform_threads, 1)
     reduce_globally(const __grid_constant__ kernel_context context,
-                    const __grid_constant__ kernel_call made, maybe<Wide>* partials, int count,
-                    T init, Op op, T* out) {
-  __shared__ block_steps steps;
+                    const __grid_constant__ kernel_call made,
+                    const __grid_constant__ kernel_schedule schedule, maybe<Wide>* partials,
+                    int count, T init, Op op, T* out) {
+  block_workspace& block = workspace();
   skip_absent<Op> lifted{op};
   const maybe<Wide> own = device::reduce_in_block<Wide>(
       static_cast<std::size_t>(count), true, op, [partials](std::size_t i) { return partials[i]; });
   maybe<Wide>* const total = partials + most_partials;  // The call's input and output.
-  if (threadIdx.x == 0) {
+  if (threadIdx.x == 0)
     *total = context.rank == 0 ? lifted(maybe<Wide>::of(static_cast<Wide>(init)), own) : own;
-  }
-  block_primitives<maybe<Wide>, skip_absent<Op>> backend(steps, context, lifted);
-  if (backend.template run<Policy>(made) && threadIdx.x == 0) {
+  if (block.messages.open(context, made) &&
+      device::run_slices<maybe<Wide>>(context, schedule, lifted) && threadIdx.x == 0) {
     device::overwrite(*out, static_cast<T>(total->value()));
   }
+  block.messages.close(context, made);
 }
 
 template <class T, class Op, class Source>
@@ -99,9 +100,9 @@ struct local_kernel {
   static auto function() { return &reduce_locally<T, Op, Source>; }
 };
 
-template <class Policy, class T, class Op>
+template <class T, class Op>
 struct global_kernel {
-  static auto function() { return &reduce_globally<Policy, T, Op>; }
+  static auto function() { return &reduce_globally<T, Op>; }
 };
 
 }  // namespace coll::detail::device

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "../signature.hpp"
-#include "../text.hpp"
+#include "../base/text.hpp"
+#include "../state/signature.hpp"
 
 namespace coll::detail::symbolic {
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "../text.hpp"
-#include "../topology.hpp"
+#include "../base/text.hpp"
+#include "../schedule/topology.hpp"
 #include "simulation.hpp"
 
 namespace coll::detail::symbolic {

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "../catalogue.hpp"
-#include "../topology.hpp"
+#include "../schedule/collective_rules.hpp"
+#include "../schedule/topology.hpp"
 #include "contributions.hpp"
 #include "program.hpp"
 
@@ -43,9 +43,8 @@ class memory {
     for (int rank = 0; rank < ranks_ && posed.in_place; ++rank) {
       const place given = held_parts(posed.rules.input, rank);
       if (is_broadcast() && rank != posed.shape.root) continue;
-      for (int part = given.first; part < given.last; ++part) {
+      for (int part = given.first; part < given.last; ++part)
         cells(rank, given)[index(part)] = {contributions::input_of(rank), part, 0};
-      }
     }
   }
 
@@ -69,9 +68,8 @@ class memory {
 
   /// `is_own` says that the data is a copy of this rank's input or output.
   void write(int rank, std::size_t step, const place& local, const content& data, bool is_own) {
-    if (is_broadcast() && rank == posed_.shape.root && local.where == space::output && !is_own) {
+    if (is_broadcast() && rank == posed_.shape.root && local.where == space::output && !is_own)
       throw flaw{rank, step, "writes to the root's data"};
-    }
     std::vector<cell>& stored = cells(rank, local);
     int at = 0;
     for (const segment& each : data) {
@@ -216,9 +214,8 @@ class memory {
     const auto wrong = [&](const std::string& how) {
       return flaw{rank, found.step, concat("leaves output part ", part, " so that it ", how)};
     };
-    if (found.holds == contributions::unwritten) {
+    if (found.holds == contributions::unwritten)
       throw flaw{rank, 0, concat("never writes output part ", part)};
-    }
     const bool is_shared = posed_.rules.gives == meaning::reduction &&
                            posed_.rules.output == held::everywhere && rank != 0;
     const cell first = is_shared ? cells(0, output)[index(part)] : cell{};
@@ -233,12 +230,10 @@ class memory {
       proved = found.holds;
     }
     const int origin = posed_.rules.gives == meaning::transposed ? rank : part;
-    if (found.origin != origin) {
+    if (found.origin != origin)
       throw wrong(concat("holds data from part ", found.origin, ", and not from part ", origin));
-    }
-    if (is_shared && !same_bits) {
+    if (is_shared && !same_bits)
       throw wrong("is folded in another order than rank 0's, and the two may differ in their bits");
-    }
   }
 
   const problem& posed_;

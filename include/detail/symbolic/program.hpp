@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "../step.hpp"
-#include "../text.hpp"
-#include "../verbs.hpp"
+#include "../base/text.hpp"
+#include "../schedule/primitives.hpp"
+#include "../schedule/step.hpp"
 
 namespace coll::detail::symbolic {
 

@@ -48,9 +48,8 @@ class simulation {
       ranks_[rank].heard.resize(divide_up(ranks_.size(), 64));
       ranks_[rank].heard[rank / 64] = std::uint64_t{1} << (rank % 64);
     }
-    for (; !runnable_.empty(); runnable_.pop_front()) {
+    for (; !runnable_.empty(); runnable_.pop_front())
       while (try_step(runnable_.front())) continue;
-    }
     check_finished();
     check_links();
     if (is_barrier()) return check_heard();
@@ -123,9 +122,8 @@ class simulation {
     verb.sources.each([&](bool is_region, const place& each) {
       if (is_region && !is_barrier()) memory_.read(rank, number, each, *next_local);
       if (is_region) return sources.push_back(next_local++);
-      for (int peer = each.first; peer < each.last; ++peer) {
+      for (int peer = each.first; peer < each.last; ++peer)
         sources.push_back(&taken_.emplace_back(take(peer, rank, number, parts))->data);
-      }
     });
     content result = sources.size() == 1 || is_barrier() || parts == 0
                          ? *sources[0]
@@ -137,9 +135,8 @@ class simulation {
       memory_.write(rank, number, each, result, is_own);
     });
     if (own.peers.size() == own.senders) return;
-    if (parts > 1 && posed_.promised.sends_single_parts && !is_barrier()) {
+    if (parts > 1 && posed_.promised.sends_single_parts && !is_barrier())
       throw flaw{rank, number, std::string(describe(step_fault::too_long))};
-    }
     const std::size_t bytes = bytes_of(result);
     const auto sent = std::make_shared<const message>(
         message{std::move(result), parts, traffic[index(rank)].steps + 1, number, own.heard});
@@ -238,9 +235,8 @@ class simulation {
     for (std::size_t rank = 0; rank < ranks_.size(); ++rank) {
       std::vector<int> unheard;
       for (std::size_t other = 0; other < ranks_.size(); ++other) {
-        if ((ranks_[rank].heard[other / 64] >> (other % 64) & 1) == 0) {
+        if ((ranks_[rank].heard[other / 64] >> (other % 64) & 1) == 0)
           unheard.push_back(static_cast<int>(other));
-        }
       }
       if (unheard.empty()) continue;
       throw flaw{static_cast<int>(rank), 0,

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "bits.hpp"
+#include "simd.hpp"
+
+#if defined(__x86_64__)
+#include <emmintrin.h>
+#endif
+
+// Waiting and copying, as each processor does them best.
+namespace coll::detail {
+
+inline void pause_processor() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  __asm__ __volatile__("yield");
+#endif
+}
+
+/// The Skylake family of servers: the only ones with AVX-512 but not VBMI.
+inline bool is_skylake() {
+#if defined(__x86_64__)
+  return __builtin_cpu_supports("avx512f") != 0 && __builtin_cpu_supports("avx512vbmi") == 0;
+#else
+  return false;
+#endif
+}
+
+/// Beyond this many bytes the processor's own prefetching does better (measured on Skylake and
+/// Zen 3).
+inline std::size_t longest_prefetch() { return (is_skylake() ? 2 : 8) * kibibyte; }
+
+/// Fetches a line and its ownership together, which a read and then a write would do in two trips.
+inline void prefetch_to_write(const void* line) {
+#if defined(__x86_64__)
+  // Without -mprfchw the builtin only reads. Processors that lack the instruction ignore it.
+  __asm__ __volatile__("prefetchw %0" : : "m"(*static_cast<const char*>(line)));
+#else
+  __builtin_prefetch(line, 1);
+#endif
+}
+
+/// How far into its page `to` is ahead of `from`. A load waits for a pending store at the same
+/// offset in another page, which slows a copy that writes just ahead of where it reads.
+inline std::size_t lead_in_page(const std::byte* to, const std::byte* from) {
+  return (reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from)) % 4096;
+}
+
+/// For at least 128 bytes. The stores are aligned, and each round's loads come before them.
+[[gnu::noinline]] COLL_DETAIL_AVX2 inline void copy_by_vectors(std::byte* to, const std::byte* from,
+                                                               std::size_t bytes) {
+  using vector = char __attribute__((vector_size(32)));
+  constexpr std::size_t round = 4 * sizeof(vector);
+  std::memcpy(to, from, cache_line);
+  for (std::size_t at = -reinterpret_cast<std::uintptr_t>(to) % cache_line; at + round <= bytes;
+       at += round) {
+    vector first, second, third, fourth;
+    std::memcpy(&first, from + at, 32);
+    std::memcpy(&second, from + at + 32, 32);
+    std::memcpy(&third, from + at + 64, 32);
+    std::memcpy(&fourth, from + at + 96, 32);
+    std::memcpy(to + at, &first, 32);
+    std::memcpy(to + at + 32, &second, 32);
+    std::memcpy(to + at + 64, &third, 32);
+    std::memcpy(to + at + 96, &fourth, 32);
+  }
+  std::memcpy(to + bytes - round, from + bytes - round, round);
+}
+
+/// glibc copies long blocks with `rep movsb`, which is several times slower if the target leads by
+/// a few bytes (measured on Zen 3 and Ice Lake). That happens between a large std::vector and
+/// a shared-memory queue. Copying backwards instead costs 30% on Skylake.
+[[gnu::noinline]] inline void copy_long(std::byte* to, const std::byte* from, std::size_t bytes) {
+  const std::size_t lead = lead_in_page(to, from);
+  if (lead != 0 && lead < cache_line && has_avx2()) return copy_by_vectors(to, from, bytes);
+  std::memcpy(to, from, bytes);
+}
+
+/// Accepts null pointers with no bytes, and spares the shortest copies a call.
+inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {
+  if (bytes == 8) {
+    std::memcpy(to, from, 8);
+  } else if (bytes == 4) {
+    std::memcpy(to, from, 4);
+  } else if (bytes >= 2 * kibibyte) {
+    copy_long(to, from, bytes);
+  } else if (bytes != 0) {
+    std::memcpy(to, from, bytes);
+  }
+}
+
+/// On Skylake one core writes past the cache no faster at 64 MiB, and 20% slower at 4 MiB.
+inline bool streaming_pays() {
+#if defined(__x86_64__)
+  return !is_skylake();
+#else
+  return false;
+#endif
+}
+
+/// Copies past the cache, which saves reading lines only to overwrite them. Other threads may
+/// see the bytes only after finish_streaming().
+[[gnu::noinline]] inline void stream_bytes(std::byte* to, const std::byte* from,
+                                           std::size_t bytes) {
+#if defined(__x86_64__)
+  const std::size_t head = smaller(bytes, -reinterpret_cast<std::uintptr_t>(to) % cache_line);
+  const std::size_t lines = (bytes - head) / cache_line;
+  const std::size_t tail = head + lines * cache_line;
+  copy_bytes(to, from, head);
+  copy_bytes(to + tail, from + tail, bytes - tail);
+  // These stores are pending for long: the wrong way is 30 times slower on Ice Lake.
+  const std::size_t lead = lead_in_page(to, from);
+  for (std::size_t line = 0; line < lines; ++line) {
+    const std::size_t at = head + (lead < 1024 ? lines - 1 - line : line) * cache_line;
+    const auto* source = reinterpret_cast<const __m128i*>(from + at);
+    auto* target = reinterpret_cast<__m128i*>(to + at);
+    const __m128i first = _mm_loadu_si128(source);
+    const __m128i second = _mm_loadu_si128(source + 1);
+    const __m128i third = _mm_loadu_si128(source + 2);
+    const __m128i fourth = _mm_loadu_si128(source + 3);
+    _mm_stream_si128(target, first);
+    _mm_stream_si128(target + 1, second);
+    _mm_stream_si128(target + 2, third);
+    _mm_stream_si128(target + 3, fourth);
+  }
+#else
+  copy_bytes(to, from, bytes);
+#endif
+}
+
+inline void finish_streaming() {
+#if defined(__x86_64__)
+  _mm_sfence();
+#endif
+}
+
+}  // namespace coll::detail

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+
+#if defined(__x86_64__)
+// No fma: processors with and without it must round alike.
+#define COLL_DETAIL_AVX2 __attribute__((target("avx2,f16c")))
+#else
+#define COLL_DETAIL_AVX2
+#endif
+
+namespace coll::detail {
+
+/// Whether functions marked COLL_DETAIL_AVX2 may run. Every processor with AVX2 has F16C.
+inline bool has_avx2() {
+#if defined(__x86_64__)
+  return __builtin_cpu_supports("avx2") != 0;
+#else
+  return false;
+#endif
+}
+
+/// How wide a vector is in a function marked COLL_DETAIL_AVX2, which elsewhere than on x86 is any.
+#if defined(__x86_64__)
+inline constexpr std::size_t vector_bytes = 32;
+#else
+inline constexpr std::size_t vector_bytes = 16;
+#endif
+
+inline bool has_vectors() { return vector_bytes == 16 || has_avx2(); }
+
+}  // namespace coll::detail

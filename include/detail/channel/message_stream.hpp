@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+#include "../base/aligned_buffer.hpp"
+#include "../base/bits.hpp"
+#include "../schedule/thresholds.hpp"
+#include "../state/job.hpp"
+
+namespace coll::detail {
+
+/// Messages over a link's stream of bytes. It never waits: what the link will not take yet is
+/// copied to a backlog, which is how a stream holds two messages whatever its own buffers do.
+class message_stream {
+  struct header {
+    std::uint64_t signature;
+    std::uint64_t bytes;
+  };
+  static constexpr std::size_t framed_capacity = sizeof(header) + message_capacity;
+
+ public:
+  enum class progress { waiting, done, unexpected };
+
+  explicit message_stream(any_link& link) : link_(link) {}
+
+  /// Allocates now all that ordinary messages will ever need.
+  void prepare() {
+    backlog_.grow(2 * framed_capacity);
+    inbox_.grow(message_capacity);
+  }
+
+  [[nodiscard]] bool has_backlog() const { return begin_ != end_; }
+
+  [[nodiscard]] bool has_room(std::size_t bytes) const {
+    return end_ - begin_ <= larger(framed_capacity, sizeof(header) + bytes);
+  }
+
+  /// Given has_room(). `body` is free again on return.
+  void send(std::uint64_t signature, std::span<const std::byte> body) {
+    const header framing{signature, body.size()};
+    const std::span<const std::byte> head = std::as_bytes(std::span(&framing, 1));
+    const std::size_t sent = has_backlog() ? 0 : link_.try_send(head, body);
+    if (sent == head.size() + body.size()) return;
+    defer(head.subspan(smaller(sent, head.size())));
+    defer(body.subspan(sent - smaller(sent, head.size())));
+  }
+
+  void flush() {
+    while (has_backlog()) {
+      const std::size_t sent = link_.try_send({backlog_.data() + begin_, end_ - begin_}, {});
+      if (sent == 0) return;
+      begin_ += sent;
+    }
+  }
+
+  /// Somewhere to receive a message that has no place of its own.
+  std::byte* inbox(std::size_t bytes) {
+    inbox_.grow(bytes);
+    return inbox_.data();
+  }
+
+  /// Call with the same arguments until it is no longer `waiting`. Header and body are read
+  /// together, so `body` may hold rubbish after `unexpected`; nothing beyond it is written.
+  progress receive(std::uint64_t signature, std::span<std::byte> body) {
+    const std::span<std::byte> head = std::as_writable_bytes(std::span(&arriving_, 1));
+    while (received_ < head.size() + body.size()) {
+      const std::size_t of_head = smaller(received_, head.size());
+      const std::size_t got =
+          link_.try_receive(head.subspan(of_head), body.subspan(received_ - of_head));
+      if (got == 0) return progress::waiting;
+      received_ += got;
+      if (received_ < head.size()) continue;
+      if (arriving_.signature != signature || arriving_.bytes != body.size())
+        return progress::unexpected;
+    }
+    received_ = 0;
+    return progress::done;
+  }
+
+  [[nodiscard]] std::uint64_t last_signature() const { return arriving_.signature; }
+
+ private:
+  void defer(std::span<const std::byte> bytes) {
+    if (bytes.empty()) return;
+    if (!has_backlog() || end_ + bytes.size() > backlog_.size()) {
+      if (has_backlog()) std::memmove(backlog_.data(), backlog_.data() + begin_, end_ - begin_);
+      end_ -= begin_;
+      begin_ = 0;
+      backlog_.grow(end_ + bytes.size(), end_);
+    }
+    std::memcpy(backlog_.data() + end_, bytes.data(), bytes.size());
+    end_ += bytes.size();
+  }
+
+  any_link& link_;
+  aligned_buffer backlog_;
+  std::size_t begin_ = 0;
+  std::size_t end_ = 0;
+  aligned_buffer inbox_;
+  header arriving_{};
+  std::size_t received_ = 0;
+};
+
+}  // namespace coll::detail

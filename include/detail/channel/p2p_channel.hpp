@@ -1,0 +1,302 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <utility>
+
+#include "../schedule/thresholds.hpp"
+#include "../state/job.hpp"
+#include "byte_stream.hpp"
+#include "early_messages.hpp"
+#include "p2p_transfer.hpp"
+#include "padding_filter.hpp"
+
+namespace coll::detail {
+
+/// The point-to-point messages between this rank and one peer. It never waits.
+///
+/// A short message goes whole. A long one is offered, accepted once its receive has been posted,
+/// and then sent straight into that. So no tag waits for another, unless `early_messages` is full.
+/// The link is read only while this rank expects something.
+///
+/// If short sends pile up at the sender, it offers those too. The receiver can then read past them
+/// without holding them, and fetches them as far as it has room.
+class p2p_channel {
+ public:
+  /// A send and a receive that matched, and differ in length or type.
+  struct misfit {
+    const p2p_transfer* receive;
+    std::size_t bytes;
+    bool same_type;
+  };
+
+  /// Transfers are added to `finished` when they are done.
+  explicit p2p_channel(transfer_queue& finished) : finished_(finished) {}
+
+  [[nodiscard]] any_link* link() const { return link_.get(); }
+
+  void attach(std::unique_ptr<any_link> link, bool lower) {
+    link_ = std::move(link);
+    stream_ = std::make_unique<byte_stream>(*link_, lower);
+  }
+
+  void send(p2p_transfer& item) {
+    begin(item);
+    unsent_.push(item);
+    if (item.bytes <= eager_bytes) unsent_bytes_ += item.bytes;
+  }
+
+  void receive(p2p_transfer& item) {
+    begin(item);
+    early_message* const early = early_.extract(item.key);
+    if (early == nullptr) return posted_.push(item);
+    if (!fits(item, early->head)) return;
+    if (!early->has_body) {
+      accept(item, early->head);
+      return early_.release(*early);
+    }
+    early->receive = &item;
+    if (early->fetching.done) deliver(*early);
+  }
+
+  [[nodiscard]] bool has_unfinished() const { return unfinished_ != 0; }
+
+  /// Whether the peer has short sends that end only if this channel is pumped.
+  [[nodiscard]] bool owes_fetches() const {
+    return !has_ended_ && (fetches_ != 0 || early_.has_short_offers());
+  }
+
+  [[nodiscard]] unmatched_messages unmatched() const { return early_.summary(); }
+  [[nodiscard]] const std::optional<misfit>& fault() const { return fault_; }
+
+  /// As early_messages::note_full(), if that is so.
+  void review_limit(clock::time_point now, bool is_blocked) {
+    if (!early_.has_room() && (is_held_up_ || early_.has_short_offers()))
+      early_.note_full(now, is_blocked);
+  }
+
+  /// The link has closed, so there is room for all that is left in it.
+  void note_end() { has_ended_ = true; }
+
+  /// Given a link. Returns whether anything moved.
+  bool pump() {
+    while (early_.has_short_offers() && early_.has_room() && !is_held_up_ && !has_ended_) {
+      accepting_.push(early_.take_short_offer().fetching);
+      ++fetches_;
+    }
+    const bool wrote = write();
+    if (!read()) return wrote;
+    write();
+    return true;
+  }
+
+ private:
+  using kind = p2p_header::kind;
+
+  /// Bounds one pump(), so that a long message holds up neither other peers nor other threads.
+  static constexpr int most_turns = 4;
+
+  /// With more bytes of short sends waiting for the link than this, they are offered.
+  static constexpr std::size_t longest_backlog = mebibyte;
+
+  template <class Byte>
+  struct frame_in_progress {
+    p2p_header head{};
+    std::span<Byte> body;
+    std::size_t done = 0;  ///< Of the header and the body.
+    p2p_transfer* item = nullptr;
+  };
+
+  void begin(p2p_transfer& item) {
+    item.key = static_cast<std::uint32_t>(item.what.tag());
+    item.bytes = item.what.bytes();
+    ++unfinished_;
+  }
+
+  void finish(p2p_transfer& item) {
+    item.done = true;
+    if (!item.is_early) {
+      --unfinished_;
+      return finished_.push(item);
+    }
+    early_message& early = *static_cast<early_message::fetch&>(item).message;
+    if (early.head.is == kind::offer) --fetches_;
+    if (early.receive != nullptr) deliver(early);
+  }
+
+  void deliver(early_message& early) {
+    copy_bytes(early.receive->what.data, early.body.data(), early.body.size());
+    finish(*early.receive);
+    early_.release(early);
+  }
+
+  bool fits(const p2p_transfer& item, const p2p_header& head) {
+    const bool same_type = head.type == item.what.type();
+    if (head.bytes != item.bytes || !same_type) fault_ = {&item, head.bytes, same_type};
+    return !fault_;
+  }
+
+  void accept(p2p_transfer& item, const p2p_header& offer) {
+    item.key = offer.offer;
+    accepting_.push(item);
+  }
+
+  /// An empty message is never offered, since no data would follow.
+  kind choose_way(const p2p_transfer& item) {
+    if (item.bytes > eager_bytes) return kind::offer;
+    unsent_bytes_ -= item.bytes;
+    if (item.bytes == 0 || (short_offers_ == 0 && unsent_bytes_ <= longest_backlog))
+      return kind::whole;
+    ++short_offers_;
+    return kind::offer;
+  }
+
+  [[nodiscard]] std::size_t next_piece(const p2p_transfer& item) const {
+    const call_kind& type = *item.what.made.kind;
+    std::size_t piece = link_->memory().empty() ? message_capacity : 64 * kibibyte;
+    if (type.clear_padding != nullptr) piece = round_up(piece, type.element_size);
+    return smaller(piece, item.bytes - item.moved);
+  }
+
+  std::span<const std::byte> body_of(const p2p_transfer& item, std::size_t bytes) {
+    const std::span<const std::byte> body(item.what.data + item.moved, bytes);
+    return link_->memory().empty() ? padding_.apply(*item.what.made.kind, body) : body;
+  }
+
+  /// Short frames go before more of a long message.
+  bool choose_frame() {
+    if (accepting_.front() != nullptr) {
+      p2p_transfer& item = accepting_.pop();
+      out_ = {{kind::accept, 0, 0, 0, item.key}, {}, 0, &item};
+    } else if (unsent_.front() != nullptr) {
+      p2p_transfer& item = unsent_.pop();
+      const p2p_header head{choose_way(item), item.key, item.bytes, item.what.type(), ++offers_};
+      item.key = head.offer;
+      out_ = {head, body_of(item, head.body_bytes()), 0, &item};
+    } else if (p2p_transfer* const item = sending_.front()) {
+      const std::span body = body_of(*item, next_piece(*item));
+      out_ = {{kind::data, 0, body.size(), 0, 0}, body, 0, item};
+    }
+    return out_.item != nullptr;
+  }
+
+  bool write() {
+    bool moved = false;
+    for (int turn = 0; turn < most_turns && (out_.item != nullptr || choose_frame()); ++turn) {
+      const std::span head = std::as_bytes(std::span(&out_.head, 1));
+      const std::size_t of_head = smaller(out_.done, head.size());
+      const std::size_t more =
+          stream_->try_send(head.subspan(of_head), out_.body.subspan(out_.done - of_head));
+      if (more == 0) break;
+      moved = true;
+      out_.done += more;
+      if (out_.done < head.size() + out_.body.size()) continue;
+      p2p_transfer& item = *std::exchange(out_.item, nullptr);
+      switch (out_.head.is) {
+        case kind::whole: finish(item); break;
+        case kind::offer: offered_.push(item); break;
+        case kind::accept: accepted_.push(item); break;
+        case kind::data: advance(sending_, out_.body.size()); break;
+      }
+    }
+    return moved;
+  }
+
+  void advance(transfer_queue& queue, std::size_t bytes) {
+    p2p_transfer& item = *queue.front();
+    item.moved += bytes;
+    if (item.moved == item.bytes) finish(queue.pop());
+  }
+
+  [[nodiscard]] bool expects() const {
+    return !fault_ && (in_.item != nullptr || posted_.size() != 0 || offered_.size() != 0 ||
+                       accepted_.front() != nullptr);
+  }
+
+  bool read() {
+    const std::span head = std::as_writable_bytes(std::span(&in_.head, 1));
+    bool moved = false;
+    for (int turn = 0; turn < 2 * most_turns && expects(); ++turn) {
+      const bool in_header = is_held_up_ || in_.done < head.size();
+      if (!is_held_up_) {
+        const std::size_t more = stream_->try_receive(
+            in_header ? head.subspan(in_.done) : in_.body.subspan(in_.done - head.size()));
+        if (more == 0) break;
+        in_.done += more;
+      }
+      if (in_header && in_.done == head.size()) is_held_up_ = !open_frame();
+      if (is_held_up_) break;
+      moved = true;
+      if (fault_ || in_.done < head.size() + in_.body.size()) continue;
+      const auto ended = std::exchange(in_, {});
+      if (ended.head.is == kind::data) advance(accepted_, ended.body.size());
+      if (ended.item != nullptr) finish(*ended.item);
+    }
+    return moved;
+  }
+
+  /// Finds where the body goes. Returns false if there is no room for it yet.
+  bool open_frame() {
+    const p2p_header& head = in_.head;
+    if (head.is == kind::accept) {
+      p2p_transfer& item = *require(offered_.extract(head.offer));
+      if (item.bytes <= eager_bytes) --short_offers_;
+      sending_.push(item);
+    } else if (head.is == kind::data) {
+      const p2p_transfer& item = *require(accepted_.front());
+      require(head.bytes <= item.bytes - item.moved);
+      in_.body = {item.what.data + item.moved, head.bytes};
+    } else if (p2p_transfer* const item = posted_.extract(head.tag)) {
+      if (!fits(*item, head)) return true;
+      head.is == kind::offer ? accept(*item, head) : read_into(*item);
+    } else if (head.is == kind::offer) {
+      early_.add(head);
+    } else {
+      require(head.is == kind::whole && head.bytes <= eager_bytes);
+      if (!early_.has_room() && !has_ended_) return false;
+      read_into(early_.add(head).fetching);
+    }
+    return true;
+  }
+
+  void read_into(p2p_transfer& item) {
+    in_.item = &item;
+    in_.body = {item.what.data, item.bytes};
+  }
+
+  template <class Holds>
+  static Holds require(Holds holds) {
+    if (!holds) throw std::runtime_error("a malformed point-to-point frame");
+    return holds;
+  }
+
+  transfer_queue& finished_;
+  std::unique_ptr<any_link> link_;
+  std::unique_ptr<byte_stream> stream_;
+
+  transfer_queue unsent_;               // A send's way: here, and if it is offered,
+  keyed_queues<p2p_transfer> offered_;  // here
+  transfer_queue sending_;              // and here.
+  keyed_queues<p2p_transfer> posted_;   // A receive's, likewise.
+  transfer_queue accepting_;
+  transfer_queue accepted_;
+  early_messages early_;
+
+  std::size_t unfinished_ = 0;
+  std::size_t unsent_bytes_ = 0;  ///< Of short sends.
+  std::size_t short_offers_ = 0;  ///< That this rank has made, and the peer has not accepted.
+  std::size_t fetches_ = 0;
+  std::uint32_t offers_ = 0;
+  padding_filter padding_;
+  frame_in_progress<const std::byte> out_;
+  frame_in_progress<std::byte> in_;
+  bool is_held_up_ = false;  ///< A header has been read, and there is no room for its body.
+  bool has_ended_ = false;
+  std::optional<misfit> fault_;
+};
+
+}  // namespace coll::detail

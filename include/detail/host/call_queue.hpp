@@ -1,0 +1,113 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "../base/immovable.hpp"
+#include "../os/background_thread.hpp"
+#include "engine.hpp"
+#include "task.hpp"
+
+namespace coll::detail {
+
+/// Runs a communicator's asynchronous collectives in the order made. Its thread starts with the
+/// first, and sleeps when there are none.
+class call_queue : immovable {
+ public:
+  ~call_queue() {
+    stopping_ = true;
+    wakeup_.advance();
+    thread_.join();
+  }
+
+  /// The acquire pairs with the decrement in perform(), so the next call may run on any thread.
+  [[nodiscard]] bool is_idle() const { return pending_.load(std::memory_order_acquire) == 0; }
+  [[nodiscard]] bool has_unfinished() const { return unfinished_ != 0; }
+
+  std::shared_ptr<task> push(std::unique_ptr<deferred_call> work, const call_state& state) {
+    auto made = std::make_shared<queued_call>();
+    made->work = std::move(work);
+    made->history = state.shared_history();
+    made->state = &state;
+    {
+      const std::lock_guard lock(mutex_);
+      if (!thread_.is_started())
+        thread_.start([this] { serve(); }, background_thread::stack_like_caller());
+      waiting_.push_back(made);
+      ++pending_;
+      ++unfinished_;
+    }
+    wakeup_.advance();
+    return made;
+  }
+
+  [[gnu::noinline]] void drain() {
+    for (std::uint32_t seen = finished_.value(); !is_idle(); seen = finished_.value())
+      finished_.await_change(seen);
+  }
+
+ private:
+  struct queued_call final : task {
+    /// A collective that has stalled says so in its history.
+    std::size_t progress() override {
+      return state->history().waits().current()[0].peer < 0 ? ++looks : looks;
+    }
+
+    /// The others make the same calls as a rule, so they are more likely late than absent.
+    [[nodiscard]] std::chrono::milliseconds patience() const override {
+      return std::chrono::seconds(2);
+    }
+
+    std::unique_ptr<deferred_call> work;
+    float_environment of_caller;  ///< So that the call gives the bits that a blocking one would.
+    std::size_t looks = 0;
+  };
+
+  void serve() {
+    std::vector<std::shared_ptr<queued_call>> batch;
+    for (;; batch.clear()) {
+      const std::uint32_t seen = wakeup_.value();
+      const bool is_last = stopping_;
+      {
+        const std::lock_guard lock(mutex_);
+        batch.swap(waiting_);
+      }
+      for (std::shared_ptr<queued_call>& each : batch) perform(std::move(each));
+      if (is_last) return;
+      wakeup_.await_change(seen);
+    }
+  }
+
+  void perform(const std::shared_ptr<queued_call> next) {
+    std::exception_ptr failure;
+    try {
+      next->of_caller.install();
+      next->work->run();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    next->work.reset();  // The operator's destructor may use what the caller is about to free.
+    // Whoever sees the last request finish finds nothing running, and whoever finds the queue idle
+    // finds every request finished.
+    --unfinished_;
+    next->complete(std::move(failure));
+    --pending_;
+    finished_.advance();
+  }
+
+  std::atomic<std::size_t> pending_{};
+  std::atomic<std::size_t> unfinished_{};
+  std::atomic<bool> stopping_{};
+  event_count wakeup_;
+  event_count finished_;
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<queued_call>> waiting_;
+  background_thread thread_;
+};
+
+}  // namespace coll::detail

@@ -1,0 +1,234 @@
+#pragma once
+
+#include <cstddef>
+#include <new>
+
+#include "../../coll/policies/barrier.hpp"
+#include "../base/aligned_buffer.hpp"
+#include "../call/frame_builder.hpp"
+#include "../call/signing.hpp"
+#include "../channel/peer_channels.hpp"
+#include "../config/tuning_table.hpp"
+#include "../schedule/thresholds.hpp"
+#include "../state/call_state.hpp"
+#include "backend.hpp"
+#include "transfer.hpp"
+
+namespace coll::detail {
+
+/// Runs a communicator's collectives on the calling thread.
+class host_runner {
+ public:
+  explicit host_runner(call_state& state)
+      : state_(state),
+        tuning_(facts_.tuning),
+        peers_(state),
+        transfer_(peers_, facts_.size),
+        backend_(state, peers_, transfer_) {}
+
+  [[gnu::always_inline]] void run(const host_call& call) {
+    const call_form& form = call.type.form;
+    // Only the thread that has claimed the communicator may read the schedules.
+    if (!state_.try_claim()) [[unlikely]] {
+      refuse_entry(call);
+    }
+    const call_claim claim(state_);
+    const cached_schedule* const known = schedules_.find(call);
+    if (known == nullptr || !known->admits(call.given)) [[unlikely]] {
+      return run_afresh(call);
+    }
+    const std::uint64_t hash = state_.history().record({.kind = &form.kind,
+                                                        .count = known->count,
+                                                        .root = call.given.root,
+                                                        .line = call.where.line,
+                                                        .file = call.where.file},
+                                                       known->hash);
+    try {
+      open_call(call, hash, false);
+      replay(call, *known);
+      peers_.finish();
+    } catch (...) {
+      abandon_call();
+      throw;
+    }
+  }
+
+  /// No call may be running.
+  void retune(std::shared_ptr<const tuning_table> table) {
+    tuning_ = std::move(table);
+    schedules_.clear();
+  }
+
+  void hang_up() {
+    schedules_.clear();
+    peers_.hang_up();
+  }
+
+ private:
+  [[noreturn, gnu::cold, gnu::noinline]] void refuse_entry(const host_call& call) const {
+    const call_shape shape = shape_of(state_, call.type.form, call.given, false);
+    state_.refuse_entry(sign(call.type.form, shape, call.given, call.where));
+  }
+
+  [[gnu::always_inline]] void open_call(const host_call& call, std::uint64_t hash, bool oversized) {
+    if (call.type.prepare != nullptr) call.type.prepare(call.op);
+    peers_.begin(call.type.form.kind, hash, call.timeout, oversized);
+    calls_ahead_ = call.type.form.rules.synchronises() ? 0 : calls_ahead_ + 1;
+    if (calls_ahead_ > most_calls_ahead) [[unlikely]] {
+      catch_up();
+    }
+  }
+
+  [[gnu::always_inline]] void replay(const host_call& call, const cached_schedule& known) {
+    const bool streaming = known.streams && may_stream(call);
+    transfer_.begin_call(call.type.with, call.op, known.divisor, scratch_.data(), streaming);
+    const schedule_word* const lead = known.words.data();
+    std::size_t done = 0;
+    const auto play = [&](const schedule_word* first, const schedule_word* last) {
+      transfer_.move_to(call.given.input.data + (known.input_bytes == 0 ? 0 : done),
+                        call.given.output.data + (known.output_bytes == 0 ? 0 : done));
+      transfer_.play(first, last);
+    };
+    for (std::size_t left = known.lead_slices; left > 0; --left, done += known.stride)
+      play(lead, lead + known.lead_length);
+    play(lead + known.lead_length, lead + known.length);
+    if (streaming) finish_streaming();
+  }
+
+  [[gnu::noinline]] void run_afresh(const host_call& call) {
+    const call_form& form = call.type.form;
+    call_shape shape = shape_of(state_, form, call.given, false);
+    if (tuning_) shape.tuned = tuning_->look_up(form.rules, shape, facts_.hosts);
+    const detail::call made = sign(form, shape, call.given, call.where);
+    const std::uint64_t hash = state_.history().record(made, made.hash());
+    const frame buffers = frame_builder(state_, form.rules, call.given, form.element).build();
+    const plan promised = call.type.plan_for(shape);
+    // `init` is kept in scratch.
+    const bool single = promised.sends_single_parts && buffers.init == nullptr;
+    const bool keeps_elements = form.rules.reduces() || form.kind.clear_padding != nullptr;
+    const std::size_t element = keeps_elements ? form.element : 1;
+    const slicing cuts = slicing::of(buffers, facts_.size, single, chunk_bytes(shape, promised),
+                                     element, cache_line);
+    const bool oversized = cuts.longest_message > message_capacity;
+    const int divisor = call.type.with.averages && promised.folds_once ? facts_.size : 1;
+    const bool streams =
+        shape.hosts == 1 && output_bytes(buffers) >= shortest_streamed_ && streaming_pays();
+    const bool repeats = !oversized && !form.rules.uneven && buffers.init == nullptr;
+    try {
+      open_call(call, hash, oversized);
+      prepare_scratch(buffers, cuts, form.element);
+      transfer_.make_room(call.type.with);
+      transfer_.begin_call(call.type.with, call.op, divisor, scratch_.data(),
+                           streams && may_stream(call));
+      cached_schedule* const draft = repeats ? &schedules_.draft() : nullptr;
+      if (run_policy(call, shape, buffers, cuts, divisor, draft)) {
+        describe_buffers(call, buffers, *draft);
+        draft->hash = made.hash();
+        draft->count = made.count;
+        draft->stride = cuts.stride;
+        draft->lead_slices = cuts.slices(buffers) - 1;
+        draft->divisor = divisor;
+        draft->streams = streams;
+        schedules_.keep(call);
+      }
+      if (streams) finish_streaming();
+      peers_.finish();
+    } catch (...) {
+      abandon_call();
+      throw;
+    }
+  }
+
+  /// Over each slice of the buffers. Returns whether `draft` has all the steps.
+  bool run_policy(const host_call& call, const call_shape& shape, const frame& buffers,
+                  const slicing& cuts, int divisor, cached_schedule* draft) {
+    const topology& hosts = state_.hosts(shape.ordered).view();
+    const bool divides_after =
+        call.type.with.averages && divisor != facts_.size && buffers.output.holds != holding::none;
+    backend_.window().begin(buffers, cuts, facts_.size, hosts.order(), scratch_.data());
+    // An empty buffer is one empty slice: its messages still carry the signature.
+    const std::size_t last = cuts.slices(buffers) - 1;
+    for (std::size_t slice = 0; slice <= last; ++slice) {
+      const bool records = slice == 0 || slice == last;
+      backend_.move_to(slice * cuts.stride, records ? draft : nullptr);
+      verbs<step_sink> p(backend_, facts_.rank, shape, hosts, buffers, cuts.layer_bytes != 0);
+      call.type.policy(p);
+      if (divides_after) backend_.divide(place_of(p.output()));
+      if (records && !backend_.is_recording()) draft = nullptr;
+      if (draft != nullptr && slice != last) draft->lead_length = draft->length;
+    }
+    return draft != nullptr;
+  }
+
+  void describe_buffers(const host_call& call, const frame& buffers, cached_schedule& draft) const {
+    const std::size_t element = call.type.form.element;
+    const std::uintptr_t own = static_cast<std::size_t>(facts_.rank) * buffers.bytes;
+    const holding in = buffers.input.holds;
+    const holding out = buffers.output.holds;
+    draft.input_bytes = in == holding::none ? 0 : call.given.input.size * element;
+    draft.output_bytes = out == holding::none ? 0 : call.given.output.size * element;
+    draft.in_place_gap = (out == holding::own ? own : 0) - (in == holding::own ? own : 0);
+  }
+
+  /// Call while handling an exception that is leaving a call. Peers must not wait for the rest.
+  [[gnu::cold, gnu::noinline]] void abandon_call() const {
+    try {
+      throw;
+    } catch (const std::bad_alloc&) {
+      state_.refuse(errc::resource, "ran out of memory");
+    } catch (const std::exception& thrown) {
+      state_.report_own_fault(errc::aborted,
+                              concat("left a call by an exception: ", thrown.what()));
+    } catch (...) {
+      state_.report_own_fault(errc::aborted, "left a call by an exception");
+      throw;
+    }
+  }
+
+  void prepare_scratch(const frame& buffers, const slicing& cuts, std::size_t element) {
+    if (cuts.layer_bytes == 0) return;
+    scratch_.grow(scratch_layers * larger(cuts.layer_bytes, message_capacity));
+    const std::size_t bytes =
+        buffers.init == nullptr ? 0 : smaller(buffers.bytes, cuts.layer_bytes);
+    for (std::size_t at = 0; at < bytes; at += element)
+      copy_bytes(scratch_.data() + at, buffers.init, element);
+  }
+
+  [[nodiscard]] std::size_t output_bytes(const frame& buffers) const {
+    const bool is_wide = buffers.cut != cutting::divided && buffers.output.holds == holding::all;
+    return buffers.bytes * (is_wide ? static_cast<std::size_t>(facts_.size) : 1);
+  }
+
+  /// A reduction in place has just read the lines that it writes.
+  static bool may_stream(const host_call& call) {
+    return call.type.with.fold == nullptr || call.given.input.data != call.given.output.data;
+  }
+
+  /// A barrier within the current call.
+  [[gnu::noinline]] void catch_up() {
+    calls_ahead_ = 0;
+    static constexpr reducer none;
+    const frame nothing{};
+    const slicing cuts{1, 1, 0, 0};
+    const call_shape shape{.ranks = facts_.size};
+    const topology& hosts = state_.hosts(false).view();
+    transfer_.begin_call(none, nullptr, 1, nullptr, false);
+    backend_.window().begin(nothing, cuts, facts_.size, hosts.order(), nullptr);
+    backend_.move_to(0, nullptr);
+    verbs<step_sink> p(backend_, facts_.rank, shape, hosts, nothing, false);
+    apply_policy<barrier_policy<butterfly>>(p);
+  }
+
+  call_state& state_;
+  const job_facts& facts_ = state_.facts();
+  const std::size_t shortest_streamed_ = shortest_streamed(facts_.cache_bytes, facts_.size);
+  std::shared_ptr<const tuning_table> tuning_;
+  peer_channels peers_;
+  host_transfer transfer_;
+  host_backend backend_;
+  schedule_cache schedules_;
+  aligned_buffer scratch_;
+  int calls_ahead_ = 0;
+};
+
+}  // namespace coll::detail

@@ -1,0 +1,132 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "../../coll/region.hpp"
+#include "../call/frame_builder.hpp"
+#include "../channel/peer_channels.hpp"
+#include "engine.hpp"
+
+namespace coll::detail {
+
+/// Most steps are one of the first few, through shared memory, and those need no loops.
+enum class step_kind : std::uint8_t {
+  send,     ///< A region to peers, and perhaps to regions.
+  receive,  ///< A peer to a region.
+  combine,  ///< A peer and a region, to a region or a peer or both.
+  other,
+};
+
+/// A word of a schedule: a step's heading, or one of the operands that follow it.
+union schedule_word {
+  struct heading_word {
+    std::size_t bytes;
+    std::uint32_t sources;
+    std::uint32_t targets : 24;
+    step_kind kind : 8;
+  } heading;
+
+  struct operand_word {
+    union {
+      channel* peer;
+      std::size_t offset;  ///< From the start of the slice in its space.
+    };
+    space where;
+  } operand;
+};
+
+/// A call that has been made: its signature, and its steps, checked and with their peers and
+/// offsets found. The first `lead_length` words serve every slice but the last.
+struct cached_schedule {
+  static constexpr std::size_t capacity = 248;
+
+  /// Whether a call with these sizes can be right at these addresses too.
+  [[nodiscard]] bool admits(const arguments& given) const {
+    const std::byte* const in = given.input.data;
+    const std::byte* const out = given.output.data;
+    if ((in == nullptr && input_bytes != 0) || (out == nullptr && output_bytes != 0)) return false;
+    return is_in_place(given) || !overlap(in, input_bytes, out, output_bytes);
+  }
+
+  [[nodiscard]] bool is_in_place(const arguments& given) const {
+    return address_of(given.output.data) - address_of(given.input.data) == in_place_gap;
+  }
+
+  std::uint64_t hash;  ///< Of the call alone.
+  std::size_t count;
+  std::size_t input_bytes;  ///< That this rank uses.
+  std::size_t output_bytes;
+  std::uintptr_t in_place_gap;
+  std::size_t stride;
+  std::size_t lead_slices;
+  std::uint32_t lead_length;
+  std::uint32_t length;
+  int divisor;
+  bool streams;
+  std::array<schedule_word, capacity> words;
+};
+
+/// What a policy does depends only on its call's signature, and programs repeat their calls. So
+/// the schedules of the latest calls are kept, and played again without their policies.
+class schedule_cache {
+ public:
+  [[nodiscard]] const cached_schedule* find(const host_call& call) {
+    const key wanted = key::of(call);
+    std::uint8_t& hint = hints_[wanted.hash() % hints_.size()];
+    if (keys_[hint] == wanted) [[likely]] {
+      return &schedules_[hint];
+    }
+    for (std::uint8_t index = 0; index < entries; ++index) {
+      if (keys_[index] == wanted) return &schedules_[hint = index];
+    }
+    return nullptr;
+  }
+
+  /// An empty one in place of the oldest. It is not found until keep().
+  cached_schedule& draft() {
+    keys_[oldest_] = {};
+    schedules_[oldest_].lead_length = schedules_[oldest_].length = 0;
+    return schedules_[oldest_];
+  }
+
+  void keep(const host_call& call) {
+    keys_[oldest_] = key::of(call);
+    oldest_ = (oldest_ + 1) % entries;
+  }
+
+  void clear() { keys_ = {}; }
+
+ private:
+  static constexpr std::uint8_t entries = 32;
+
+  struct key {
+    const host_form* type;
+    std::size_t input;
+    std::size_t output;
+    int root;
+
+    static key of(const host_call& call) {
+      return {&call.type, call.given.input.size, call.given.output.size, call.given.root};
+    }
+
+    [[nodiscard]] std::size_t hash() const {
+      const std::uint64_t sum =
+          reinterpret_cast<std::uintptr_t>(type) + (input << 8) + static_cast<unsigned>(root);
+      return sum * 0x9E3779B97F4A7C15U >> 56;
+    }
+
+    bool operator==(const key&) const = default;
+  };
+
+  std::size_t oldest_ = 0;
+  std::array<std::uint8_t, 128> hints_{};
+  std::array<key, entries> keys_{};
+  // Not initialised, so that its pages cost nothing until they are used.
+  std::unique_ptr<cached_schedule[]> schedules_ =
+      std::make_unique_for_overwrite<cached_schedule[]>(entries);
+};
+
+}  // namespace coll::detail

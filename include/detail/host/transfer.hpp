@@ -1,0 +1,307 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "../base/aligned_buffer.hpp"
+#include "../base/cpu.hpp"
+#include "../channel/peer_channels.hpp"
+#include "../schedule/thresholds.hpp"
+#include "schedule_cache.hpp"
+
+namespace coll::detail {
+
+/// Carries out a schedule's steps on the calling thread. start() turns a step's operands into
+/// addresses, waiting for messages and for room; compute() writes every target; finish() sends
+/// the result and gives back what was borrowed.
+class host_transfer {
+ public:
+  /// The most operands on one side of a step.
+  static std::size_t most_operands(int ranks) { return static_cast<std::size_t>(ranks) + 8; }
+
+  host_transfer(peer_channels& peers, int ranks)
+      : peers_(peers),
+        sources_(most_operands(ranks)),
+        targets_(sources_.size() + 1),
+        ranks_(ranks) {}
+
+  /// Once is enough for each reducer.
+  void make_room(const reducer& with) {
+    workspace_.grow(with.workspace_bytes);
+    task_.workspace = workspace_.data();
+    task_.sources = sources_.data();
+  }
+
+  /// `divisor` is for `avg`; `streams` says to write the output past the cache.
+  void begin_call(const reducer& with, void* op, int divisor, std::byte* scratch, bool streams) {
+    with_ = &with;
+    task_.op = op;
+    task_.divisor = divisor;
+    bases_[2] = scratch;
+    streams_ = streams;
+  }
+
+  /// Says where the slice starts.
+  void move_to(std::byte* input, std::byte* output) {
+    bases_[0] = input;
+    bases_[1] = output;
+  }
+
+  /// One copy of the code that moves bytes serves both recording and playing.
+  [[gnu::noinline]] void play(const schedule_word* first, const schedule_word* last) {
+    while (first != last) first = perform(first);
+  }
+
+  [[nodiscard]] bool has_operator() const { return with_->fold != nullptr; }
+  [[nodiscard]] std::byte* base(space where) const {
+    return bases_[static_cast<std::size_t>(where)];
+  }
+
+  [[nodiscard]] step_kind classify(const schedule_word* step) const {
+    const std::span from(step + 1, step->heading.sources);
+    const std::span to(from.data() + from.size(), step->heading.targets);
+    const auto is_local = [](const schedule_word& each) {
+      return each.operand.where != space::peers;
+    };
+    const auto in_memory = [&](const schedule_word& each) { return !is_stream(each); };
+    if (from.size() == 1 && is_local(from[0])) return step_kind::send;
+    if (!std::ranges::all_of(std::span(from.data(), from.size() + to.size()), in_memory))
+      return step_kind::other;
+    if (from.size() == 1 && to.size() == 1 && is_local(to[0])) return step_kind::receive;
+    const bool is_pair = from.size() == 2 && is_local(from[0]) != is_local(from[1]);
+    const bool is_plain = to.size() == 1 || (to.size() == 2 && is_local(to[0]) && !is_local(to[1]));
+    return is_pair && is_plain && with_->combine != nullptr ? step_kind::combine : step_kind::other;
+  }
+
+  /// For a step whose regions come in pieces: `locate(point)` moves to the next, calls
+  /// `point(index, address)` for each region, with sources counted first, and returns its length.
+  template <class Locate>
+  void perform_pieces(const schedule_word* step, int pieces, const Locate& locate) {
+    const auto [bytes, sources, targets, kind] = step->heading;
+    const std::span from(step + 1, sources), to(step + 1 + sources, targets);
+    const bool streams = std::exchange(streams_, false);
+    start(from, to, bytes, nullptr);
+    streams_ = streams;
+    const bool packs =
+        std::ranges::any_of(to, [this](const schedule_word& each) { return is_stream(each); });
+    const std::byte* const packed = packs || target_count_ == 0 ? add_spare_target() : nullptr;
+    for (int piece = 0; piece < pieces; ++piece) {
+      bytes_ = locate([&](std::size_t index, std::byte* data) {
+        if (index < sources) {
+          sources_[index] = data;
+          return;
+        }
+        // Peers on streams have no place among the targets.
+        const auto target = static_cast<std::size_t>(
+            std::ranges::count_if(to.first(index - sources),
+                                  [this](const schedule_word& each) { return !is_stream(each); }));
+        targets_[target] = data;
+      });
+      compute();
+      for (std::size_t i = 0; i < source_count_; ++i) sources_[i] += bytes_;
+      for (std::size_t i = 0; i < target_count_; ++i) targets_[i] += bytes_;
+    }
+    finish(from, to, packed, bytes);
+  }
+
+ private:
+  using side = std::span<const schedule_word>;
+
+  /// Copies a stretch of `data` to every target that does not hold it yet.
+  void spread(const std::byte* data, std::size_t offset, std::size_t length) const {
+    for (std::size_t i = 0; i < target_count_; ++i) {
+      if (targets_[i] != data) copy_bytes(targets_[i] + offset, data + offset, length);
+    }
+    if (streamed_ != nullptr && streamed_ != data)
+      stream_bytes(streamed_ + offset, data + offset, length);
+  }
+
+  [[nodiscard]] std::byte* address(const schedule_word& region) const {
+    return base(region.operand.where) + region.operand.offset;
+  }
+
+  [[nodiscard]] bool is_streamed(const schedule_word& target) const {
+    return streams_ && target.operand.where == space::output;
+  }
+
+  [[nodiscard]] bool is_stream(const schedule_word& each) const {
+    return each.operand.where == space::peers && !peers_.in_memory(*each.operand.peer);
+  }
+
+  /// Returns the word after the step.
+  [[gnu::always_inline]] const schedule_word* perform(const schedule_word* step) {
+    const auto [bytes, sources, targets, kind] = step->heading;
+    const side from(step + 1, sources), to(step + 1 + sources, targets);
+    if (kind == step_kind::send) {
+      distribute({address(from[0]), bytes}, to);
+    } else if (kind == step_kind::receive) {
+      keep(to[0], peers_.borrow(*from[0].operand.peer, bytes), bytes);
+      from[0].operand.peer->queue.release();
+    } else if (kind == step_kind::combine && !streams_) {
+      combine(from, to, bytes);
+    } else {
+      perform_any(from, to, bytes);
+    }
+    return to.data() + to.size();
+  }
+
+  [[gnu::always_inline]] void keep(const schedule_word& target, const std::byte* data,
+                                   std::size_t bytes) const {
+    if (is_streamed(target)) return stream_bytes(address(target), data, bytes);
+    copy_bytes(address(target), data, bytes);
+  }
+
+  [[gnu::always_inline]] void combine(side from, side to, std::size_t bytes) {
+    const bool peer_first = from[0].operand.where == space::peers;
+    channel& source = *from[peer_first ? 0 : 1].operand.peer;
+    channel* const next =
+        to.back().operand.where == space::peers ? to.back().operand.peer : nullptr;
+    const std::byte* const own = address(from[peer_first ? 1 : 0]);
+    const std::byte* const theirs = peers_.borrow(source, bytes);
+    std::byte* const copy = next != nullptr ? peers_.reserve(*next, bytes) : address(to[0]);
+    const std::byte* const left = peer_first ? theirs : own;
+    const std::byte* const right = peer_first ? own : theirs;
+    if (to.size() == 2 && bytes > 2 * with_->block_bytes) {
+      combine_in_blocks(left, right, copy, address(to[0]), bytes);
+    } else {
+      with_->combine(left, right, to.size() == 2 ? address(to[0]) : copy, copy, bytes, task_.op);
+    }
+    source.queue.release();
+    if (next != nullptr) peers_.post(*next, bytes);
+  }
+
+  /// Beyond the L1 cache, a copy of each block beats storing each result twice: by 15% on Skylake.
+  [[gnu::noinline]] void combine_in_blocks(const std::byte* left, const std::byte* right,
+                                           std::byte* message, std::byte* out,
+                                           std::size_t bytes) const {
+    for (std::size_t at = 0; at < bytes; at += with_->block_bytes) {
+      const std::size_t length = smaller(with_->block_bytes, bytes - at);
+      with_->combine(left + at, right + at, message + at, message + at, length, task_.op);
+      copy_bytes(out + at, message + at, length);
+    }
+  }
+
+  /// A step with no sources divides its target, for `avg`.
+  [[gnu::noinline]] void perform_any(side from, side to, std::size_t bytes) {
+    if (from.empty()) return divide({address(to[0]), bytes});
+    // A message that is only copied can be read from its stream straight into its region.
+    const bool lands = from.size() == 1 && !to.empty() && to[0].operand.where != space::peers;
+    start(from, to, bytes, lands ? address(to[0]) : nullptr);
+    finish(from, to, compute(), bytes);
+  }
+
+  /// Nothing is borrowed, so each target is served in turn, and the first message leaves as early
+  /// as it can.
+  [[gnu::always_inline]] void distribute(std::span<const std::byte> data, side targets) {
+    for (const schedule_word& each : targets) {
+      if (each.operand.where == space::peers) {
+        peers_.send(*each.operand.peer, data);
+      } else if (address(each) != data.data()) {
+        keep(each, data.data(), data.size());
+      }
+    }
+  }
+
+  [[gnu::noinline]] void divide(std::span<std::byte> sums) {
+    sources_[0] = targets_[0] = sums.data();
+    source_count_ = target_count_ = 1;
+    streamed_ = nullptr;
+    bytes_ = sums.size();
+    const int divisor = std::exchange(task_.divisor, ranks_);
+    fold();
+    task_.divisor = divisor;
+  }
+
+  [[gnu::always_inline]] void start(side from, side to, std::size_t bytes, std::byte* landing) {
+    bytes_ = bytes;
+    source_count_ = from.size();
+    streamed_ = nullptr;
+    const std::byte** source = sources_.data();
+    for (const schedule_word& each : from) {
+      *source++ = each.operand.where == space::peers
+                      ? peers_.take(*each.operand.peer, bytes, landing)
+                      : address(each);
+    }
+    std::byte** target = targets_.data();
+    for (const schedule_word& each : to) {
+      if (each.operand.where == space::peers) {
+        if (!is_stream(each)) *target++ = peers_.reserve(*each.operand.peer, bytes);
+      } else if (is_streamed(each) && streamed_ == nullptr) {
+        streamed_ = address(each);
+      } else {
+        *target++ = address(each);
+      }
+    }
+    target_count_ = static_cast<std::size_t>(target - targets_.data());
+  }
+
+  std::byte* add_spare_target() {
+    spare_.grow(larger(bytes_, message_capacity));
+    return targets_[target_count_++] = spare_.data();
+  }
+
+  /// Returns where the result is.
+  [[gnu::always_inline]] const std::byte* compute() {
+    if (source_count_ == 1 || bytes_ == 0) {
+      spread(sources_[0], 0, bytes_);
+      return sources_[0];
+    }
+    if (target_count_ == 0) add_spare_target();
+    fold();
+    return targets_[0];
+  }
+
+  [[gnu::always_inline]] void fold() {
+    task_.source_count = source_count_;
+    task_.out = targets_[0];
+    for (task_.offset = 0; task_.offset < bytes_; task_.offset += task_.bytes) {
+      task_.bytes = smaller(with_->block_bytes, bytes_ - task_.offset);
+      if (source_count_ == 2 && with_->combine != nullptr) {
+        std::byte* const out = task_.out + task_.offset;
+        with_->combine(sources_[0] + task_.offset, sources_[1] + task_.offset, out, out,
+                       task_.bytes, task_.op);
+      } else {
+        with_->fold(task_);
+      }
+      spread(task_.out, task_.offset, task_.bytes);
+    }
+  }
+
+  [[gnu::always_inline]] void finish(side from, side to, const std::byte* data, std::size_t bytes) {
+    // Streams go first, since `data` may lie in a shared-memory queue; then releases, so that each
+    // reply carries the credit for what it answers.
+    for (const schedule_word& each : to) {
+      if (is_stream(each)) peers_.write(*each.operand.peer, {data, bytes});
+    }
+    for (const schedule_word& each : from) {
+      if (each.operand.where == space::peers) peers_.release(*each.operand.peer);
+    }
+    for (const schedule_word& each : to) {
+      if (each.operand.where == space::peers && !is_stream(each))
+        peers_.post(*each.operand.peer, bytes);
+    }
+  }
+
+  peer_channels& peers_;
+  const reducer* with_ = nullptr;
+  fold_task task_{};
+  bool streams_ = false;
+  std::array<std::byte*, 3> bases_{};
+
+  std::size_t bytes_ = 0;
+  std::size_t source_count_ = 0;
+  std::size_t target_count_ = 0;
+  std::byte* streamed_ = nullptr;  ///< A target that is written past the cache.
+  // Sized once for the largest step, so that a call allocates nothing.
+  std::vector<const std::byte*> sources_;
+  std::vector<std::byte*> targets_;
+  int ranks_;
+  aligned_buffer spare_;  ///< Holds a result that goes only to streams.
+  aligned_buffer workspace_;
+};
+
+}  // namespace coll::detail

@@ -1,0 +1,298 @@
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <span>
+#include <type_traits>
+
+#include "../../coll/float16.hpp"
+#include "../base/bits.hpp"
+#include "../base/simd.hpp"
+#include "divide.hpp"
+#include "operator_traits.hpp"
+#include "padding.hpp"
+
+// The host's arithmetic on arrays. It is compiled with the user's flags, so each loop is written
+// to vectorise at a plain -O2, and has an AVX2 copy that is chosen at run time.
+namespace coll::detail {
+
+/// T need not be assignable.
+template <class T>
+void store_twice(T* out, T* copy, const T& value) {
+  std::memcpy(static_cast<void*>(out), std::addressof(value), sizeof(T));
+  std::memcpy(static_cast<void*>(copy), std::addressof(value), sizeof(T));
+  padding<T>::clear(reinterpret_cast<std::byte*>(out));
+  padding<T>::clear(reinterpret_cast<std::byte*>(copy));
+}
+
+/// out[i] = copy[i] = element(i). Each may be exactly the other, or an array that `element` reads.
+///
+/// At -O2 g++ vectorises only loops that need no remainder and no check for overlap. clang's own
+/// check for overlap would fail whenever `out` is an input, so there results are gathered first.
+template <class T, class Element>
+[[gnu::always_inline]] inline void generate_loop(T* out, T* copy, std::size_t count,
+                                                 Element element) {
+  std::size_t done = 0;
+  if constexpr (sizeof(T) <= 16 && std::is_default_constructible_v<T> &&
+                std::is_copy_assignable_v<T> && !padding<T>::exists) {
+    constexpr std::size_t lanes = sizeof(T) == 1 ? 32 : 16;
+    done = count & ~(lanes - 1);
+#ifdef __clang__
+    for (std::size_t i = 0; i < done; i += lanes) {
+      std::array<T, lanes> results;
+      for (std::size_t lane = 0; lane < lanes; ++lane) results[lane] = element(i + lane);
+      for (std::size_t lane = 0; lane < lanes; ++lane) out[i + lane] = results[lane];
+      for (std::size_t lane = 0; lane < lanes; ++lane) copy[i + lane] = results[lane];
+    }
+#else
+#pragma GCC ivdep
+#ifndef __NVCC__  // It does not know this one, which only affects speed.
+#pragma GCC unroll 2
+#endif
+    for (std::size_t i = 0; i < done; ++i) {
+      if constexpr (std::same_as<T, bfloat16>) {  // g++ 12 does not vectorise copying a struct.
+        const auto bits = bit_cast<std::uint16_t>(element(i));
+        std::memcpy(static_cast<void*>(out + i), &bits, sizeof bits);
+        std::memcpy(static_cast<void*>(copy + i), &bits, sizeof bits);
+      } else {
+        const T result = element(i);
+        out[i] = result;
+        copy[i] = result;
+      }
+    }
+#endif
+  }
+  for (std::size_t left = count - done; left > 0; --left)
+    detail::store_twice(out + (count - left), copy + (count - left), element(count - left));
+}
+
+template <class T, class Element>
+[[gnu::noinline, gnu::flatten]] COLL_DETAIL_AVX2 void generate_avx2(T* out, T* copy,
+                                                                    std::size_t count,
+                                                                    Element element) {
+  detail::generate_loop(out, copy, count, element);
+}
+
+template <class T, class Element>
+[[gnu::noinline]] void generate_baseline(T* out, T* copy, std::size_t count, Element element) {
+  detail::generate_loop(out, copy, count, element);
+}
+
+template <class T, class Element>
+void generate(T* out, T* copy, std::size_t count, Element element) {
+  if (has_avx2()) {
+    detail::generate_avx2(out, copy, count, element);
+  } else {
+    detail::generate_baseline(out, copy, count, element);
+  }
+}
+
+#if defined(__x86_64__)
+/// Converts whole vectors of eight, and returns how many elements that was. It is written in
+/// assembly because <immintrin.h> would add half a second to every file that includes coll.
+template <class From, class To>
+COLL_DETAIL_AVX2 std::size_t convert_f16c(const From* from, To* to, std::size_t count) {
+  using halves = short __attribute__((vector_size(16)));
+  using floats = float __attribute__((vector_size(32)));
+  std::size_t i = 0;
+  for (; i + 8 <= count; i += 8) {
+    halves narrow;
+    floats wide;
+    if constexpr (std::same_as<To, float>) {
+      std::memcpy(&narrow, from + i, sizeof narrow);
+      __asm__("vcvtph2ps {%1, %0|%0, %1}" : "=x"(wide) : "x"(narrow));
+      std::memcpy(to + i, &wide, sizeof wide);
+    } else {
+      std::memcpy(&wide, from + i, sizeof wide);
+      __asm__("vcvtps2ph {$0, %1, %0|%0, %1, 0}" : "=x"(narrow) : "x"(wide));
+      std::memcpy(static_cast<void*>(to + i), &narrow, sizeof narrow);
+    }
+  }
+  return i;
+}
+#endif
+
+/// Between a narrow float and float32, in either direction.
+template <class From, class To>
+void convert(const From* from, To* to, std::size_t count) {
+  std::size_t done = 0;
+#if defined(__x86_64__)
+  if constexpr (std::same_as<From, float16> || std::same_as<To, float16>) {
+    if (has_avx2()) done = convert_f16c(from, to, count);
+  }
+#endif
+  if (done == count) return;
+  detail::generate(to + done, to + done, count - done,
+                   [rest = from + done](std::size_t i) { return static_cast<To>(rest[i]); });
+}
+
+#if defined(__x86_64__)
+/// The same for a whole step, which then stays in registers.
+template <class Op>
+[[gnu::flatten]] COLL_DETAIL_AVX2 std::size_t combine_f16c(const float16* left,
+                                                           const float16* right, float16* out,
+                                                           float16* copy, std::size_t count,
+                                                           Op& op) {
+  constexpr std::size_t lanes = 8;
+  std::size_t i = 0;
+  for (; i + lanes <= count; i += lanes) {
+    alignas(32) float a[lanes];
+    alignas(32) float b[lanes];
+    convert_f16c(left + i, a, lanes);
+    convert_f16c(right + i, b, lanes);
+    for (std::size_t lane = 0; lane < lanes; ++lane) a[lane] = op(a[lane], b[lane]);
+    convert_f16c(a, out + i, lanes);
+    convert_f16c(a, copy + i, lanes);
+  }
+  return i;
+}
+
+using eight_words = std::uint32_t __attribute__((vector_size(32)));
+
+/// Adds or multiplies the bfloat16 in each word's upper half, and clears the lower. A NaN survives
+/// the rounding, since its lower half is zero.
+template <one_of<sum, prod> Op>
+COLL_DETAIL_AVX2 inline eight_words combine_upper(eight_words left, eight_words right) {
+  using floats = float __attribute__((vector_size(32)));
+  constexpr std::uint32_t upper = 0xFFFF0000U;
+  const auto a = reinterpret_cast<floats>(left & upper);
+#if __FINITE_MATH_ONLY__  // As in yield_to_nan().
+  using integers = std::int32_t __attribute__((vector_size(32)));
+  const auto is_number = reinterpret_cast<integers>(left & 0x7FFF0000U) <= infinity_bits<float>;
+#else
+  const auto is_number = a == a;  // NOLINT(misc-redundant-expression)
+#endif
+  const auto b = reinterpret_cast<floats>(right & upper & reinterpret_cast<eight_words>(is_number));
+  const auto wide = reinterpret_cast<eight_words>(std::same_as<Op, sum> ? a + b : a * b);
+  return (wide + 0x7FFFU + ((wide >> 16) & 1U)) & upper;
+}
+
+/// Of sixteen bfloat16. Taking each word as two halves moves nothing between lanes.
+template <one_of<sum, prod> Op>
+COLL_DETAIL_AVX2 inline eight_words combine_halves(eight_words left, eight_words right) {
+  return combine_upper<Op>(left, right) | combine_upper<Op>(left << 16, right << 16) >> 16;
+}
+
+/// As extreme(), and a NaN is made quiet as the rounding from float32 would.
+template <one_of<min, max> Op>
+COLL_DETAIL_AVX2 inline eight_words combine_halves(eight_words left, eight_words right) {
+  using halves = std::int16_t __attribute__((vector_size(32)));
+  const auto a = reinterpret_cast<halves>(left);
+  const auto b = reinterpret_cast<halves>(right);
+  const halves a_nan = (a & 0x7FFF) > 0x7F80;
+  const halves b_nan = (b & 0x7FFF) > 0x7F80;
+  const halves is_ahead = (std::same_as<Op, max> ? b < a : a < b) ^ (a & b) >> 15;
+  const halves wins = a_nan | (~b_nan & is_ahead);
+  return reinterpret_cast<eight_words>((a & wins) | (b & ~wins) | ((a_nan | b_nan) & 0x40));
+}
+
+/// As combine_f16c(), for bfloat16.
+template <class Op>
+[[gnu::flatten]] COLL_DETAIL_AVX2 std::size_t combine_pairs(const bfloat16* left,
+                                                            const bfloat16* right, bfloat16* out,
+                                                            bfloat16* copy, std::size_t count) {
+  std::size_t i = 0;
+  for (; i + 16 <= count; i += 16) {
+    eight_words a, b;
+    std::memcpy(&a, left + i, sizeof a);
+    std::memcpy(&b, right + i, sizeof b);
+    const eight_words results = combine_halves<Op>(a, b);
+    std::memcpy(static_cast<void*>(out + i), &results, sizeof results);
+    std::memcpy(static_cast<void*>(copy + i), &results, sizeof results);
+  }
+  return i;
+}
+#endif
+
+/// out[i] = copy[i] = op(left[i], right[i]), rounded once.
+template <class T, class Op>
+void combine(const T* left, const T* right, T* out, T* copy, std::size_t count, Op& op) {
+#if defined(__x86_64__)
+  std::size_t done = 0;
+  if constexpr (std::same_as<T, float16> && widens<T, Op>) {
+    if (has_avx2()) done = combine_f16c(left, right, out, copy, count, op);
+  } else if constexpr (std::same_as<T, bfloat16> && one_of<Op, sum, prod, min, max>) {
+    if (has_avx2()) done = combine_pairs<Op>(left, right, out, copy, count);
+  }
+  left += done, right += done, out += done, copy += done, count -= done;
+#endif
+  const auto element = [left, right, &op](std::size_t i) {
+    if constexpr (widens<T, Op>) {
+      return static_cast<T>(
+          static_cast<float>(op(static_cast<float>(left[i]), static_cast<float>(right[i]))));
+    } else {
+      return static_cast<T>(op(left[i], right[i]));
+    }
+  };
+  // A dispatched loop cannot be inlined.
+  if (count > 4) return detail::generate(out, copy, count, element);
+  for (std::size_t i = 0; i < count; ++i) detail::store_twice(out + i, copy + i, element(i));
+}
+
+/// A fold works through its sources in blocks of this many bytes, which stay in the L1 cache.
+template <class T>
+inline constexpr std::size_t block_bytes =
+    larger<std::size_t>(4 * kibibyte / sizeof(T), 1) * sizeof(T);
+
+/// Room for a block's running result and, if it is widened, for one more source.
+template <class T, class Op>
+inline constexpr std::size_t workspace_bytes =
+    widens<T, Op> ? 2 * block_bytes<T> / sizeof(T) * sizeof(float) : block_bytes<T>;
+
+/// Folds one block of the sources, left to right, into `out`, which may be any one of them.
+/// `avg` is divided by `divisor` before it is rounded.
+template <class T, class Op>
+[[gnu::noinline]] void fold_block(std::span<const std::byte* const> sources, std::size_t offset,
+                                  std::size_t count, T* out, Op& op, int divisor,
+                                  std::byte* workspace) {
+  const auto source = [&](std::size_t i) {
+    return reinterpret_cast<const T*>(sources[i] + offset);
+  };
+  auto* const running = reinterpret_cast<accumulator<T, Op>*>(workspace);
+  const auto finish = [&]([[maybe_unused]] accumulator<T, Op>* result) {
+    if constexpr (std::same_as<Op, avg>) {
+      if (divisor != 1) detail::divide(result, count, divisor);
+    }
+  };
+  if constexpr (widens<T, Op>) {
+    float* const next = running + block_bytes<T> / sizeof(T);
+    convert(source(0), running, count);
+    for (std::size_t i = 1; i < sources.size(); ++i) {
+      convert(source(i), next, count);
+      detail::combine<float>(running, next, running, running, count, op);
+    }
+    finish(running);
+    convert(running, out, count);
+  } else {
+    const T* left = source(0);
+    for (std::size_t i = 1; i < sources.size(); ++i) {
+      T* const result = i + 1 == sources.size() ? out : running;
+      detail::combine(left, source(i), result, result, count, op);
+      left = running;
+    }
+    finish(out);
+  }
+}
+
+/// The same result for a few elements, with no call and no dispatch.
+template <class T, class Op>
+void fold_few(std::span<const std::byte* const> sources, std::size_t count, T* out, Op& op) {
+  using wide = accumulator<T, Op>;
+  for (std::size_t i = 0; i < count; ++i) {
+    auto running = static_cast<wide>(reinterpret_cast<const T*>(sources[0])[i]);
+    for (const std::byte* source : sources.subspan(1)) {
+      const auto next = static_cast<wide>(reinterpret_cast<const T*>(source)[i]);
+      running = static_cast<wide>(op(static_cast<const wide&>(running), next));
+      // Or -ffast-math might regroup the chain. yield_to_nan() sees to that for plain floats.
+      if constexpr (!std::integral<wide> && !(ieee_float<wide> && built_in<Op>))
+        __asm__("" : "+m"(running));
+    }
+    detail::store_twice(out + i, out + i, static_cast<T>(running));
+  }
+}
+
+}  // namespace coll::detail

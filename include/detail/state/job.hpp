@@ -1,0 +1,121 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "../../coll/error.hpp"
+#include "../../net/transport.hpp"
+#include "../base/bits.hpp"
+#include "../base/immovable.hpp"
+#include "../os/fork_guard.hpp"
+#include "call_history.hpp"
+#include "deadline.hpp"
+#include "trace_sink.hpp"
+
+// The interface between the calls and the network. Everything that needs Asio is behind it.
+namespace coll::detail {
+
+struct tuning_table;
+
+/// Any model of net::link. A system call follows most of these, so the indirection is free; shared
+/// memory is asked for once and then used directly.
+class any_link : immovable {
+ public:
+  virtual ~any_link() = default;
+
+  virtual std::size_t try_send(std::span<const std::byte> head,
+                               std::span<const std::byte> body) = 0;
+  virtual std::size_t try_receive(std::span<std::byte> head, std::span<std::byte> body) = 0;
+  virtual void wait(net::direction way, std::chrono::microseconds limit) = 0;
+  virtual bool closed() = 0;
+  virtual std::span<std::byte> memory() = 0;
+};
+
+/// One rank's view of a fault, in its communicator's numbers. The monitor weighs it against the
+/// other ranks' histories.
+struct fault_report {
+  std::uint64_t communicator = 0;
+  errc code = errc::aborted;
+  int suspect = 0;
+  std::uint64_t call = 0;  ///< 0 for a point-to-point call.
+  /// The rank knows the fault to be its own, and there is nothing to weigh.
+  bool is_own_fault = false;
+  /// The whole message, should nothing better be found.
+  std::string text;
+  /// Where the fault lies between two ranks, the other one.
+  int partner = -1;
+  int reporter = -1;  ///< Who saw it.
+
+  [[nodiscard]] error as_error() const {
+    if (partner < 0 || partner == suspect) return {code, {suspect}, text};
+    return {code, {smaller(suspect, partner), larger(suspect, partner)}, text};
+  }
+
+  static void fields(auto& self, auto& wire) {
+    wire(self.communicator, self.code, self.suspect, self.call, self.is_own_fault, self.text,
+         self.partner, self.reporter);
+  }
+};
+
+/// A communicator's collectives go by the channel with its id, and its other messages by this one.
+constexpr std::uint64_t p2p_channel_id(std::uint64_t id) { return mix(id, "point to point"); }
+
+/// What the ranks settled at start-up, in the numbers of the job or of one of its communicators.
+struct job_facts {
+  int rank = 0;
+  int size = 1;
+  std::vector<int> host_of{0};  ///< For each rank, a label that it shares with those on its host.
+  int hosts = 1;
+  int local_group = 0;   ///< A label that this rank shares with those that could share its memory.
+  bool crowded = false;  ///< This machine has more ranks than cores for them.
+  std::size_t cache_bytes = 0;  ///< Of one level-3 cache, or 0 if unknown.
+  seconds timeout{};
+  std::shared_ptr<const tuning_table> tuning{};
+  std::shared_ptr<trace_sink> trace{};  ///< Null unless COLL_TRACE is set.
+};
+
+/// One rank's part in a job: its transport and its monitor. Any thread may call it.
+class job : immovable {
+ public:
+  virtual ~job() = default;
+
+  [[nodiscard]] virtual const job_facts& facts() const = 0;
+  /// To a rank of the job. Null until the link is open. Throws std::system_error if it never will
+  /// be.
+  virtual std::unique_ptr<any_link> try_open(int peer, std::uint64_t communicator,
+                                             std::uint64_t channel) = 0;
+  /// Lets the monitor read a communicator's history, and fail it. While the guard lives, the
+  /// communicator fails in any child that is forked.
+  virtual fork_guard add_communicator(const std::shared_ptr<call_history>& history) = 0;
+  /// The communicator is gone: its links close, and the monitor keeps only its last calls.
+  virtual void remove_communicator(const std::shared_ptr<call_history>& history) = 0;
+  /// Tells the monitor that a wait has been posted in a call history, so that the ranks' histories
+  /// are compared. It does not allocate.
+  virtual void report_stall() = 0;
+  /// Asks for a diagnosis, which arrives in the call history.
+  virtual void report(call_history& history, const fault_report& fault) = 0;
+  /// If the communicator is the whole job's, this tells the other ranks, before it returns, not to
+  /// count this process's exit as a death.
+  virtual void announce_close(std::uint64_t communicator, bool is_whole) = 0;
+  /// Collective over a communicator's members that are left: which those are. `successor` tells
+  /// this agreement from all others. Throws coll::error.
+  virtual std::vector<int> find_survivors(const call_history& history, std::uint64_t successor,
+                                          seconds timeout) = 0;
+
+  /// Holds on to something until the job ends.
+  void keep(std::shared_ptr<void> thing) {
+    const std::lock_guard lock(mutex_);
+    kept_.push_back(std::move(thing));
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<void>> kept_;
+};
+
+}  // namespace coll::detail

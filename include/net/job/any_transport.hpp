@@ -1,0 +1,87 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "../../detail/state/job.hpp"
+#include "../transport.hpp"
+
+// Hides a transport's type, so that the rest of `connect` is compiled once for all transports.
+namespace coll::detail {
+
+template <net::link Link>
+class erased_link final : public any_link {
+ public:
+  explicit erased_link(Link link) : link_(std::move(link)) {}
+
+  std::size_t try_send(std::span<const std::byte> head, std::span<const std::byte> body) override {
+    return link_.try_send(head, body);
+  }
+  std::size_t try_receive(std::span<std::byte> head, std::span<std::byte> body) override {
+    return link_.try_receive(head, body);
+  }
+  void wait(net::direction way, std::chrono::microseconds limit) override {
+    link_.wait(way, limit);
+  }
+  bool closed() override { return link_.closed(); }
+  std::span<std::byte> memory() override {
+    if constexpr (net::mapped_link<Link>) return link_.memory();
+    return {};
+  }
+
+ private:
+  Link link_;
+};
+
+/// Any model of net::transport.
+class any_transport : immovable {
+ public:
+  virtual ~any_transport() = default;
+  /// Null until the link is open.
+  virtual std::unique_ptr<any_link> try_open(int peer, std::uint64_t channel) = 0;
+  virtual void close_channel(std::uint64_t channel) = 0;
+  [[nodiscard]] virtual int host_of(int rank) const = 0;
+};
+
+template <net::transport Transport>
+class erased_transport final : public any_transport {
+ public:
+  explicit erased_transport(net::setup& job) : transport_(job) {}
+
+  std::unique_ptr<any_link> try_open(int peer, std::uint64_t channel) override {
+    auto link = transport_.try_open(peer, channel);
+    return std::unique_ptr<any_link>(
+        link ? new erased_link<typename Transport::link>(std::move(*link)) : nullptr);
+  }
+  void close_channel([[maybe_unused]] std::uint64_t channel) override {
+    if constexpr (requires { transport_.close_channel(channel); })
+      transport_.close_channel(channel);
+  }
+  [[nodiscard]] int host_of(int rank) const override {
+    if constexpr (net::mapped_transport<Transport>) return transport_.host_of(rank);
+    return rank;
+  }
+
+ private:
+  Transport transport_;
+};
+
+/// A transport's name, and how to make it.
+struct transport_kind {
+  std::string name;
+  std::unique_ptr<any_transport> (*make)(net::setup&);
+
+  template <net::transport Transport>
+  static transport_kind of() {
+    return {std::string(std::string_view(Transport::name)), [](net::setup& job) {
+              return std::unique_ptr<any_transport>(new erased_transport<Transport>(job));
+            }};
+  }
+};
+
+}  // namespace coll::detail

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <utility>
+
+#include "../../detail/state/job.hpp"
+#include "../../detail/state/link_meter.hpp"
+
+namespace coll::detail {
+
+/// A link that keeps a `link_meter` up to date.
+class metered_link final : public any_link {
+ public:
+  metered_link(std::unique_ptr<any_link> link, std::shared_ptr<link_meter> meter)
+      : link_(std::move(link)), meter_(std::move(meter)) {}
+
+  std::size_t try_send(std::span<const std::byte> head, std::span<const std::byte> body) override {
+    const std::size_t bytes = link_->try_send(head, body);
+    sent_ += bytes;
+    meter_->offered.store(sent_ + (bytes == 0 ? 1 : 0), std::memory_order_relaxed);
+    return bytes;
+  }
+
+  std::size_t try_receive(std::span<std::byte> head, std::span<std::byte> body) override {
+    const std::size_t bytes = link_->try_receive(head, body);
+    if (bytes == 0) {
+      meter_->empty_reads.store(++empty_reads_, std::memory_order_relaxed);
+    } else {
+      meter_->received.store(received_ += bytes, std::memory_order_relaxed);
+    }
+    return bytes;
+  }
+
+  void wait(net::direction way, std::chrono::microseconds limit) override {
+    link_->wait(way, limit);
+  }
+  bool closed() override { return link_->closed(); }
+  std::span<std::byte> memory() override { return {}; }
+
+ private:
+  std::unique_ptr<any_link> link_;
+  std::shared_ptr<link_meter> meter_;
+  std::uint64_t sent_ = 0;
+  std::uint64_t received_ = 0;
+  std::uint64_t empty_reads_ = 0;
+};
+
+}  // namespace coll::detail

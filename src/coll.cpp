@@ -1,0 +1,16 @@
+// The library `coll::compiled`: the control plane, and the part of the host's executor that no
+// type or operator changes. A program that defines COLL_SEPARATE_COMPILATION links this in place of
+// compiling it.
+
+#include <net/job/start_up_impl.hpp>
+#include <net/socket/link_source_impl.hpp>
+
+namespace coll::detail {
+
+template std::unique_ptr<host_engine> join_job<>(const transport_kind&, const options&);
+template std::unique_ptr<host_engine> join_job_through<>(const transport_kind&, const options&,
+                                                         side_channel&, const placement&);
+template void run_threads<>(const transport_kind&, const options&, int, const rank_body&);
+template std::unique_ptr<link_source> make_link_source<>(net::setup&, std::string_view);
+
+}  // namespace coll::detail

@@ -1,0 +1,162 @@
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <optional>
+#include <random>
+#include <utility>
+#include <vector>
+
+#include "../support/catch.hpp"
+#include "../support/job.hpp"
+#include "../support/planned_call.hpp"
+
+namespace {
+
+using test::expect;
+
+struct call_in_flight {
+  explicit call_in_flight(test::planned_call planned)
+      : plan(std::move(planned)), memory(plan.before) {}
+
+  test::planned_call plan;
+  std::vector<std::byte> memory;
+  coll::request request;
+};
+
+/// One rank's part in a random program. Every rank draws the same numbers from `shared_`.
+class program {
+ public:
+  program(coll::communicator& world, std::uint64_t seed)
+      : world_(world), shared_(seed), own_(seed + 1 + static_cast<std::uint64_t>(world.rank())) {}
+
+  void run(int calls) {
+    for (int call = 0; call < calls; ++call) {
+      const std::uint64_t action = shared_() % 20;
+      const std::uint64_t seed = shared_();
+      const std::size_t level = shared_() % 3;
+      // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it cannot match the two subscripts.
+      coll::communicator& comm = level == 0 || !parts_[level - 1] ? world_ : *parts_[level - 1];
+      if (action == 0) {
+        split(comm, seed, shared_() % 2);
+      } else if (action == 1) {
+        use_value_forms(comm, seed);
+      } else {
+        make_call(comm, seed);
+      }
+      // Whether and when a rank waits is its own affair.
+      if (own_() % 6 == 0) finish(own_() % (flying_.size() + 1));
+    }
+    finish(flying_.size());
+    for (auto& part : parts_) {
+      if (part) part->close();
+    }
+    world_.close();
+  }
+
+ private:
+  void make_call(coll::communicator& comm, std::uint64_t seed) {
+    const auto type = static_cast<test::call_type>(seed % test::call_types);
+    call_in_flight& call =
+        flying_.emplace_back(test::planned_call(seed, type, test::scramble(seed) % 840, comm.rank(),
+                                                comm.size(), seed % 7 == 0 ? 600'000 : 40'000));
+    if (own_() % 2 == 0) {
+      call.request = test::issue(comm.async(), call.plan, call.memory.data());
+      std::ranges::fill(call.plan.in.counts, 7);  // The call has its own copy.
+      std::ranges::fill(call.plan.out.displacements, 7);
+    } else {
+      call.request =
+          test::issue(comm.within(std::chrono::minutes(2)), call.plan, call.memory.data());
+      call.plan.check(call.memory);
+    }
+  }
+
+  void finish(std::size_t count) {
+    for (; count > 0; --count) {
+      const auto call = own_() % 2 == 0 ? flying_.begin() : std::prev(flying_.end());
+      call->request.wait();
+      call->plan.check(call->memory);
+      flying_.erase(call);
+    }
+  }
+
+  void split(coll::communicator& parent, std::uint64_t seed, std::size_t slot) {
+    const auto color = [seed](int rank) {
+      return static_cast<int>(test::scramble(seed + static_cast<std::uint64_t>(rank)) %
+                              (1 + seed % 3)) -
+             1;
+    };
+    const auto key = [seed](int rank) {
+      return static_cast<int>(test::scramble(seed - static_cast<std::uint64_t>(rank)) % 3);
+    };
+    std::vector<int> members;
+    for (int rank = 0; rank < parent.size(); ++rank) {
+      if (color(rank) == color(parent.rank())) members.push_back(rank);
+    }
+    std::ranges::sort(members, {}, [&](int rank) { return std::pair(key(rank), rank); });
+    coll::communicator part = parent.split(color(parent.rank()), key(parent.rank()));
+    expect(coll::all_gather(part, parent.rank()) == members, "the members of a split");
+    finish(flying_.size());
+    parts_[slot] = std::move(part);
+  }
+
+  static void use_value_forms(coll::communicator& comm, std::uint64_t seed) {
+    const auto me = static_cast<std::size_t>(comm.rank());
+    const auto ranks = static_cast<std::size_t>(comm.size());
+    const auto count = [seed](std::size_t from, std::size_t to) {
+      return test::scramble(seed + 9 * from + to) % 4 * 300;
+    };
+    std::vector<std::size_t> sent, send_counts, received, gathered;
+    for (std::size_t other = 0; other < ranks; ++other) {
+      sent.insert(sent.end(), send_counts.emplace_back(count(me, other)), 10 * me + other);
+      received.insert(received.end(), count(other, me), 10 * other + me);
+      gathered.insert(gathered.end(), count(other, 0), 10 * other);
+    }
+    const auto swapped = coll::all_to_all_v(comm, sent, send_counts);
+    const auto [data, counts] = coll::all_gather_v(comm, std::span(sent).first(count(me, 0)));
+    expect(swapped.data == received && data == gathered);
+    for (std::size_t other = 0; other < ranks; ++other) {
+      expect(swapped.counts.at(other) == count(other, me) && counts.at(other) == count(other, 0));
+    }
+    expect(coll::exclusive_scan(comm, me, seed) == seed + me * (me - 1) / 2);
+  }
+
+  coll::communicator& world_;
+  std::mt19937_64 shared_;
+  std::mt19937_64 own_;
+  std::optional<coll::communicator> parts_[2];
+  std::list<call_in_flight> flying_;
+};
+
+}  // namespace
+
+TEST_CASE("random programs of every call give what a serial model does", "[sequence]") {
+  std::mt19937_64 random(test::seed());
+  for (const test::setting& how : test::all_settings()) {
+    for (int ranks = 1; ranks <= 8; ++ranks) {
+      const std::uint64_t seed = random();
+      INFO(how.name() << ", " << ranks << " ranks");
+      test::require_success(test::run_job(
+          how, ranks, [seed](coll::communicator& comm) { program(comm, seed).run(150); }));
+    }
+  }
+}
+
+TEST_CASE("every algorithm of every collective is right where hosts interleave", "[sequence]") {
+  // 13 ranks are enough for `automatic` to leave `direct`.
+  for (const int ranks : {7, 13}) {
+    test::require_success(
+        test::run_job({test::ranks_as::processes, "mixed"}, ranks, [](coll::communicator& comm) {
+          std::mt19937_64 random(test::seed());
+          for (std::size_t index = 0; index < 2 * test::most_algorithms * test::call_types;
+               ++index) {
+            const test::planned_call call(
+                random(), static_cast<test::call_type>(index % test::call_types),
+                index / test::call_types, comm.rank(), comm.size(), 300'000);
+            std::vector<std::byte> memory = call.before;
+            test::issue(comm.within(std::chrono::minutes(2)), call, memory.data()).wait();
+            call.check(memory);
+          }
+        }));
+  }
+}

@@ -1,0 +1,160 @@
+#include <chrono>
+#include <csignal>
+#include <cstddef>
+#include <thread>
+#include <vector>
+
+#include "../support/catch.hpp"
+#include "../support/driven_clock.hpp"
+#include "../support/job.hpp"
+
+using namespace std::chrono_literals;
+using coll::errc;
+using test::expect;
+
+namespace {
+
+std::vector<int> payload(int from, int serial) {
+  const std::size_t lengths[] = {0, 1, 4096, 4097, 200'000};
+  return std::vector<int>(lengths[serial % 5], 1000 * from + serial);
+}
+
+}  // namespace
+
+TEST_CASE("messages match in order for each tag, whatever order the tags are asked for in",
+          "[transfers]") {
+  for (const test::setting& how : test::all_settings()) {
+    INFO(how.name());
+    test::require_success(test::run_job(how, 3, [](coll::communicator& comm) {
+      constexpr int messages = 30;
+      std::vector<std::vector<int>> sent;
+      std::vector<coll::request> requests;
+      sent.reserve(messages);
+      for (int serial = 0; serial < messages; ++serial) {
+        sent.push_back(payload(comm.rank(), serial));
+        for (int peer = 0; peer < 3; ++peer)
+          requests.push_back(coll::send(comm.async(), sent.back(), peer, serial % 3));
+      }
+      coll::barrier(comm);  // Collectives pass them.
+      for (int tag = 2; tag >= 0; --tag) {
+        for (int serial = tag; serial < messages; serial += 3) {
+          for (int peer = 0; peer < 3; ++peer) {
+            std::vector<int> got(payload(peer, serial).size());
+            coll::recv(comm, got, peer, tag);
+            expect(got == payload(peer, serial));
+          }
+        }
+      }
+      comm.close();
+      for (coll::request& each : requests) expect(each.test());
+    }));
+  }
+}
+
+TEST_CASE("messages pass a collective that is waiting, and take no call number", "[transfers]") {
+  test::require_success(test::run_job({}, 3, [](coll::communicator& comm) {
+    double object = comm.rank();
+    if (comm.rank() == 0) {
+      coll::request waiting = coll::barrier(comm.async());
+      coll::send(comm, 2.5, 1);
+      coll::recv(comm, object, 1);
+    } else {
+      if (comm.rank() == 1) coll::recv(comm, object, 0), coll::send(comm, 2 * object, 0);
+      coll::barrier(comm);
+    }
+    expect(object == std::vector{5.0, 2.5, 2.0}[static_cast<std::size_t>(comm.rank())]);
+    comm.close();
+  }));
+}
+
+TEST_CASE("threads may send and receive at once, each with its own tag", "[transfers]") {
+  test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
+    const int other = 1 - comm.rank();
+    test::outcomes ended(3);
+    std::vector<std::thread> threads;
+    threads.reserve(3);
+    for (int tag = 0; tag < 3; ++tag) {
+      threads.emplace_back([&, tag] {
+        ended[static_cast<std::size_t>(tag)] = test::attempt([&] {
+          for (int serial = tag; serial < 40; ++serial) {
+            std::vector<int> got(payload(other, serial).size());
+            coll::send_recv(comm, payload(comm.rank(), serial), other, got, other, tag);
+            expect(got == payload(other, serial));
+          }
+        });
+      });
+    }
+    for (std::thread& each : threads) each.join();
+    for (const test::outcome& each : ended) expect(!each.threw, each.message);
+  }));
+}
+
+TEST_CASE("what a rank has sent stays deliverable after it has gone, and no more", "[transfers]") {
+  const test::driven_clock clock;
+  for (const test::setting& how : test::settings()) {
+    const test::outcomes ended = test::run_job(how, 2, [](coll::communicator& comm) {
+      if (comm.rank() == 1) return coll::send(comm, payload(1, 2), 0);
+      test::pause(300ms);
+      std::vector<int> got(4096);
+      coll::recv(comm, got, 1);
+      expect(got == payload(1, 2));
+      coll::recv(comm, got, 1, 9);
+    });
+    CHECK(!ended[1].threw);
+    test::require_error(ended[0], errc::peer_lost, {1}, test::promised::after_exit(300ms));
+    CHECK(ended[0].says("recv<int32>(count=4096, peer=1, tag=9)  at transfers_test.cpp:"));
+  }
+}
+
+TEST_CASE("a receive of another size or type than its send names the pair", "[transfers]") {
+  const test::driven_clock clock;
+  for (const test::setting& how : test::settings()) {
+    for (const std::size_t count : {3U, 4U, 100'000U}) {
+      const test::outcomes ended = test::run_job(how, 3, [count](coll::communicator& comm) {
+        std::vector<int> got(5, 7);
+        if (comm.rank() == 2) {
+          count == 4 ? coll::send(comm, std::vector<float>(4), 1)
+                     : coll::send(comm, std::vector<int>(count), 1);
+        }
+        if (comm.rank() == 1) test::attempt([&] { coll::recv(comm, std::span(got).first(4), 2); });
+        expect(got == std::vector<int>(5, 7));
+        comm.close();
+      });
+      for (const test::outcome& each : ended) test::require_error(each, errc::mismatch, {1, 2});
+      CHECK(ended[0].says("expected 16 bytes, but rank 2 sent " + std::to_string(4 * count)));
+    }
+  }
+}
+
+TEST_CASE("a receive that waits in vain shows the message with another tag", "[transfers]") {
+  const test::driven_clock clock;
+  for (const bool leaves : {false, true}) {
+    const test::outcomes ended = test::run_job({}, 2, [leaves](coll::communicator& comm) {
+      int value = 0;
+      if (comm.rank() == 0) return coll::recv(comm.within(500ms), value, 1, 2);
+      coll::send(comm, value, 0, 1);
+      if (!leaves) coll::barrier(comm);
+    });
+    INFO(ended[0].message);
+    CHECK(ended[0].code == (leaves ? errc::peer_lost : errc::timeout));
+    CHECK(ended[0].says("peer=1, tag=2"));
+    CHECK(ended[0].says("a message from that peer with tag 1 (4 bytes) has no receive"));
+  }
+}
+
+TEST_CASE("a receive ends at its deadline, or when any rank dies", "[transfers]") {
+  const test::driven_clock clock;
+  const test::setting how{test::ranks_as::processes};
+  for (const bool dies : {false, true}) {
+    const test::outcomes ended = test::run_job(how, 3, [dies](coll::communicator& comm) {
+      int value = 0;
+      if (comm.rank() == 2 && dies) std::raise(SIGKILL);
+      const bool is_hasty = comm.rank() == 0 && !dies;
+      coll::recv(comm.within(is_hasty ? 200ms : 1min), value, comm.rank() == 1 ? 0 : 1);
+    });
+    for (const test::outcome& each : {ended[0], ended[1]}) {
+      test::require_error(each, dies ? errc::peer_lost : errc::timeout, {dies ? 2 : 1},
+                          dies ? test::promised::after_exit() : test::promised::at_deadline(200ms));
+    }
+  }
+}

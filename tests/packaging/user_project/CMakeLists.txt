@@ -1,0 +1,28 @@
+# A user's project, built by ../package.sh.
+cmake_minimum_required(VERSION 3.22)
+project(user LANGUAGES CXX)
+
+if(COLL_URL)
+  include(FetchContent)
+  FetchContent_Declare(coll GIT_REPOSITORY ${COLL_URL} GIT_TAG main)
+  FetchContent_MakeAvailable(coll)
+else()
+  find_package(coll 0.1 REQUIRED)
+endif()
+
+get_target_property(kind coll::coll TYPE)
+if(NOT kind STREQUAL INTERFACE_LIBRARY OR TARGET coll-tests OR TARGET coll-bench)
+  message(FATAL_ERROR "coll should add an INTERFACE library, and none of its own programs")
+endif()
+
+if(CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_ARCHITECTURES 80)
+  enable_language(CUDA)
+  add_executable(gpu_norm ../../../examples/gpu_norm/main.cpp ../../../examples/gpu_norm/norm.cu)
+  target_link_libraries(gpu_norm PRIVATE coll::cuda)
+else()
+  add_executable(hello ../../../examples/hello.cpp)
+  target_link_libraries(hello PRIVATE coll::coll)
+  add_executable(hello-compiled EXCLUDE_FROM_ALL ../../../examples/hello.cpp)
+  target_link_libraries(hello-compiled PRIVATE coll::compiled)
+endif()
