@@ -38,6 +38,10 @@ include(cmake/coll-compiled.cmake)
 coll_add_compiled_library(${PROJECT_SOURCE_DIR}/src/coll.cpp)
 add_library(coll::compiled ALIAS coll-compiled)
 
+include(cmake/coll-bench.cmake)
+coll_add_bench_library(${PROJECT_SOURCE_DIR}/bench/coll-bench)
+add_library(coll::bench ALIAS coll-bench-library)
+
 # For .cu files, in a project that enables CUDA. nvcc brings its own headers and runtime.
 add_library(coll-cuda INTERFACE)
 add_library(coll::cuda ALIAS coll-cuda)

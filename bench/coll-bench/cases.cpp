@@ -29,16 +29,16 @@ std::span<T> as(std::span<std::byte> bytes) {
   return {reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T)};
 }
 
-/// Returns the call if its collective is the one wanted, and has the algorithm.
-#define OFFER(collective, ...)                                                              \
-  if (name == #collective && coll::collective##_policy<picked>::with(index, [](auto) {})) { \
-    return [](coll::communicator& comm, [[maybe_unused]] const operands& at) {              \
-      coll::collective(comm.with(picked{}) __VA_OPT__(, ) __VA_ARGS__);                     \
-    };                                                                                      \
+/// Returns the call if its collective is the one wanted.
+#define OFFER(collective, ...)                                                 \
+  if (name == #collective) {                                                   \
+    return [](coll::communicator& comm, [[maybe_unused]] const operands& at) { \
+      coll::collective(comm.with(picked{}) __VA_OPT__(, ) __VA_ARGS__);        \
+    };                                                                         \
   }
 
 template <class T, class Op>
-caller reducing_call(std::string_view name, std::size_t index) {
+caller reducing_call(std::string_view name) {
   OFFER(all_reduce, as<T>(at.in), as<T>(at.out), Op{})
   OFFER(reduce, as<T>(at.in), as<T>(at.out), 0, Op{})
   OFFER(reduce_scatter, as<T>(at.in), as<T>(at.out), Op{})
@@ -51,7 +51,7 @@ caller reducing_call(std::string_view name, std::size_t index) {
   return nullptr;
 }
 
-caller moving_call(std::string_view name, std::size_t index) {
+caller moving_call(std::string_view name) {
   OFFER(broadcast, at.out, 0)
   OFFER(all_gather, at.in, at.out)
   OFFER(all_gather_v, at.in, at.out, at.counts)
@@ -62,7 +62,7 @@ caller moving_call(std::string_view name, std::size_t index) {
   OFFER(all_to_all, at.in, at.out)
   OFFER(all_to_all_v, at.in, at.counts, at.out, at.counts)
   OFFER(barrier)
-  if (name != "send_recv" || index != 0) return nullptr;
+  if (name != "send_recv") return nullptr;
   return [](coll::communicator& comm, const operands& at) {
     const int me = comm.rank(), n = comm.size();
     coll::send_recv(comm, at.in, (me + 1) % n, at.out, (me + n - 1) % n);
@@ -84,16 +84,14 @@ std::size_t index_of(std::span<const std::string_view> names, std::string_view n
 }  // namespace
 
 std::optional<bench_case> find_case(std::string_view collective, std::string_view type,
-                                    std::string_view op, std::string_view algorithm) {
+                                    std::string_view op) {
   using namespace coll;
-  const std::size_t index = index_of(algorithm_names, algorithm);
   bench_case found{collective_names.at(index_of(collective_names, collective)),
                    {},
                    "none",
-                   algorithm_names.at(index),
                    0,
                    nullptr,
-                   moving_call(collective, index)};
+                   moving_call(collective)};
   select<std::int8_t, std::uint8_t, std::int32_t, std::uint32_t, std::int64_t, std::uint64_t,
          float16, bfloat16, float, double>(type_names, type, [&]<class T>(T, auto type_name) {
     found.type = type_name;
@@ -103,13 +101,11 @@ std::optional<bench_case> find_case(std::string_view collective, std::string_vie
     select<sum, prod, min, max, avg>(operator_names, op, [&]<class Op>(Op, auto op_name) {
       found.op = op_name;
       if constexpr (!std::integral<T> || !std::same_as<Op, avg>) {
-        found.call = reducing_call<T, Op>(collective, index);
+        found.call = reducing_call<T, Op>(collective);
       }
     });
   });
   return found.call != nullptr ? std::optional(found) : std::nullopt;
 }
-
-void use_algorithm(std::string_view name) { picked::index = index_of(algorithm_names, name); }
 
 }  // namespace bench

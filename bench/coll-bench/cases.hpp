@@ -20,8 +20,6 @@ inline constexpr std::array<std::string_view, 17> collective_names{
 inline constexpr std::array<std::string_view, 10> type_names{
     "int8", "uint8", "int32", "uint32", "int64", "uint64", "half", "bfloat16", "float", "double"};
 inline constexpr std::array<std::string_view, 5> operator_names{"sum", "prod", "min", "max", "avg"};
-inline constexpr std::array<std::string_view, 6> algorithm_names{
-    "automatic", "ring", "tree", "direct", "butterfly", "hierarchical"};
 
 /// A call's arguments, in bytes but for the counts of a reduction. The root is rank 0.
 struct operands {
@@ -31,25 +29,23 @@ struct operands {
   const std::byte* identity;  ///< Of the operator.
 };
 
-/// One collective with its type, operator and algorithm, behind plain bytes.
+/// One collective with its type and operator, behind plain bytes. use_algorithms() says how it
+/// runs.
 struct bench_case {
   std::string_view collective;
   std::string_view type;
   std::string_view op;  ///< "none" if it only moves data.
-  std::string_view algorithm;
   std::size_t element_size;
   /// Writes a number as an element.
   void (*store)(double value, std::byte* element);
   void (*call)(coll::communicator& comm, const operands& given);
+  std::string_view algorithm{};  ///< For the report.
 
   [[nodiscard]] bool reduces() const { return op != "none"; }
 };
 
 /// Empty for the combinations that do not exist, such as avg on integers.
 std::optional<bench_case> find_case(std::string_view collective, std::string_view type,
-                                    std::string_view op, std::string_view algorithm);
-
-/// Call before a case's calls.
-void use_algorithm(std::string_view name);
+                                    std::string_view op);
 
 }  // namespace bench

@@ -122,9 +122,9 @@ void rate(std::vector<finding>& all, bool shares_memory) {
   }
 }
 
-using host = std::array<char, 64>;
+using host_label = std::array<char, 64>;
 
-void print(std::vector<finding>& all, const std::vector<host>& hosts) {
+void print(std::vector<finding>& all, const std::vector<host_label>& hosts) {
   std::printf("# coll-bench --doctor: %zu ranks, %zu pairs\n", hosts.size(), all.size());
   rate(all, true);
   rate(all, false);
@@ -158,9 +158,9 @@ void print(std::vector<finding>& all, const std::vector<host>& hosts) {
 
 bool collect(coll::communicator& comm, const std::vector<finding>& own) {
   const auto on = comm.with(coll::direct{});
-  host name{};
+  host_label name{};
   coll::detail::host_name().copy(name.data(), name.size() - 1);
-  std::vector<host> hosts(static_cast<std::size_t>(comm.size()));
+  std::vector<host_label> hosts(static_cast<std::size_t>(comm.size()));
   coll::gather(on, std::span(&name, 1), hosts, 0);
   const std::vector<std::size_t> counts = coll::gather(on, own.size(), 0);
   std::vector<finding> all(comm.rank() == 0 ? hosts.size() * (hosts.size() - 1) / 2 : 0);

@@ -57,9 +57,11 @@ void report::add(const row& result) {
   rows_.push_back(result);
   if (!prints_table()) return;
   if (is_first) print_heading(result.what.collective);
+  std::string algorithm(result.what.algorithm);
+  std::erase(algorithm, ' ');  // Scripts split the columns at spaces.
   std::printf("%11zu %10zu %8s %5s %12s", bytes_of(result), result.count,
               std::string(result.what.type).c_str(), std::string(result.what.op).c_str(),
-              std::string(result.what.algorithm).c_str());
+              algorithm.c_str());
   for (const measurement& one : {result.out_of_place, result.in_place}) {
     std::printf(" %9.2f %7.2f %7.2f %6s", one.microseconds, algorithm_bandwidth(result, one),
                 bus_bandwidth(result, one), one.wrong ? std::to_string(*one.wrong).c_str() : "N/A");

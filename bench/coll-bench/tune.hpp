@@ -1,15 +1,12 @@
 #pragma once
 
+#include "algorithms.hpp"
 #include "flags.hpp"
-
-namespace coll {
-class communicator;
-}
 
 namespace bench {
 
-/// Races the algorithms that `automatic` holds, and has rank 0 write the winners as a tuning table.
-/// Returns the exit status.
-int tune(coll::communicator& comm, const flags& given);
+/// Fits the cost model to this job, races the algorithms that `automatic` holds, and has rank 0
+/// write the model and the winners as a tuning table. Returns the exit status.
+int tune(coll::communicator& comm, const flags& given, const algorithm_table& known);
 
 }  // namespace bench

@@ -42,6 +42,7 @@
 #include "float16.hpp"
 #include "gather.hpp"
 #include "operators.hpp"
+#include "policies/automatic_with.hpp"
 #include "policy.hpp"
 #include "reduce.hpp"
 #include "reduce_scatter.hpp"

@@ -50,6 +50,9 @@ struct options {
   std::string trace{};
   /// What coll prints on the standard error: "error", "warn" (the default) or "info" (`COLL_LOG`).
   std::string log{};
+  /// How many consecutive ranks of a host share each NUMA node and last-level cache, such as
+  /// "numa=32,cache=8", or "none" (`COLL_TOPOLOGY`). By default, it is where the ranks are bound.
+  std::string topology{};
 };
 
 }  // namespace coll

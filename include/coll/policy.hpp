@@ -1,7 +1,7 @@
 #pragma once
 
 /// @file
-/// The algorithms' tags, and the interface for writing an algorithm of your own.
+/// The interface for writing an algorithm of your own.
 ///
 /// A policy is one algorithm for one collective: it says who sends which part to whom. To add one,
 /// specialize the collective's policy template for a tag of your own:
@@ -33,6 +33,7 @@
 ///   the buffer, and never on a single rank. Its steps may depend only on `p.rank()`, `p.shape()`
 ///   and the hosts, because the host replays a repeated call's steps without calling it.
 /// - `plan_for(shape)` is optional, and returns a `coll::plan`.
+/// - `cost_for(shape)` is optional, and returns a `coll::cost`.
 ///
 /// docs/policies.md is the guide.
 
@@ -40,77 +41,12 @@
 #include <cstddef>
 #include <string_view>
 
+#include "algorithms.hpp"
 #include "annotations.hpp"
+#include "call_shape.hpp"
 #include "region.hpp"
 
 namespace coll {
-
-/// Selects the algorithms in which each rank sends to the next, or in an all-to-all to one partner
-/// at a time. They take the most steps and send the fewest bytes, so they suit long buffers.
-struct ring {};
-
-/// Selects the algorithms that go up or down a binomial tree. They take a logarithmic number of
-/// steps and keep the rank order, so they suit short buffers on many ranks.
-struct tree {};
-
-/// Selects the algorithms in which data goes straight to the ranks that need it, in one or two
-/// steps. A rank opens a link to every other, so they suit few ranks. Reductions have the bits of a
-/// serial loop over the ranks, and round narrow floats once.
-struct direct {};
-
-/// Selects the algorithms in which ranks exchange with partners 1, 2, 4 and so on away: recursive
-/// doubling, recursive halving and Bruck's. They take a logarithmic number of steps.
-struct butterfly {};
-
-/// Lets the library select an algorithm, which is the default. The choice depends only on the call,
-/// on which ranks share memory and on the tuning table, so all ranks make the same one. It takes
-/// any operator, and may change between releases. Within a host it reduces 16-bit and 8-bit floats
-/// with `coll::direct`, which rounds once.
-struct automatic {};
-
-/// Selects one algorithm within each host and another between the hosts, so that a host sends only
-/// what one rank would.
-///
-/// It serves `all_reduce`, `reduce`, `reduce_scatter`, `broadcast`, `all_gather` and `barrier`.
-/// Hosts may differ in size, and their ranks may interleave. It keeps the rank order if both parts
-/// do.
-///
-/// @tparam Local   The algorithm among the ranks of a host, such as `coll::tree`.
-/// @tparam Across  The algorithm among the leaders, which are the lowest rank of each host.
-template <class Local, class Across>
-struct hierarchical {};
-
-/// What a policy may know of its call, from `p.shape()`. It is the same on every rank.
-struct call_shape {
-  /// The number of ranks.
-  int ranks = 1;
-  /// The number of hosts, which are groups of ranks that share memory.
-  int hosts = 1;
-  /// The size of the whole call, not of the slice: the buffer, or where each rank has a block, the
-  /// longest block. It is 0 where only a block's sender and receiver know its length.
-  std::size_t bytes = 0;
-  /// Whether the operator must be applied in rank order.
-  bool ordered = false;
-  /// Whether each fold reduces narrow floats in `float`, and rounds its result.
-  bool widens = false;
-  /// Whether the call runs in a CUDA kernel.
-  bool on_device = false;
-  /// The root, or 0 if the collective has none.
-  int root = 0;
-  /// For `coll::automatic` alone: the tuning table's choice for this call, or -1.
-  int tuned = -1;
-};
-
-/// Promises that let the library run a policy better. A policy makes them with an optional
-/// `static constexpr plan plan_for(const call_shape&)`, and `coll::verify` checks them.
-struct plan {
-  /// No message holds more than one part and no scratch is used, so a slice can be `ranks` times as
-  /// large.
-  bool sends_single_parts = false;
-  /// Every fold of several sources takes all ranks' inputs, so `coll::avg` can divide before it
-  /// rounds.
-  bool folds_once = false;
-};
 
 /// The operations that a policy's `run` is given, as `p`. The host, a GPU's launcher and
 /// `coll::verify` each provide them. This is a summary; @ref coll::verbs has the details of each.
@@ -119,6 +55,7 @@ struct plan {
 ///
 /// - `p.rank()`, `p.size()` and `p.root()` return this rank, the number of ranks and the root.
 /// - `p.wrap(i)` returns `i` modulo the number of ranks; `i` may be negative.
+/// - `p.neighbour(k)` returns the rank k places from this one, in a ring that goes host by host.
 /// - `p.shape()` returns the `coll::call_shape`.
 ///
 /// Its memory, each as a `coll::region`:
@@ -145,10 +82,14 @@ struct plan {
 ///   apart.
 /// - `p.host()` returns the ranks of this rank's host.
 /// - `p.leaders()` returns the lowest rank of each host.
+/// - `p.lane()` returns the ranks that have this rank's number in their hosts.
+/// - `p.domains()` returns a host's ranks with its NUMA nodes or shared caches in place of hosts.
+/// - `p.host_size(rank)` returns how many ranks a rank's host has.
 /// - `p.host_of(rank)` returns the number that a rank's leader has in `p.leaders()`.
 /// - `p.rank_in_host(rank)` returns the number that a rank has in its own host.
 /// - `p.by_host(whole)` returns a whole buffer as a region with one part for each host, which holds
 ///   the parts of that host's ranks.
+/// - `p.by_lane(whole)`, `p.lane_blocks(whole)` and `p.lane_shares(whole)` divide it by lane.
 ///
 /// The rules:
 ///
@@ -183,6 +124,13 @@ concept primitives = requires(P& p, int rank, region local) {
   { p.host_of(rank) } -> std::same_as<int>;
   { p.rank_in_host(rank) } -> std::same_as<int>;
   { p.by_host(local) } -> std::same_as<region>;
+  { p.neighbour(rank) } -> std::same_as<int>;
+  { p.host_size(rank) } -> std::same_as<int>;
+  { p.lane() } -> std::same_as<P>;
+  { p.domains() } -> std::same_as<P>;
+  { p.by_lane(local) } -> std::same_as<region>;
+  { p.lane_blocks(local) } -> std::same_as<region>;
+  { p.lane_shares(local) } -> std::same_as<region>;
 };
 
 // clang-format off
@@ -298,7 +246,7 @@ COLL_HOST_DEVICE void apply_policy(primitives auto& p) {
 /// @endcode
 ///
 /// @tparam Policy  Any collective's policy, such as `reduce_policy<tree>`.
-/// @param group    `p` itself, or `p.subgroup(...)`, `p.host()` or `p.leaders()`.
+/// @param group    `p` itself, or `p.subgroup(...)`, `p.host()`, `p.leaders()` or `p.lane()`.
 /// @param input    The inner policy's input. It is divided anew among the group's ranks.
 /// @param output   The inner policy's output, likewise.
 /// @param root     The inner policy's root, by its number in the group.

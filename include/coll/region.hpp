@@ -31,13 +31,16 @@ class verbs;
 /// The first three index a slice's tables. From `absent` on, a step that names one is refused.
 enum class space : std::uint8_t { input, output, scratch, absent, no_scratch, invalid, peers };
 
+/// How the parts of a region are numbered: as their ranks are, or by their ranks' hosts or lanes.
+enum class numbering : std::uint8_t { by_rank, by_host, by_lane };
+
 /// An operand of a verb: consecutive ranks, or a list of parts. A list that wraps round its region
 /// goes on at `rest_first`.
 struct place {
   space where;
   std::uint8_t layer;  ///< Which scratch region.
   bool read_only;
-  bool by_host;  ///< The parts are numbered in the order of their ranks' hosts.
+  numbering numbered;
   int first;
   int last;
   int rest_first;
@@ -46,7 +49,7 @@ struct place {
   friend bool operator==(const place&, const place&) = default;
 
   COLL_HOST_DEVICE static constexpr place of(space where, int first, int last) {
-    return {where, 0, where == space::input, false, first, last, 0, 0};
+    return {where, 0, where == space::input, numbering::by_rank, first, last, 0, 0};
   }
 
   [[nodiscard]] COLL_HOST_DEVICE constexpr bool is_region() const { return where != space::peers; }
@@ -56,6 +59,12 @@ struct place {
   }
   [[nodiscard]] COLL_HOST_DEVICE constexpr int operator[](int index) const {
     return index < last - first ? first + index : rest_first + index - (last - first);
+  }
+
+  /// The part that entry `index` stands for, given the topology's `order` of that many ranks.
+  [[nodiscard]] constexpr int part_at(int index, const int* order, int ranks) const {
+    if (numbered == numbering::by_rank) return (*this)[index];
+    return order[(numbered == numbering::by_lane ? ranks : 0) + (*this)[index]];
   }
 
   /// Entries `begin` to `end` of the list.
@@ -133,15 +142,16 @@ class region {
       : place_(place), ranks_(ranks), cuts_(cuts) {}
 
   [[nodiscard]] COLL_HOST_DEVICE constexpr int boundary(int index) const noexcept {
-    if (cuts_ != nullptr) return cuts_[index];
     const int length = place_.count();
-    if (length == ranks_) return index;
-    return static_cast<int>(static_cast<long long>(length) * index / ranks_);
+    const int before = cuts_ != nullptr ? cuts_[index] - cuts_[0] : index;
+    const int all = cuts_ != nullptr ? cuts_[ranks_] - cuts_[0] : ranks_;
+    if (length == all) return before;
+    return static_cast<int>(static_cast<long long>(length) * before / all);
   }
 
   detail::place place_;
   int ranks_;
-  const int* cuts_;  ///< Where each part starts, if they are not to be equal.
+  const int* cuts_;  ///< Where each part starts, to any scale, if they are not to be equal.
 };
 
 namespace detail {

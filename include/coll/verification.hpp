@@ -33,6 +33,10 @@ struct verify_options {
   bool on_device = false;
   /// Whether to draw the schedule in `verification::svg`.
   bool draw = false;
+  /// A label for each rank; ranks of a host with equal labels share a NUMA node. It may be empty.
+  std::vector<int> numa_nodes{};
+  /// The same for last-level caches.
+  std::vector<int> caches{};
 };
 
 /// What `coll::verify` found: the first flaw in a policy, or else its cost.

@@ -6,12 +6,7 @@
 #include <type_traits>
 
 #include "../detail/symbolic/prove.hpp"
-#include "policies/all_gather.hpp"
-#include "policies/all_reduce.hpp"
-#include "policies/all_to_all.hpp"
-#include "policies/barrier.hpp"
-#include "policies/reduce_scatter.hpp"
-#include "policies/scan.hpp"
+#include "policies/automatic_with.hpp"
 #include "verification.hpp"
 
 namespace coll {
@@ -40,8 +35,9 @@ namespace coll {
 /// @param options  The number of ranks, the size, the root and the hosts.
 /// @return The first flaw, or else the figures. It converts to `true` if the policy is right.
 /// @throws coll::error  `errc::invalid_argument` if there are no ranks, the root is out of range,
-///     `hosts` is neither empty nor has a label for each rank, or `ordered` is set for a reduction
-///     that does not claim `keeps_rank_order`. A flaw in the policy is returned, not thrown.
+///     a list of labels is neither empty nor has one for each rank, or `ordered` is set for a
+///     reduction that does not claim `keeps_rank_order`. A flaw in the policy is returned, not
+///     thrown.
 template <class Policy>
 [[nodiscard]] verification verify(const verify_options& options) {
   using collective = typename detail::symbolic::collective_of<Policy>::type;
@@ -50,9 +46,8 @@ template <class Policy>
   static_assert(std::is_void_v<collective> || detail::defined<Policy>,
                 "coll: this algorithm has no policy for this collective");
   if constexpr (!std::is_void_v<collective> && detail::defined<Policy>) {
-    const auto run = [](detail::symbolic::primitives& p) { detail::apply_policy<Policy>(p); };
     return detail::symbolic::prove({collective::rules, Policy::name, detail::keeps_order<Policy>,
-                                    detail::plan_of<Policy>, run},
+                                    detail::plan_of<Policy>, detail::run_policy<Policy>},
                                    options);
   } else {
     return {};

@@ -10,33 +10,23 @@ require "$mpicxx"
 source "$(dirname "$0")/any_launcher.sh"
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_CXX=${CXX:-c++} MPICH_CXX=${CXX:-c++}
 
-# In place of ssh.
-cat >"$scratch/remote" <<SCRIPT
-#!/bin/sh
-while [ "\${1#-}" != "\$1" ]; do shift; done
-host=\${1#node-}
-shift
-exec "$on" "\$host" sh -c "\$*"
-SCRIPT
-chmod +x "$scratch/remote"
-
 # The launcher runs on c, which is not rank 0's host.
 version=$("$mpiexec" --version)
 if [[ $version == *Intel* ]]; then
   here=(timeout 60 "$on" c "$mpiexec")
   export FI_PROVIDER=tcp FI_TCP_IFACE=eth0 I_MPI_PIN=off
-  across=("${here[@]}" -bootstrap rsh -bootstrap-exec "$scratch/remote" -iface eth0 -localhost 10.7.0.3 -hosts "node-a,node-b" -ppn 2)
+  across=("${here[@]}" -bootstrap rsh -bootstrap-exec "$remote" -iface eth0 -localhost 10.7.0.3 -hosts "node-a,node-b" -ppn 2)
 elif [[ $version == *HYDRA* ]]; then
   here=(timeout 60 "$on" c "$mpiexec")
   # Over UCX's TCP, MPICH 4.0 hangs in MPI_Finalize with no coll in the program.
   export UCX_TLS=self,sm FI_PROVIDER=tcp FI_TCP_IFACE=eth0
-  across=("${here[@]}" -launcher rsh -launcher-exec "$scratch/remote" -iface eth0 -hosts "node-a:2,node-b:2")
+  across=("${here[@]}" -launcher rsh -launcher-exec "$remote" -iface eth0 -hosts "node-a:2,node-b:2")
 else
   # Open MPI itself needs to be told of docker0.
   export OMPI_MCA_oob_tcp_if_include=eth0 PRTE_MCA_prte_if_include=eth0
   export OMPI_MCA_pml=ob1 OMPI_MCA_btl=^openib,ofi,uct OMPI_MCA_btl_tcp_if_include=eth0
   here=(timeout 60 "$on" c "$mpiexec" --oversubscribe --bind-to none)
-  across=("${here[@]}" --mca plm_rsh_agent "$scratch/remote" --host "node-a:2,node-b:2")
+  across=("${here[@]}" --mca plm_rsh_agent "$remote" --host "node-a:2,node-b:2")
 fi
 
 expect 0 "" "${here[@]}" -n 3 "$bin/rank"
@@ -79,7 +69,7 @@ if [[ $version == *HYDRA* ]]; then
 elif [[ -x $prterun ]]; then
   plain=(timeout 60 "$on" c "$prterun" --allow-run-as-root --map-by :oversubscribe --bind-to none)
   expect 0 "of 1 is right" "${plain[@]}" -n 1 "$bin/rank"
-  check_launcher 2 "${plain[@]}" --prtemca plm_ssh_agent "$scratch/remote" --host "node-a:2,node-b:2" -n 4
+  check_launcher 2 "${plain[@]}" --prtemca plm_ssh_agent "$remote" --host "node-a:2,node-b:2" -n 4
 elif [[ $version != *Intel* ]]; then
   check_launcher 2 "${across[@]}" -n 4 env -u OMPI_COMM_WORLD_RANK
 fi

@@ -28,6 +28,7 @@ enum class bug {
   regroups,
   reads_scratch,
   breaks_its_plan,
+  sends_too_many_parts,
   leaves_the_ranks,
   short_message,
 };
@@ -45,7 +46,8 @@ struct coll::all_reduce_policy<flawed<Bug>> {
   static constexpr std::string_view name = "broken";
   static constexpr bool keeps_rank_order = Bug == bug::swaps;
   static constexpr plan plan_for(const call_shape&) {
-    return {.sends_single_parts = Bug == bug::breaks_its_plan};
+    return {.sends_single_parts = Bug == bug::breaks_its_plan,
+            .most_parts = Bug == bug::sends_too_many_parts ? 3 : 0};
   }
 
   COLL_POLICY static void run(primitives auto& p) {
@@ -167,6 +169,9 @@ std::vector<built_in> fixed_policies() {
       entry<all_reduce_policy, direct>(STATES(2, 2.0 * (n - 1) / n)),
       entry<all_reduce_policy, butterfly>(STATES(n == 1 << log ? log : log + 1, log), small),
       entry<all_reduce_policy, butterfly>(STATES(2 * log, n == 1 << log ? 2.0 * (n - 1) / n : 3.2)),
+      entry<all_reduce_policy, circulant>(STATES(2 * log, 2.0 * (n - 1) / n)),
+      entry<reduce_policy, two_trees>(STATES(log, 1)),
+      entry<broadcast_policy, two_trees>(STATES(log, 1)),
       entry<reduce_policy, direct>(STATES(1, 1), 4),
       entry<reduce_policy, direct>(STATES(std::min(n - 1, 2), 1)),
       entry<reduce_policy, tree>(STATES(log, 1)),
@@ -232,6 +237,15 @@ void add_hierarchical(std::vector<built_in>& all) {
               entry<coll::reduce_scatter_v_policy, algo>(), entry<coll::barrier_policy, algo>()});
 }
 
+template <class Local, class Across>
+void add_multilane(std::vector<built_in>& all) {
+  using algo = coll::multilane<Local, Across>;
+  all.insert(all.end(),
+             {entry<coll::all_reduce_policy, algo>(), entry<coll::reduce_policy, algo>(),
+              entry<coll::broadcast_policy, algo>(), entry<coll::all_gather_v_policy, algo>(),
+              entry<coll::reduce_scatter_v_policy, algo>(), entry<coll::barrier_policy, algo>()});
+}
+
 /// Those whose schedule depends on the hosts.
 std::vector<built_in> composed_policies() {
   using namespace coll;
@@ -245,6 +259,21 @@ std::vector<built_in> composed_policies() {
   add_hierarchical<ring, direct>(all);
   add_hierarchical<direct, tree>(all);
   add_hierarchical<automatic, automatic>(all);
+  add_multilane<direct, butterfly>(all);
+  add_multilane<butterfly, ring>(all);
+  add_multilane<tree, direct>(all);
+  all.insert(all.end(), {entry<all_reduce_policy, multilane<direct, circulant>>(),
+                         entry<all_reduce_policy, hierarchical<numa, circulant>>(),
+                         entry<reduce_policy, multilane<direct, two_trees>>(),
+                         entry<broadcast_policy, multilane<direct, two_trees>>(),
+                         entry<all_to_all_policy, multilane<direct, direct>>(),
+                         entry<all_reduce_policy, ring>(), entry<all_gather_v_policy, ring>(),
+                         entry<reduce_scatter_v_policy, ring>()});
+  for (const std::size_t bytes : {small, large}) {
+    all.insert(all.end(), {entry<all_reduce_policy, numa>(nullptr, bytes),
+                           entry<reduce_policy, numa>(nullptr, bytes),
+                           entry<broadcast_policy, numa>(nullptr, bytes)});
+  }
   return all;
 }
 
@@ -276,8 +305,13 @@ std::vector<int> hosts_of(int ranks, int (*host)(int)) {
 
 void check_composed(int n, int (*host)(int)) {
   for (const built_in& policy : composed_policies()) {
-    const coll::verification found = policy.verify(
-        {.ranks = n, .bytes = policy.bytes, .root = n * 2 / 3, .hosts = hosts_of(n, host)});
+    const coll::verification found =
+        policy.verify({.ranks = n,
+                       .bytes = policy.bytes,
+                       .root = n * 2 / 3,
+                       .hosts = hosts_of(n, host),
+                       .numa_nodes = hosts_of(n, [](int rank) { return rank / 3 % 2; }),
+                       .caches = hosts_of(n, [](int rank) { return rank / 12; })});
     INFO(found.text);
     REQUIRE(found);
   }
@@ -307,7 +341,7 @@ TEST_CASE("built-in policies are right on 1 to 64 ranks, at the cost that they s
   }
 }
 
-TEST_CASE("automatic and hierarchical are right on 1 to 64 ranks, however they lie", "[verify]") {
+TEST_CASE("policies that go by host are right on 1 to 64 ranks, however they lie", "[verify]") {
   int (*const placements[])(int) = {[](int rank) { return rank / 5; },
                                     [](int rank) { return rank * rank % 7; }, [](int) { return 0; },
                                     [](int rank) { return rank; }};
@@ -367,6 +401,7 @@ TEST_CASE("verify names the rank, the step and the flaw of a wrong policy", "[ve
   check_rejected<bug::regroups>(1, 2, "may differ in their bits");
   check_rejected<bug::reads_scratch>(1, 2, "which nothing has written");
   check_rejected<bug::breaks_its_plan>(1, 1, "sends_single_parts");
+  check_rejected<bug::sends_too_many_parts>(1, 1, "most_parts");
   check_rejected<bug::leaves_the_ranks>(3, 1, "not one of its peers");
   check_rejected<bug::short_message>(0, 1, "expects 4 parts, but step 1 of rank 1 sent 1");
   check_rejected<coll::barrier_policy<hasty>>(0, 0, "may finish before ranks 1-2 can have started");
@@ -380,6 +415,7 @@ TEST_CASE("verify refuses options that make no sense", "[verify]") {
   CHECK_THROWS_AS(coll::verify<policy>(0), coll::error);
   CHECK_THROWS_AS(coll::verify<policy>({.ranks = 3, .root = 3}), coll::error);
   CHECK_THROWS_AS(coll::verify<policy>({.ranks = 3, .hosts = {0, 1}}), coll::error);
+  CHECK_THROWS_AS(coll::verify<policy>({.ranks = 3, .caches = {0, 1}}), coll::error);
   CHECK_THROWS_AS(coll::verify<policy>({.ranks = 3, .ordered = true}), coll::error);
 }
 

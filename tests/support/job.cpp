@@ -28,6 +28,7 @@
 #include <detail/os/process.hpp>
 #include <detail/os/socket.hpp>
 
+#include "placed.hpp"
 #include "trickle.hpp"
 
 namespace test {
@@ -160,6 +161,8 @@ outcomes run_job(const setting& how, int ranks, const rank_body& body, coll::opt
     };
     if (how.transport == "trickle") {
       coll::run<trickle>(ranks, observed, given);
+    } else if (how.transport == "placed") {
+      coll::run<placed>(ranks, observed, given);
     } else if (how.transport == "tcp") {
       coll::run<coll::net::tcp>(ranks, observed, given);
     } else {
@@ -184,6 +187,12 @@ outcomes run_job(const setting& how, int ranks, const rank_body& body, coll::opt
     });
     return joining.threw ? joining : own;
   });
+}
+
+outcomes run_placed(const std::vector<int>& hosts, const rank_body& body,
+                    const coll::options& given) {
+  placed::hosts = hosts;
+  return run_job({ranks_as::threads, "placed"}, static_cast<int>(hosts.size()), body, given);
 }
 
 outcomes run_processes(int count, const std::function<void(int)>& body) {

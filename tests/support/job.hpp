@@ -57,6 +57,10 @@ using rank_body = std::function<void(coll::communicator&)>;
 
 outcomes run_job(const setting& how, int ranks, const rank_body& body, coll::options given = {});
 
+/// Ranks as threads, on hosts with these labels: shared memory within each, and TCP between them.
+outcomes run_placed(const std::vector<int>& hosts, const rank_body& body,
+                    const coll::options& given = {});
+
 /// Forks a process for each index. One that has stopped itself is killed once the rest have ended.
 outcomes run_processes(int count, const std::function<void(int)>& body);
 

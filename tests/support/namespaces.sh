@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Gives a test three hosts, a, b and c, on a bridge: 10.7.0.1 to 3 and fd07::1 to 3, on eth0. All of
 # it is inside namespaces of the test's own, which end with it. Without the privilege, the test is
-# skipped. Source this first.
+# skipped. Source this first; $host_names may name more hosts.
 PATH=$PATH:/usr/sbin:/sbin
 if [[ -z ${COLL_TEST_IS_INSIDE:-} ]]; then
   inside=(unshare --net --mount --uts --pid --fork --kill-child --mount-proc)
@@ -20,20 +20,21 @@ ip link add name switch type bridge
 ip address add 10.7.0.254/24 dev switch
 ip link set dev switch up
 number=0
-for host in a b c; do
+host_names=${host_names:-a b c}
+for host in $host_names; do
   number=$((number + 1))
-  ip netns add $host
+  ip netns add "$host"
   # First in the list, and the same on every host.
-  ip -n $host link add name docker0 type bridge
-  ip -n $host address add 172.17.0.1/16 dev docker0
-  ip link add name to-$host type veth peer name eth0 netns $host
-  ip link set dev to-$host master switch up
-  ip -n $host address add 10.7.0.$number/24 dev eth0
-  ip -n $host address add fd07::$number/64 dev eth0 nodad
-  for device in lo docker0 eth0; do ip -n $host link set dev $device up; done
+  ip -n "$host" link add name docker0 type bridge
+  ip -n "$host" address add 172.17.0.1/16 dev docker0
+  ip link add name "to-$host" type veth peer name eth0 netns "$host"
+  ip link set dev "to-$host" master switch up
+  ip -n "$host" address add 10.7.0.$number/24 dev eth0
+  ip -n "$host" address add fd07::$number/64 dev eth0 nodad
+  for device in lo docker0 eth0; do ip -n "$host" link set dev $device up; done
   # As on Debian, a host's own name is a loopback address.
-  printf '127.0.0.1 localhost\n127.0.1.1 node-%s\n' $host >"$scratch/hosts-$host"
-  printf '10.7.0.1 node-a\n10.7.0.2 node-b\n10.7.0.3 node-c\n' | grep -v "node-$host" >>"$scratch/hosts-$host"
+  printf '127.0.0.1 localhost\n127.0.1.1 node-%s\n' "$host" >"$scratch/hosts-$host"
+  tr ' ' '\n' <<<"$host_names" | awk -v own="$host" '$1 != own { print "10.7.0." NR, "node-" $1 }' >>"$scratch/hosts-$host"
 done
 echo 'hosts: files' >"$scratch/nsswitch.conf"
 mount --bind "$scratch/nsswitch.conf" /etc/nsswitch.conf
@@ -46,3 +47,27 @@ exec ip netns exec "\$1" unshare --uts sh -ec \\
   'mount --bind "$scratch/hosts-\$0" /etc/hosts; hostname "\${NAME:-node-\$0}"; exec "\$@"' "\$@"
 SCRIPT
 chmod +x "$on"
+
+# For a launcher, in place of ssh.
+remote=$scratch/remote
+cat >"$remote" <<SCRIPT
+#!/bin/sh
+while [ "\${1#-}" != "\$1" ]; do shift; done
+host=\${1#node-}
+shift
+exec "$on" "\$host" sh -c "\$*"
+SCRIPT
+chmod +x "$remote"
+
+# across "HOST..." COMMAND...: a job with a rank on each host listed, the first of which is a.
+across() {
+  local places rank pids=() status=0
+  read -ra places <<<"$1"
+  for rank in "${!places[@]}"; do
+    COLL_RANK=$rank COLL_SIZE=${#places[@]} COLL_ROOT=10.7.0.1:29400 COLL_TIMEOUT=60 \
+      "$on" "${places[rank]}" "${@:2}" &
+    pids+=($!)
+  done
+  for rank in "${pids[@]}"; do wait "$rank" || status=$?; done
+  return $status
+}

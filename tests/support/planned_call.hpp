@@ -110,13 +110,15 @@ void dispatch(call_type type, std::size_t algorithm, const Use& use) {
   switch (type) {
     TEST_CASE_OF(all_reduce, automatic, free_choice, ring, tree, butterfly,
                  hierarchical<direct, butterfly>, hierarchical<butterfly, ring>);
-    TEST_CASE_OF(reduce, automatic, ring, tree, butterfly, hierarchical<tree, direct>);
+    TEST_CASE_OF(reduce, automatic, free_choice, ring, tree, butterfly, hierarchical<tree, direct>);
     TEST_CASE_OF(inclusive_scan, automatic, direct, butterfly);
     TEST_CASE_OF(exclusive_scan, automatic, direct, butterfly);
     TEST_CASE_OF(broadcast, automatic, direct, ring, butterfly, hierarchical<ring, butterfly>);
     TEST_CASE_OF(barrier, automatic, butterfly);
-    TEST_CASE_OF(reduce_scatter, automatic, ring, butterfly, hierarchical<tree, direct>);
-    TEST_CASE_OF(reduce_scatter_v, direct, tree, hierarchical<ring, butterfly>);
+    TEST_CASE_OF(reduce_scatter, automatic, free_choice, ring, butterfly,
+                 hierarchical<tree, direct>);
+    TEST_CASE_OF(reduce_scatter_v, automatic, free_choice, direct, tree,
+                 hierarchical<ring, butterfly>);
     TEST_CASE_OF(all_gather, automatic, tree, butterfly, hierarchical<direct, ring>);
     TEST_CASE_OF(all_gather_v, free_choice, ring, hierarchical<butterfly, butterfly>);
     TEST_CASE_OF(gather, automatic, tree);
@@ -131,6 +133,14 @@ void dispatch(call_type type, std::size_t algorithm, const Use& use) {
       return use(std::integral_constant<call_type, send_or_recv>{}, affine{}, automatic{});
   }
 #undef TEST_CASE_OF
+}
+
+/// The indices at which a call has `automatic`, with each kind of operator.
+inline std::vector<std::size_t> automatic_indices(call_type type) {
+  using enum call_type;
+  if (type == all_reduce || type == reduce || type == reduce_scatter || type == reduce_scatter_v)
+    return {0, 1};
+  return {0};
 }
 
 template <call_type Type, class T, class On>

@@ -2,11 +2,13 @@
 
 /// @file
 /// The built-in algorithms of `coll::all_gather` and `coll::all_gather_v`. The input is this rank's
-/// block, and the output has a part for each rank. `butterfly` is in rounds.hpp.
+/// block, and the output has a part for each rank. `direct` and `butterfly` are in rounds.hpp.
 ///
 /// In the costs, n is the number of ranks, and steps are the longest chain of messages in one
 /// slice.
 
+#include <concepts>
+#include <cstddef>
 #include <string_view>
 
 #include "../../detail/schedule/chooser.hpp"
@@ -18,22 +20,6 @@
 
 namespace coll {
 
-/// Sends each rank's block straight to every other rank.
-///
-/// Cost: 1 step; each rank sends its block n-1 times.
-template <>
-struct all_gather_policy<direct> {
-  static constexpr std::string_view name = "direct";
-  static constexpr plan plan_for(const call_shape&) { return {.sends_single_parts = true}; }
-
-  COLL_POLICY static void run(primitives auto& p) {
-    const int me = p.rank(), n = p.size();
-    const region out = p.output();
-    p.fold(from(p.input()), to(peers{me + 1, n}, peers{0, me}, out.part(me)));
-    for (int step = 1; step < n; ++step) p.recv(p.wrap(me - step), out.part(me - step));
-  }
-};
-
 /// Passes each block round the ring: in each step a rank keeps the block that arrives, and passes
 /// it on.
 ///
@@ -42,13 +28,18 @@ template <>
 struct all_gather_policy<ring> {
   static constexpr std::string_view name = "ring";
   static constexpr plan plan_for(const call_shape&) { return {.sends_single_parts = true}; }
+  static constexpr cost cost_for(const call_shape& shape) {
+    const auto [n, log, bytes] = detail::sizes_of(shape);
+    return detail::stepwise(shape, n - 1, (n - 1) * bytes, 1);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
-    const int me = p.rank(), n = p.size(), next = p.wrap(me + 1), prev = p.wrap(me - 1);
+    const int n = p.size(), next = p.neighbour(1), prev = p.neighbour(-1);
     const region out = p.output();
-    p.fold(from(p.input()), to(next, out.part(me)));
-    for (int step = 1; step < n - 1; ++step) p.fold(from(prev), to(out.part(me - step), next));
-    p.recv(prev, out.part(me + 1));
+    p.fold(from(p.input()), to(next, out.part(p.rank())));
+    for (int step = 1; step < n - 1; ++step)
+      p.fold(from(prev), to(out.part(p.neighbour(-step)), next));
+    p.recv(prev, out.part(next));
   }
 };
 
@@ -59,6 +50,10 @@ struct all_gather_policy<ring> {
 template <>
 struct all_gather_policy<tree> {
   static constexpr std::string_view name = "tree";
+  static constexpr cost cost_for(const call_shape& shape) {
+    const auto [n, log, bytes] = detail::sizes_of(shape);
+    return detail::stepwise(shape, 2 * log, (log + 1) * n * bytes);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     delegate<gather_policy<tree>>(p, p.input(), p.output());
@@ -76,6 +71,18 @@ template <class Local, class Across>
            detail::defined<all_gather_v_policy<Across>>
 struct all_gather_policy<hierarchical<Local, Across>>
     : detail::two_levels<all_gather_policy<Local>, all_gather_v_policy<Across>> {
+  static constexpr cost cost_for(const call_shape& shape)
+    requires detail::states_cost<all_gather_policy<Local>> &&
+             detail::states_cost<broadcast_policy<Local>> &&
+             detail::states_cost<all_gather_v_policy<Across>>
+  {
+    const std::size_t whole = shape.bytes * static_cast<std::size_t>(shape.ranks);
+    return detail::cost_within<all_gather_policy<Local>>(shape, shape.bytes) +
+           detail::cost_of_blocks<all_gather_v_policy<Across>>(shape, 1,
+                                                               std::same_as<Across, ring>) +
+           detail::cost_within<broadcast_policy<Local>>(shape, whole);
+  }
+
   COLL_POLICY static void run(primitives auto& p) {
     const region all = p.by_host(p.output()), ours = all.part(p.host_of(p.rank()));
     delegate<all_gather_policy<Local>>(p.host(), p.input(), ours);
@@ -85,11 +92,42 @@ struct all_gather_policy<hierarchical<Local, Across>>
   }
 };
 
-/// Chooses `direct` on few ranks. On more, it chooses `ring` for long blocks, and `butterfly` or
-/// `hierarchical` for short ones. A tuning table can change the choice.
+/// All-gathers each lane's blocks among the hosts with `Across`, and then the lanes within each
+/// host with `Local`. A rank that is in no lane first gives its block to one that is.
+///
+/// Cost: the steps of both phases, and 1 more if hosts differ in size. With any `Across` but
+/// `tree`, a block enters each other host once.
+template <class Local, class Across>
+  requires detail::defined<all_gather_v_policy<Local>> &&
+           detail::defined<all_gather_v_policy<Across>>
+struct all_gather_policy<multilane<Local, Across>>
+    : detail::two_levels<all_gather_v_policy<Local>, all_gather_v_policy<Across>, true> {
+  static constexpr plan plan_for(const call_shape& shape) {
+    return detail::plan_for_blocks<all_gather_v_policy<Local>>(shape);
+  }
+  static constexpr cost cost_for(const call_shape& shape)
+    requires detail::states_cost<all_gather_v_policy<Local>> &&
+             detail::states_cost<all_gather_v_policy<Across>>
+  {
+    return detail::cost_of_blocks<all_gather_v_policy<Across>>(shape, shape.smallest_host,
+                                                               std::same_as<Across, ring>) +
+           detail::cost_within<all_gather_v_policy<Local>>(shape, detail::lane_bytes(shape));
+  }
+
+  COLL_POLICY static void run(primitives auto& p) {
+    const region lanes = p.by_lane(p.output()), lane = p.lane_blocks(p.output());
+    const region ours = lane.part(p.host_of(p.rank()));
+    delegate<gather_policy<direct>>(detail::lane_mates(p), p.input(), ours);
+    delegate<all_gather_v_policy<Across>>(p.lane(), ours, lane);
+    delegate<all_gather_v_policy<Local>>(p.host(), lanes.part(p.rank_in_host(p.rank())), lanes);
+  }
+};
+
+/// Chooses from these by their costs, or by the tuning table.
 template <>
 struct all_gather_policy<automatic>
-    : detail::chooser<all_gather_policy, detail::choose_all_gather, direct, ring, butterfly,
-                      hierarchical<tree, butterfly>> {};
+    : detail::chooser_among<detail::all_gather_call, direct, ring, butterfly,
+                            hierarchical<tree, butterfly>, multilane<direct, ring>,
+                            multilane<direct, butterfly>> {};
 
 }  // namespace coll

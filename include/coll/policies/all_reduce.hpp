@@ -6,6 +6,8 @@
 /// In the costs, n is the number of ranks, and steps are the longest chain of messages in one
 /// slice.
 
+#include <concepts>
+#include <cstddef>
 #include <string_view>
 
 #include "../../detail/schedule/binomial_tree.hpp"
@@ -29,15 +31,20 @@ struct all_reduce_policy<ring> {
   static constexpr std::string_view name = "ring";
   static constexpr bool keeps_rank_order = false;
   static constexpr plan plan_for(const call_shape&) { return {.sends_single_parts = true}; }
+  static constexpr cost cost_for(const call_shape& shape) {
+    const auto [n, log, bytes] = detail::sizes_of(shape);
+    return detail::stepwise(shape, 2 * (n - 1), 2 * (bytes - bytes / n), 1);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
-    const int me = p.rank(), n = p.size(), next = p.wrap(me + 1), prev = p.wrap(me - 1);
+    const int me = p.rank(), n = p.size(), next = p.neighbour(1), prev = p.neighbour(-1);
     const region in = p.input(), out = p.output();
-    p.send(next, in.part(me - 1));
-    for (int step = 2; step < n; ++step) p.fold(from(prev, in.part(me - step)), to(next));
+    p.send(next, in.part(prev));
+    for (int step = 2; step < n; ++step) p.fold(from(prev, in.part(p.neighbour(-step))), to(next));
     p.fold(from(prev, in.part(me)), to(out.part(me), next));
-    for (int step = 1; step < n - 1; ++step) p.fold(from(prev), to(out.part(me - step), next));
-    p.recv(prev, out.part(me + 1));
+    for (int step = 1; step < n - 1; ++step)
+      p.fold(from(prev), to(out.part(p.neighbour(-step)), next));
+    p.recv(prev, out.part(next));
   }
 };
 
@@ -50,6 +57,10 @@ template <>
 struct all_reduce_policy<tree> {
   static constexpr std::string_view name = "tree";
   static constexpr bool keeps_rank_order = true;
+  static constexpr cost cost_for(const call_shape& shape) {
+    const auto [n, log, bytes] = detail::sizes_of(shape);
+    return detail::stepwise(shape, 2 * log, 2 * log * bytes);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     delegate<reduce_policy<tree>>(p, p.input(), p.output());
@@ -94,6 +105,11 @@ struct all_reduce_policy<direct> {
   static constexpr plan plan_for(const call_shape& shape) {
     return {.sends_single_parts = !detail::prefers_one_shot(shape), .folds_once = true};
   }
+  static constexpr cost cost_for(const call_shape& shape) {
+    const auto [n, log, bytes] = detail::sizes_of(shape);
+    if (detail::prefers_one_shot(shape)) return detail::pairwise(shape, 1, bytes);
+    return detail::pairwise(shape, 2, 2 * bytes / n);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     if (detail::prefers_one_shot(p.shape())) return detail::all_reduce_in_one_shot(p);
@@ -117,6 +133,14 @@ template <>
 struct all_reduce_policy<butterfly> {
   static constexpr std::string_view name = "butterfly";
   static constexpr bool keeps_rank_order = true;
+  static constexpr cost cost_for(const call_shape& shape) {
+    const auto [n, log, bytes] = detail::sizes_of(shape);
+    const std::size_t for_pairs = n == std::size_t{1} << log ? 0 : 2, rounds = log - for_pairs / 2;
+    if (detail::is_short(shape))
+      return detail::stepwise(shape, rounds + for_pairs, (rounds + for_pairs) * bytes);
+    return detail::stepwise(shape, 2 * rounds + for_pairs,
+                            (2 + for_pairs) * bytes - (2 * bytes >> rounds));
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     const int me = p.rank(), n = p.size(), seats = detail::floor_power_of_two(n), pairs = n - seats;
@@ -155,6 +179,30 @@ struct all_reduce_policy<butterfly> {
   }
 };
 
+/// Leaves one reduced part on each rank with the `butterfly` reduce-scatter, and collects the parts
+/// with the `butterfly` all-gather. Partners are 1, 2, 4 and so on away round a circle, so no rank
+/// is left over whatever their number (Träff, 2024). It needs a commutative operator.
+///
+/// Cost: 2 ceil(log2 n) steps; each rank sends 2(n-1)/n of the buffer, the least possible.
+template <>
+struct all_reduce_policy<circulant> {
+  static constexpr std::string_view name = "circulant";
+  static constexpr bool keeps_rank_order = false;
+  static constexpr plan plan_for(const call_shape& shape) {
+    return {.most_parts = shape.ranks / 2};
+  }
+  static constexpr cost cost_for(const call_shape& shape) {
+    const auto [n, log, bytes] = detail::sizes_of(shape);
+    return detail::stepwise(shape, 2 * log, 2 * (bytes - bytes / n));
+  }
+
+  COLL_POLICY static void run(primitives auto& p) {
+    const region own = p.output().part(p.rank());
+    detail::reduce_by_halves(p, p.output(), own);
+    delegate<all_gather_policy<butterfly>>(p, own, p.output());
+  }
+};
+
 /// Reduces to each host's leader with `Local`, all-reduces among the leaders with `Across`, and
 /// broadcasts within each host with `Local`.
 ///
@@ -165,6 +213,21 @@ template <class Local, class Across>
            detail::defined<all_reduce_policy<Across>>
 struct all_reduce_policy<hierarchical<Local, Across>>
     : detail::two_levels<reduce_policy<Local>, all_reduce_policy<Across>> {
+  static constexpr plan plan_for(const call_shape& shape) {
+    // The leaders then have equal shares, even if their hosts differ in size.
+    const bool evens_out = std::same_as<Local, numa> || std::same_as<Across, circulant>;
+    return {.parts = evens_out ? shape.ranks / shape.hosts * shape.hosts : 0};
+  }
+  static constexpr cost cost_for(const call_shape& shape)
+    requires detail::states_cost<reduce_policy<Local>> &&
+             detail::states_cost<broadcast_policy<Local>> &&
+             detail::states_cost<all_reduce_policy<Across>>
+  {
+    return detail::cost_within<reduce_policy<Local>>(shape, shape.bytes) +
+           detail::cost_of<all_reduce_policy<Across>>(detail::lane_shape(shape)) +
+           detail::cost_within<broadcast_policy<Local>>(shape, shape.bytes);
+  }
+
   COLL_POLICY static void run(primitives auto& p) {
     const region out = p.output();
     delegate<reduce_policy<Local>>(p.host(), p.input(), out);
@@ -173,11 +236,58 @@ struct all_reduce_policy<hierarchical<Local, Across>>
   }
 };
 
-/// Chooses `direct` on few ranks. On more, it mostly chooses `ring` for long buffers, and
-/// `butterfly` or `hierarchical` for short ones. A tuning table can change the choice.
+/// Gives each lane an equal share of the buffer. Each host reduce-scatters the shares with `Local`,
+/// each lane all-reduces its own with `Across`, and each host all-gathers them with `Local`.
+///
+/// Cost: the steps of the three phases together. A host sends what one rank of `Across` would, and
+/// each lane sends an equal share of that.
+template <class Local, class Across>
+  requires detail::defined<reduce_scatter_v_policy<Local>> &&
+           detail::defined<all_gather_v_policy<Local>> && detail::defined<all_reduce_policy<Across>>
+struct all_reduce_policy<multilane<Local, Across>>
+    : detail::two_levels<reduce_scatter_v_policy<Local>, all_reduce_policy<Across>, true> {
+  static constexpr plan plan_for(const call_shape& shape) {
+    plan both =
+        detail::plan_for_shares<reduce_scatter_v_policy<Local>, all_reduce_policy<Across>>(shape);
+    if (detail::plan_for_blocks<all_gather_v_policy<Local>>(shape).most_parts == 0)
+      both.most_parts = 0;
+    return both;
+  }
+  static constexpr cost cost_for(const call_shape& shape)
+    requires detail::states_cost<reduce_scatter_v_policy<Local>> &&
+             detail::states_cost<all_gather_v_policy<Local>> &&
+             detail::states_cost<all_reduce_policy<Across>>
+  {
+    const std::size_t share = detail::share_bytes(shape);
+    return detail::cost_within<reduce_scatter_v_policy<Local>>(shape, share) +
+           detail::cost_of_shares<all_reduce_policy<Across>>(shape) +
+           detail::cost_within<all_gather_v_policy<Local>>(shape, share);
+  }
+
+  COLL_POLICY static void run(primitives auto& p) {
+    const region shares = p.lane_shares(p.output()), share = shares.part(p.rank_in_host(p.rank()));
+    delegate<reduce_scatter_v_policy<Local>>(p.host(), p.lane_shares(p.input()), share);
+    delegate<all_reduce_policy<Across>>(p.lane(), share, share);
+    delegate<all_gather_v_policy<Local>>(p.host(), share, shares);
+  }
+};
+
+/// Treats a host's domains as hosts. A short buffer goes through their leaders, as with
+/// `hierarchical`, and a long one in lanes, as with `multilane`.
+///
+/// Cost: a short buffer takes 2 steps for each level, less 1. A long one takes 4, and a domain
+/// sends less than twice the buffer.
+template <>
+struct all_reduce_policy<numa>
+    : detail::by_domain<all_reduce_policy<direct>, all_reduce_policy<hierarchical<numa, direct>>,
+                        all_reduce_policy<multilane<direct, direct>>> {};
+
+/// Chooses from these by their costs, or by the tuning table.
 template <>
 struct all_reduce_policy<automatic>
-    : detail::chooser<all_reduce_policy, detail::choose_all_reduce, direct, ring, tree, butterfly,
-                      hierarchical<tree, butterfly>> {};
+    : detail::chooser_among<detail::all_reduce_call, direct, ring, tree, butterfly, circulant, numa,
+                            hierarchical<tree, butterfly>, hierarchical<numa, butterfly>,
+                            hierarchical<numa, circulant>, multilane<direct, direct>,
+                            multilane<direct, butterfly>, multilane<direct, circulant>> {};
 
 }  // namespace coll

@@ -7,9 +7,11 @@
 /// In the costs, n is the number of ranks, and steps are the longest chain of messages in one
 /// slice.
 
+#include <cstddef>
 #include <string_view>
 
 #include "../../detail/schedule/chooser.hpp"
+#include "../../detail/schedule/two_levels.hpp"
 #include "../policy.hpp"
 
 namespace coll {
@@ -21,6 +23,9 @@ template <>
 struct all_to_all_policy<direct> {
   static constexpr std::string_view name = "direct";
   static constexpr plan plan_for(const call_shape&) { return {.sends_single_parts = true}; }
+  static constexpr cost cost_for(const call_shape& shape) {
+    return detail::pairwise(shape, 1, shape.bytes);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     const int me = p.rank(), n = p.size();
@@ -39,6 +44,12 @@ template <>
 struct all_to_all_policy<ring> {
   static constexpr std::string_view name = "ring";
   static constexpr plan plan_for(const call_shape&) { return {.sends_single_parts = true}; }
+  static constexpr cost cost_for(const call_shape& shape) {
+    cost total = detail::pairwise(shape, 1, shape.bytes);
+    (shape.hosts == 1 ? total.within : total.across).steps = detail::sizes_of(shape).n;
+    total.across.links = total.within.links = 1;
+    return total;
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     const int me = p.rank();
@@ -63,6 +74,11 @@ struct all_to_all_policy<ring> {
 template <>
 struct all_to_all_policy<butterfly> {
   static constexpr std::string_view name = "butterfly";
+  static constexpr cost cost_for(const call_shape& shape) {
+    const auto [n, log, bytes] = detail::sizes_of(shape);
+    return detail::stepwise(shape, log, log * (n / 2) * bytes) +
+           detail::copying(3 * n, (2 + log) * n * bytes);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     const int me = p.rank(), n = p.size();
@@ -86,11 +102,60 @@ struct all_to_all_policy<butterfly> {
   }
 };
 
-/// Chooses `direct` on few ranks. On more, it chooses `butterfly` for very short blocks, `ring` for
-/// long ones, and `direct` in between. A tuning table can change the choice.
+/// Combines the blocks that a host has for one rank into one message. Counting round the ring of
+/// hosts from a host's first rank, its rank i collects and sends those for every m-th rank from i
+/// on, where m is its size. With hosts of one size, those ranks are its lane.
+///
+/// Cost: 2 steps; a rank sends one message to each other host, in place of one to each rank there.
 template <>
-struct all_to_all_policy<automatic>
-    : detail::chooser<all_to_all_policy, detail::choose_all_to_all, direct, ring, butterfly> {};
+struct all_to_all_policy<multilane<direct, direct>>
+    : detail::two_levels<all_to_all_policy<direct>, all_to_all_policy<direct>, true> {
+  static constexpr cost cost_for(const call_shape& shape) {
+    const auto [n, log, bytes] = detail::sizes_of(shape);
+    const auto fewest = static_cast<std::size_t>(shape.smallest_host);
+    cost total = detail::pairwise(shape, 1, bytes);
+    total.across.messages = total.across.links = (n - 1) / fewest;
+    total.within = {1, 2 * total.within.messages, total.within.links, n * bytes};
+    return total + detail::copying(2 * n, 2 * n * bytes);
+  }
+
+  COLL_POLICY static void run(primitives auto& p) {
+    const region packed = p.scratch(), collected = p.scratch(), out = p.by_host(p.output());
+    auto host = p.host();
+    const int n = p.size(), m = host.size(), me = host.rank(), count = (n - me - 1) / m;
+    for (int step = 0; step < m; ++step) {
+      const int mate = host.wrap(me + step);
+      int filled = 0;
+      for (int far = mate + m; far < n; far += m)
+        p.copy(p.input().part(p.neighbour(far - me)), packed.part(filled++));
+      if (mate == me) p.copy(packed.parts(0, count), collected.parts(me * count, (me + 1) * count));
+      if (mate != me) host.send(mate, packed.parts(0, filled));
+    }
+    for (int step = 1; step < m; ++step) {
+      const int mate = host.wrap(me - step);
+      host.recv(mate, collected.parts(mate * count, (mate + 1) * count));
+    }
+    for (int far = 0; far < count; ++far) {
+      for (int mate = 0; mate < m; ++mate)
+        p.copy(collected.part(mate * count + far), packed.part(mate));
+      p.send(p.neighbour((far + 1) * m), packed.parts(0, m));
+    }
+    const int own = p.host_of(p.rank());
+    delegate<all_to_all_policy<direct>>(host, p.by_host(p.input()).part(own), out.part(own));
+    for (int behind = me; behind + m - me < n;) {
+      const int size = p.host_size(p.neighbour(-behind - 1));
+      behind += size;
+      const int sender = p.neighbour(behind % size - behind);
+      p.recv(sender, out.part(p.host_of(sender)));
+    }
+  }
+};
+
+/// Chooses from these by their costs, or by the tuning table.
+template <>
+struct all_to_all_policy<automatic> : detail::chooser_among<detail::all_to_all_call, direct, ring,
+                                                            butterfly, multilane<direct, direct>> {
+};
 
 /// Sends every block straight to its rank, and then receives all the blocks.
 ///

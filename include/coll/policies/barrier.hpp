@@ -3,7 +3,7 @@
 /// @file
 /// The built-in algorithms of `coll::barrier`.
 ///
-/// An all-reduce of empty buffers is a barrier, so `direct`, `ring`, `tree` and `hierarchical` are
+/// An all-reduce of empty buffers is a barrier, so all but `butterfly` are
 /// those of `coll::all_reduce`. There are n ranks.
 
 #include <string_view>
@@ -22,6 +22,9 @@ namespace coll {
 template <>
 struct barrier_policy<butterfly> {
   static constexpr std::string_view name = "butterfly";
+  static constexpr cost cost_for(const call_shape& shape) {
+    return detail::stepwise(shape, detail::sizes_of(shape).log, 0);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     for (int span = 1; span < p.size(); span *= 2) {
@@ -31,9 +34,9 @@ struct barrier_policy<butterfly> {
   }
 };
 
-/// Chooses `direct` on few ranks, and otherwise `butterfly`. A tuning table can change the choice.
+/// Chooses from these by their costs, or by the tuning table.
 template <>
-struct barrier_policy<automatic>
-    : detail::chooser<barrier_policy, detail::choose_barrier, direct, butterfly> {};
+struct barrier_policy<automatic> : detail::chooser_among<detail::barrier_call, direct, butterfly,
+                                                         numa, hierarchical<numa, butterfly>> {};
 
 }  // namespace coll

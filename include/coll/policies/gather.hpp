@@ -22,6 +22,9 @@ template <>
 struct gather_policy<direct> {
   static constexpr std::string_view name = "direct";
   static constexpr plan plan_for(const call_shape&) { return {.sends_single_parts = true}; }
+  static constexpr cost cost_for(const call_shape& shape) {
+    return detail::pairwise(shape, 1, shape.bytes, true);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     const int me = p.rank();
@@ -39,6 +42,11 @@ struct gather_policy<direct> {
 template <>
 struct gather_policy<tree> {
   static constexpr std::string_view name = "tree";
+  static constexpr cost cost_for(const call_shape& shape) {
+    const auto [n, log, bytes] = detail::sizes_of(shape);
+    // Blocks are copied on their way through a rank.
+    return detail::stepwise(shape, log, (n - 1 + n / 2) * bytes, 1);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     const detail::binomial_tree node(p.rank(), p.size(), p.root());
@@ -52,11 +60,9 @@ struct gather_policy<tree> {
   }
 };
 
-/// Chooses `tree` for short blocks on many ranks, and otherwise `direct`. A tuning table can change
-/// the choice.
+/// Chooses from these by their costs, or by the tuning table.
 template <>
-struct gather_policy<automatic>
-    : detail::chooser<gather_policy, detail::choose_rooted, direct, tree> {};
+struct gather_policy<automatic> : detail::chooser_among<detail::gather_call, direct, tree> {};
 
 /// Sends each rank's block straight to the root.
 ///

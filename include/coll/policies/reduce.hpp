@@ -6,11 +6,13 @@
 /// In the costs, n is the number of ranks, and steps are the longest chain of messages in one
 /// slice.
 
+#include <cstddef>
 #include <string_view>
 
 #include "../../detail/schedule/binomial_tree.hpp"
 #include "../../detail/schedule/chooser.hpp"
 #include "../../detail/schedule/two_levels.hpp"
+#include "../../detail/schedule/two_trees.hpp"
 #include "../policy.hpp"
 #include "gather.hpp"
 #include "rounds.hpp"
@@ -31,6 +33,12 @@ struct reduce_policy<direct> {
   static constexpr bool keeps_rank_order = true;
   static constexpr plan plan_for(const call_shape& shape) {
     return {.sends_single_parts = !is_one_shot(shape), .folds_once = true};
+  }
+  static constexpr cost cost_for(const call_shape& shape) {
+    const auto [n, log, bytes] = detail::sizes_of(shape);
+    const cost collecting =
+        detail::pairwise(shape, 1, is_one_shot(shape) ? bytes : bytes / n, true);
+    return is_one_shot(shape) ? collecting : detail::pairwise(shape, 1, bytes / n) + collecting;
   }
 
   COLL_POLICY static void run(primitives auto& p) {
@@ -62,6 +70,10 @@ template <>
 struct reduce_policy<tree> {
   static constexpr std::string_view name = "tree";
   static constexpr bool keeps_rank_order = true;
+  static constexpr cost cost_for(const call_shape& shape) {
+    const auto [n, log, bytes] = detail::sizes_of(shape);
+    return detail::stepwise(shape, log, log * bytes);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     const detail::binomial_tree node(p.rank(), p.size(), p.root());
@@ -86,12 +98,48 @@ template <>
 struct reduce_policy<ring> {
   static constexpr std::string_view name = "ring";
   static constexpr bool keeps_rank_order = false;
+  static constexpr plan plan_for(const call_shape& shape) {
+    return {.pipeline_depth = shape.ranks - 1};
+  }
+  static constexpr cost cost_for(const call_shape& shape) {
+    return detail::pipeline(shape, detail::sizes_of(shape).n - 1, 1, 1);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
-    const int me = p.rank(), next = p.wrap(me + 1), prev = p.wrap(me - 1);
+    const int me = p.rank(), next = p.neighbour(1), prev = p.neighbour(-1);
     if (me == p.root()) return p.fold(from(prev, p.input()), to(p.output()));
     if (prev == p.root()) return p.send(next, p.input());
     p.fold(from(prev, p.input()), to(next));
+  }
+};
+
+/// Reduces each half of the buffer up a binary tree of its own. A rank has children in only one of
+/// the trees, and serves that one last. The slices of a long buffer follow one another. It needs a
+/// commutative operator.
+///
+/// Cost: ceil(log2 n) steps; each rank sends the buffer once.
+template <>
+struct reduce_policy<two_trees> {
+  static constexpr std::string_view name = "two_trees";
+  static constexpr bool keeps_rank_order = false;
+  static constexpr plan plan_for(const call_shape& shape) {
+    return detail::tree_of_two::plan_for(shape);
+  }
+  static constexpr cost cost_for(const call_shape& shape) {
+    return detail::tree_of_two::cost_for(shape);
+  }
+
+  COLL_POLICY static void run(primitives auto& p) {
+    const int first = detail::tree_of_two(p, 0).forwards() ? 1 : 0;
+    for (int turn = 0; turn < 2; ++turn) {
+      const detail::tree_of_two node(p, turn ^ first);
+      const auto operands = from(node.left(), node.right(), node.half_of(p.input()));
+      if (p.rank() == p.root()) {
+        p.fold(operands, to(node.half_of(p.output())));
+      } else {
+        p.fold(operands, to(node.parent()));
+      }
+    }
   }
 };
 
@@ -103,6 +151,10 @@ template <>
 struct reduce_policy<butterfly> {
   static constexpr std::string_view name = "butterfly";
   static constexpr bool keeps_rank_order = false;
+  static constexpr cost cost_for(const call_shape& shape) {
+    const auto [n, log, bytes] = detail::sizes_of(shape);
+    return detail::stepwise(shape, 2 * log, 2 * (bytes - bytes / n));
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     const region own = p.scratch().part(p.rank());
@@ -120,6 +172,13 @@ template <class Local, class Across>
   requires detail::defined<reduce_policy<Local>> && detail::defined<reduce_policy<Across>>
 struct reduce_policy<hierarchical<Local, Across>>
     : detail::two_levels<reduce_policy<Local>, reduce_policy<Across>> {
+  static constexpr cost cost_for(const call_shape& shape)
+    requires detail::states_cost<reduce_policy<Local>> && detail::states_cost<reduce_policy<Across>>
+  {
+    return detail::cost_within<reduce_policy<Local>>(shape, shape.bytes) +
+           detail::cost_of<reduce_policy<Across>>(detail::lane_shape(shape));
+  }
+
   COLL_POLICY static void run(primitives auto& p) {
     const int target = p.host_of(p.root()), local_root = p.rank_in_host(p.root());
     const region sum = p.rank() == p.root() ? p.output() : p.scratch();
@@ -132,10 +191,53 @@ struct reduce_policy<hierarchical<Local, Across>>
   }
 };
 
-/// Chooses `direct` on few ranks. On more, it mostly chooses `ring` for very long buffers, and
-/// otherwise `tree` or `hierarchical`. A tuning table can change the choice.
+/// Gives each lane an equal share of the buffer. Each host reduce-scatters the shares with `Local`,
+/// each lane reduces its own to the root's host with `Across`, and the root gathers them.
+///
+/// Cost: the steps of both phases, and 1 more. With `tree`, `ring` or `two_trees` as `Across`, the
+/// buffer leaves each host once.
+template <class Local, class Across>
+  requires detail::defined<reduce_scatter_v_policy<Local>> && detail::defined<reduce_policy<Across>>
+struct reduce_policy<multilane<Local, Across>>
+    : detail::two_levels<reduce_scatter_v_policy<Local>, reduce_policy<Across>, true> {
+  static constexpr plan plan_for(const call_shape& shape) {
+    return detail::plan_for_shares<reduce_scatter_v_policy<Local>, reduce_policy<Across>>(shape);
+  }
+  static constexpr cost cost_for(const call_shape& shape)
+    requires detail::states_cost<reduce_scatter_v_policy<Local>> &&
+             detail::states_cost<reduce_policy<Across>>
+  {
+    const std::size_t share = detail::share_bytes(shape);
+    cost local = detail::cost_within<reduce_scatter_v_policy<Local>>(shape, share) +
+                 detail::cost_within<gather_policy<direct>>(shape, share);
+    local.pipelined = true;  // No host waits for a later one.
+    return local + detail::cost_of_shares<reduce_policy<Across>>(shape);
+  }
+
+  COLL_POLICY static void run(primitives auto& p) {
+    const region shares = p.lane_shares(p.rank() == p.root() ? p.output() : p.scratch());
+    const region share = shares.part(p.rank_in_host(p.rank()));
+    const int target = p.host_of(p.root());
+    delegate<reduce_scatter_v_policy<Local>>(p.host(), p.lane_shares(p.input()), share);
+    delegate<reduce_policy<Across>>(p.lane(), share, share, target);
+    if (p.host_of(p.rank()) != target) return;
+    delegate<gather_policy<direct>>(p.host(), share, shares, p.rank_in_host(p.root()));
+  }
+};
+
+/// Reduces with `direct` within each of a host's domains, and then among their leaders.
+///
+/// Cost: that of `direct` at each level, and 1 more step if the root is not a leader.
 template <>
-struct reduce_policy<automatic> : detail::chooser<reduce_policy, detail::choose_reduce, direct,
-                                                  tree, ring, hierarchical<tree, tree>> {};
+struct reduce_policy<numa>
+    : detail::by_domain<reduce_policy<direct>, reduce_policy<hierarchical<numa, direct>>> {};
+
+/// Chooses from these by their costs, or by the tuning table.
+template <>
+struct reduce_policy<automatic>
+    : detail::chooser_among<detail::reduce_call, direct, tree, ring, two_trees, numa,
+                            hierarchical<tree, tree>, hierarchical<numa, tree>,
+                            multilane<direct, tree>, multilane<direct, ring>,
+                            multilane<direct, two_trees>> {};
 
 }  // namespace coll

@@ -2,11 +2,13 @@
 
 /// @file
 /// The built-in algorithms of `coll::reduce_scatter` and `coll::reduce_scatter_v`. The input has a
-/// part for each rank, and the output is this rank's block. `butterfly` is in rounds.hpp.
+/// part for each rank, and the output is this rank's block. `direct` and `butterfly` are in
+/// rounds.hpp.
 ///
 /// In the costs, n is the number of ranks, and steps are the longest chain of messages in one
 /// slice.
 
+#include <cstddef>
 #include <string_view>
 
 #include "../../detail/schedule/chooser.hpp"
@@ -18,26 +20,6 @@
 
 namespace coll {
 
-/// Sends block r straight to rank r, which reduces it from all ranks at once, in rank order. That
-/// gives the bits of a serial loop.
-///
-/// Cost: 1 step; each rank sends n-1 blocks, the least possible.
-template <>
-struct reduce_scatter_policy<direct> {
-  static constexpr std::string_view name = "direct";
-  static constexpr bool keeps_rank_order = true;
-  static constexpr plan plan_for(const call_shape&) {
-    return {.sends_single_parts = true, .folds_once = true};
-  }
-
-  COLL_POLICY static void run(primitives auto& p) {
-    const int me = p.rank(), n = p.size();
-    const region in = p.input();
-    for (int step = 1; step < n; ++step) p.send(p.wrap(me + step), in.part(me + step));
-    p.fold(from(peers{0, me}, in.part(me), peers{me + 1, n}), to(p.output()));
-  }
-};
-
 /// Passes each block round the ring, so that it ends at its owner, and each rank adds its input. It
 /// needs a commutative operator.
 ///
@@ -47,13 +29,17 @@ struct reduce_scatter_policy<ring> {
   static constexpr std::string_view name = "ring";
   static constexpr bool keeps_rank_order = false;
   static constexpr plan plan_for(const call_shape&) { return {.sends_single_parts = true}; }
+  static constexpr cost cost_for(const call_shape& shape) {
+    const auto [n, log, bytes] = detail::sizes_of(shape);
+    return detail::stepwise(shape, n - 1, (n - 1) * bytes, 1);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
-    const int me = p.rank(), n = p.size(), next = p.wrap(me + 1), prev = p.wrap(me - 1);
+    const int n = p.size(), next = p.neighbour(1), prev = p.neighbour(-1);
     const region in = p.input();
-    p.send(next, in.part(me - 1));
-    for (int step = 2; step < n; ++step) p.fold(from(prev, in.part(me - step)), to(next));
-    p.fold(from(prev, in.part(me)), to(p.output()));
+    p.send(next, in.part(prev));
+    for (int step = 2; step < n; ++step) p.fold(from(prev, in.part(p.neighbour(-step))), to(next));
+    p.fold(from(prev, in.part(p.rank())), to(p.output()));
   }
 };
 
@@ -66,6 +52,10 @@ template <>
 struct reduce_scatter_policy<tree> {
   static constexpr std::string_view name = "tree";
   static constexpr bool keeps_rank_order = true;
+  static constexpr cost cost_for(const call_shape& shape) {
+    const auto [n, log, bytes] = detail::sizes_of(shape);
+    return detail::stepwise(shape, 2 * log, (log + 1) * n * bytes);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     const region sums = p.scratch();
@@ -83,6 +73,16 @@ template <class Local, class Across>
   requires detail::defined<reduce_policy<Local>> && detail::defined<reduce_scatter_v_policy<Across>>
 struct reduce_scatter_policy<hierarchical<Local, Across>>
     : detail::two_levels<reduce_policy<Local>, reduce_scatter_v_policy<Across>> {
+  static constexpr cost cost_for(const call_shape& shape)
+    requires detail::states_cost<reduce_policy<Local>> &&
+             detail::states_cost<reduce_scatter_v_policy<Across>>
+  {
+    const std::size_t whole = shape.bytes * static_cast<std::size_t>(shape.ranks);
+    return detail::cost_within<reduce_policy<Local>>(shape, whole) +
+           detail::cost_of_blocks<reduce_scatter_v_policy<Across>>(shape, 1, true) +
+           detail::cost_within<scatter_policy<direct>>(shape, shape.bytes);
+  }
+
   COLL_POLICY static void run(primitives auto& p) {
     const region sums = p.scratch(), all = p.by_host(sums), ours = all.part(p.host_of(p.rank()));
     delegate<reduce_policy<Local>>(p.host(), p.input(), sums);
@@ -91,12 +91,42 @@ struct reduce_scatter_policy<hierarchical<Local, Across>>
   }
 };
 
-/// Chooses `direct` on few ranks. On more, it mostly chooses `butterfly` for short blocks and
-/// `ring` for long ones, or `tree` and `direct` if the operator needs the rank order. A tuning
-/// table can change the choice.
+/// Reduce-scatters the lanes within each host with `Local`, and then each lane's blocks among the
+/// hosts with `Across`. A rank that is in no lane then gets its block from one that is.
+///
+/// Cost: the steps of both phases, and 1 more if hosts differ in size. With any `Across` but
+/// `tree`, a host sends as many blocks as the other hosts have ranks.
+template <class Local, class Across>
+  requires detail::defined<reduce_scatter_v_policy<Local>> &&
+           detail::defined<reduce_scatter_v_policy<Across>>
+struct reduce_scatter_policy<multilane<Local, Across>>
+    : detail::two_levels<reduce_scatter_v_policy<Local>, reduce_scatter_v_policy<Across>, true> {
+  static constexpr plan plan_for(const call_shape& shape) {
+    return detail::plan_for_blocks<reduce_scatter_v_policy<Local>>(shape);
+  }
+  static constexpr cost cost_for(const call_shape& shape)
+    requires detail::states_cost<reduce_scatter_v_policy<Local>> &&
+             detail::states_cost<reduce_scatter_v_policy<Across>>
+  {
+    return detail::cost_within<reduce_scatter_v_policy<Local>>(shape, detail::lane_bytes(shape)) +
+           detail::cost_of_blocks<reduce_scatter_v_policy<Across>>(shape, shape.smallest_host,
+                                                                   true);
+  }
+
+  COLL_POLICY static void run(primitives auto& p) {
+    const region sums = p.scratch(), lane = p.lane_blocks(sums),
+                 ours = lane.part(p.host_of(p.rank()));
+    const region share = p.by_lane(sums).part(p.rank_in_host(p.rank()));
+    delegate<reduce_scatter_v_policy<Local>>(p.host(), p.by_lane(p.input()), share);
+    delegate<reduce_scatter_v_policy<Across>>(p.lane(), lane, ours);
+    delegate<scatter_policy<direct>>(detail::lane_mates(p), ours, p.output());
+  }
+};
+
+/// Chooses from these by their costs, or by the tuning table.
 template <>
 struct reduce_scatter_policy<automatic>
-    : detail::chooser<reduce_scatter_policy, detail::choose_reduce_scatter, direct, ring, tree,
-                      butterfly> {};
+    : detail::chooser_among<detail::reduce_scatter_call, direct, ring, tree, butterfly,
+                            multilane<direct, direct>, multilane<direct, butterfly>> {};
 
 }  // namespace coll

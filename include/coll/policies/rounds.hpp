@@ -1,16 +1,60 @@
 #pragma once
 
 /// @file
-/// The `butterfly` all-gather and reduce-scatter, which are Bruck's algorithm and its reverse.
+/// The `direct` and `butterfly` all-gathers and reduce-scatters. They have a header of their own
+/// because the other collectives are built from them.
 ///
-/// In each round a rank talks to those 1, 2, 4 and so on away, for any number of ranks n. They have
-/// a header of their own because broadcast and reduce are built from them.
+/// `direct` has one round. In each round of `butterfly`, which is Bruck's algorithm or its reverse,
+/// a rank talks to those 1, 2, 4 and so on away, for any number of ranks n.
 
 #include <string_view>
 
+#include "../../detail/schedule/costs.hpp"
 #include "../policy.hpp"
 
 namespace coll {
+
+/// Sends each rank's block straight to every other rank.
+///
+/// Cost: 1 step; each rank sends its block n-1 times.
+template <>
+struct all_gather_policy<direct> {
+  static constexpr std::string_view name = "direct";
+  static constexpr plan plan_for(const call_shape&) { return {.sends_single_parts = true}; }
+  static constexpr cost cost_for(const call_shape& shape) {
+    return detail::pairwise(shape, 1, shape.bytes);
+  }
+
+  COLL_POLICY static void run(primitives auto& p) {
+    const int me = p.rank(), n = p.size();
+    const region out = p.output();
+    p.fold(from(p.input()), to(peers{me + 1, n}, peers{0, me}, out.part(me)));
+    for (int step = 1; step < n; ++step) p.recv(p.wrap(me - step), out.part(me - step));
+  }
+};
+
+/// Sends block r straight to rank r, which reduces it from all ranks at once, in rank order. That
+/// gives the bits of a serial loop.
+///
+/// Cost: 1 step; each rank sends n-1 blocks, the least possible.
+template <>
+struct reduce_scatter_policy<direct> {
+  static constexpr std::string_view name = "direct";
+  static constexpr bool keeps_rank_order = true;
+  static constexpr plan plan_for(const call_shape&) {
+    return {.sends_single_parts = true, .folds_once = true};
+  }
+  static constexpr cost cost_for(const call_shape& shape) {
+    return detail::pairwise(shape, 1, shape.bytes);
+  }
+
+  COLL_POLICY static void run(primitives auto& p) {
+    const int me = p.rank(), n = p.size();
+    const region in = p.input();
+    for (int step = 1; step < n; ++step) p.send(p.wrap(me + step), in.part(me + step));
+    p.fold(from(peers{0, me}, in.part(me), peers{me + 1, n}), to(p.output()));
+  }
+};
 
 /// Doubles the number of blocks that a rank holds in each round: a rank that holds k sends them to
 /// the rank k below it, and receives the next k from the rank k above.
@@ -19,6 +63,10 @@ namespace coll {
 template <>
 struct all_gather_policy<butterfly> {
   static constexpr std::string_view name = "butterfly";
+  static constexpr cost cost_for(const call_shape& shape) {
+    const auto [n, log, bytes] = detail::sizes_of(shape);
+    return detail::stepwise(shape, log, (n - 1) * bytes);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     const int me = p.rank(), n = p.size();
@@ -32,6 +80,25 @@ struct all_gather_policy<butterfly> {
   }
 };
 
+namespace detail {
+
+/// The `butterfly` reduce-scatter, with its partial results in `sums`, which may be the input.
+COLL_POLICY void reduce_by_halves(primitives auto& p, region sums, region result) {
+  const int me = p.rank(), n = p.size(), most = floor_power_of_two(n - 1);
+  region partial = p.input();
+  // The first round leaves out these parts.
+  if (n < 2 * most)
+    p.copy(partial.parts(me + n - most, me + most), sums.parts(me + n - most, me + most));
+  for (int kept = most; kept > 0; kept /= 2, partial = sums) {
+    const int given = smaller(kept, n - kept);
+    p.send(p.wrap(me + kept), partial.parts(me + kept, me + kept + given));
+    p.fold(from(p.wrap(me - kept), partial.parts(me, me + given)),
+           to(kept == 1 ? result : sums.parts(me, me + given)));
+  }
+}
+
+}  // namespace detail
+
 /// Halves the number of blocks that a rank is reducing in each round: it sends away the further
 /// half, and reduces what it receives into the half that it keeps. It needs a commutative operator.
 ///
@@ -40,17 +107,13 @@ template <>
 struct reduce_scatter_policy<butterfly> {
   static constexpr std::string_view name = "butterfly";
   static constexpr bool keeps_rank_order = false;
+  static constexpr cost cost_for(const call_shape& shape) {
+    const auto [n, log, bytes] = detail::sizes_of(shape);
+    return detail::stepwise(shape, log, (n - 1) * bytes);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
-    const int me = p.rank(), n = p.size();
-    const region sums = p.scratch();
-    p.copy(p.input(), sums);
-    for (int kept = detail::floor_power_of_two(n - 1); kept > 0; kept /= 2) {
-      const int given = detail::smaller(kept, n - kept);
-      const region shared = sums.parts(me, me + given);
-      p.send(p.wrap(me + kept), sums.parts(me + kept, me + kept + given));
-      p.fold(from(p.wrap(me - kept), shared), to(kept == 1 ? p.output() : shared));
-    }
+    detail::reduce_by_halves(p, p.scratch(), p.output());
   }
 };
 

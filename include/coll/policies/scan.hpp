@@ -22,6 +22,9 @@ template <>
 struct inclusive_scan_policy<direct> {
   static constexpr std::string_view name = "direct";
   static constexpr bool keeps_rank_order = true;
+  static constexpr cost cost_for(const call_shape& shape) {
+    return detail::pairwise(shape, 1, shape.bytes);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     p.fold(from(p.input()), to(peers{p.rank() + 1, p.size()}));
@@ -37,6 +40,9 @@ template <>
 struct inclusive_scan_policy<ring> {
   static constexpr std::string_view name = "ring";
   static constexpr bool keeps_rank_order = true;
+  static constexpr cost cost_for(const call_shape& shape) {
+    return detail::pipeline(shape, detail::sizes_of(shape).n - 1, 1);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     const int me = p.rank();
@@ -53,6 +59,11 @@ template <>
 struct inclusive_scan_policy<butterfly> {
   static constexpr std::string_view name = "butterfly";
   static constexpr bool keeps_rank_order = true;
+  static constexpr cost cost_for(const call_shape& shape) {
+    const auto [n, log, bytes] = detail::sizes_of(shape);
+    // A rank sends and then receives in each step, after a first copy.
+    return detail::stepwise(shape, log, (2 * log + 1) * bytes);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     const int me = p.rank(), n = p.size();
@@ -65,11 +76,10 @@ struct inclusive_scan_policy<butterfly> {
   }
 };
 
-/// Chooses `direct` for short buffers on few ranks, `ring` for long buffers, and `butterfly` for
-/// the rest. A tuning table can change the choice.
+/// Chooses from these by their costs, or by the tuning table.
 template <>
 struct inclusive_scan_policy<automatic>
-    : detail::chooser<inclusive_scan_policy, detail::choose_scan, direct, ring, butterfly> {};
+    : detail::chooser_among<detail::inclusive_scan_call, direct, ring, butterfly> {};
 
 /// Makes an exclusive scan from any inclusive one: all ranks but the last scan their inputs, and
 /// each passes its result to the next rank, which puts its `init` on the left.
@@ -81,6 +91,11 @@ template <class Algo>
 struct exclusive_scan_policy<Algo> {
   static constexpr std::string_view name = inclusive_scan_policy<Algo>::name;
   static constexpr bool keeps_rank_order = inclusive_scan_policy<Algo>::keeps_rank_order;
+  static constexpr cost cost_for(const call_shape& shape)
+    requires detail::states_cost<inclusive_scan_policy<Algo>>
+  {
+    return inclusive_scan_policy<Algo>::cost_for(shape) + detail::stepwise(shape, 1, shape.bytes);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     const int me = p.rank();
@@ -99,6 +114,9 @@ template <>
 struct exclusive_scan_policy<direct> {
   static constexpr std::string_view name = "direct";
   static constexpr bool keeps_rank_order = true;
+  static constexpr cost cost_for(const call_shape& shape) {
+    return detail::pairwise(shape, 1, shape.bytes);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     p.fold(from(p.input()), to(peers{p.rank() + 1, p.size()}));
@@ -114,6 +132,9 @@ template <>
 struct exclusive_scan_policy<ring> {
   static constexpr std::string_view name = "ring";
   static constexpr bool keeps_rank_order = true;
+  static constexpr cost cost_for(const call_shape& shape) {
+    return detail::pipeline(shape, detail::sizes_of(shape).n - 1, 1);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     const int me = p.rank();
@@ -128,10 +149,9 @@ struct exclusive_scan_policy<ring> {
   }
 };
 
-/// Chooses `direct` for short buffers on few ranks, `ring` for long buffers, and `butterfly` for
-/// the rest. A tuning table can change the choice.
+/// Chooses from these by their costs, or by the tuning table.
 template <>
 struct exclusive_scan_policy<automatic>
-    : detail::chooser<exclusive_scan_policy, detail::choose_scan, direct, ring, butterfly> {};
+    : detail::chooser_among<detail::exclusive_scan_call, direct, ring, butterfly> {};
 
 }  // namespace coll

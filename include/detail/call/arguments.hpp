@@ -184,10 +184,15 @@ inline constexpr bool has_two_levels = false;
 template <template <class> class Policy, class Local, class Across>
 inline constexpr bool has_two_levels<Policy<hierarchical<Local, Across>>> = true;
 
+template <class Policy>
+inline constexpr bool has_lanes = false;
+template <template <class> class Policy, class Local, class Across>
+inline constexpr bool has_lanes<Policy<multilane<Local, Across>>> = true;
+
 template <class Policy, class Op, class T>
 consteval bool check_policy() {
   constexpr bool in_order = commutes<Op, T> || keeps_order<Policy>;
-  static_assert(defined<Policy> || has_two_levels<Policy>,
+  static_assert(defined<Policy> || has_two_levels<Policy> || has_lanes<Policy>,
                 "coll: this algorithm has no policy for this collective; use automatic or direct, "
                 "or specialize the collective's policy with `name` and `run`");
   static_assert(defined<Policy> || !has_two_levels<Policy>,
@@ -195,6 +200,11 @@ consteval bool check_policy() {
                 "serves all_reduce, reduce, reduce_scatter, broadcast, all_gather and barrier, and "
                 "needs Across's policy for that call, and Local's reduce_policy, broadcast_policy "
                 "or all_gather_policy; specialize those, or use tree");
+  static_assert(defined<Policy> || !has_lanes<Policy>,
+                "coll: this multilane<Local, Across> has no policy for this collective; it serves "
+                "all_reduce, reduce, reduce_scatter, broadcast and all_gather, and needs Across's "
+                "policy for that call, and Local's reduce_scatter_policy, all_gather_policy or "
+                "broadcast_policy; specialize those, or use direct");
   static_assert(!defined<Policy> || in_order,
                 "coll: this algorithm cannot keep the rank order that the operator needs; use "
                 "direct or automatic, or wrap the operator in coll::commutative");

@@ -40,6 +40,7 @@ struct call_form {
   bool ordered;
   bool widens;
   std::uint32_t (*schedule)(const call_shape&);
+  algorithm_list (*algorithms)();  ///< Null unless the policy chooses from several.
 };
 
 template <class Collective, class T, class Op, class Policy, class Moved>
@@ -70,7 +71,8 @@ inline constexpr call_form form_of{
     sizeof(Moved),
     !commutes<Op, T>,
     widens<operand_of<T, Op>, unwrapped<Op>>,
-    &schedule_of<Algo, typename Collective::template policy<Algo>>};
+    &schedule_of<Algo, typename Collective::template policy<Algo>>,
+    algorithms_of<typename Collective::template policy<Algo>>};
 
 /// Arguments that outlive the caller's counts and `init`.
 class kept_arguments {

@@ -28,13 +28,14 @@ inline call_shape shape_of(const call_state& state, const call_form& form, const
   } else if (rules.cut != cutting::pairs) {
     for (const std::size_t count : wide_side(rules, given).counts) longest = larger(longest, count);
   }
-  return {.ranks = hosts.ranks,
-          .hosts = hosts.hosts,
-          .bytes = longest * form.element,
-          .ordered = form.ordered,
-          .widens = form.widens,
-          .on_device = on_device,
-          .root = given.root};
+  call_shape shape = laid_out({.bytes = longest * form.element,
+                               .ordered = form.ordered,
+                               .widens = form.widens,
+                               .on_device = on_device,
+                               .root = given.root},
+                              hosts);
+  state.choices().decide(rules, form.algorithms, state.facts().hosts, shape);
+  return shape;
 }
 
 inline call sign(const call_form& form, const call_shape& shape, const arguments& given,

@@ -56,6 +56,13 @@ class message_stream {
     }
   }
 
+  /// Whether the next message has begun to arrive. Its sender then needs nothing to finish it.
+  bool has_message() {
+    if (received_ == 0)
+      received_ = link_.try_receive(std::as_writable_bytes(std::span(&arriving_, 1)).first(1), {});
+    return received_ != 0;
+  }
+
   /// Somewhere to receive a message that has no place of its own.
   std::byte* inbox(std::size_t bytes) {
     inbox_.grow(bytes);

@@ -14,6 +14,7 @@
 #include "../state/call_state.hpp"
 #include "../state/job.hpp"
 #include "message_stream.hpp"
+#include "outbox.hpp"
 #include "padding_filter.hpp"
 #include "peer_wait.hpp"
 #include "shm_queue.hpp"
@@ -35,6 +36,9 @@ struct channel {
   int peer;
   std::unique_ptr<any_link> link;
   message_stream stream;
+  bool has_offered = false;   ///< This rank has sent the peer its outbox.
+  bool reads_outbox = false;  ///< The message that is being written for it is there.
+  std::shared_ptr<mapping> peer_outbox;
 };
 
 /// Blocking, checked messages between this rank and its peers, over whichever link each pair has.
@@ -82,17 +86,26 @@ class peer_channels {
 
   [[nodiscard]] bool in_memory(const channel& with) const { return with.queue && !oversized_; }
 
-  /// Waits for the next message and lends it, writable, until release(). From a stream it is read
+  /// Whether a message has begun to arrive, or there is room for any.
+  bool is_ready(channel& with, net::direction way) {
+    if (way == net::direction::receive)
+      return in_memory(with) ? with.queue.has_message() : with.stream.has_message();
+    return in_memory(with) ? with.queue.has_room(message_capacity)
+                           : with.stream.has_room(message_capacity);
+  }
+
+  /// Waits for the next message and lends it until release(). From a stream it is read
   /// straight to `landing`, if that is given.
-  [[gnu::always_inline]] std::byte* take(channel& from, std::size_t bytes,
-                                         std::byte* landing = nullptr) {
+  [[gnu::always_inline]] const std::byte* take(channel& from, std::size_t bytes,
+                                               std::byte* landing = nullptr) {
     return in_memory(from) ? borrow(from, bytes) : read(from, bytes, landing);
   }
 
   /// The same for a channel in memory.
-  [[gnu::always_inline]] std::byte* borrow(channel& from, std::size_t bytes) {
+  [[gnu::always_inline]] const std::byte* borrow(channel& from, std::size_t bytes) {
     await(from, net::direction::receive, [&from] { return from.queue.has_message(); });
-    std::byte* const data = from.queue.take(signature_, bytes);
+    const std::byte* const data =
+        from.queue.take(signature_, bytes, [&] { return map_outbox(from); });
     if (data == nullptr) [[unlikely]] {
       reject(from, from.queue.next_signature());
     }
@@ -110,6 +123,33 @@ class peer_channels {
   }
 
   void post(channel& to, std::size_t bytes) const { to.queue.post(signature_, bytes); }
+
+  /// For a message to several channels in memory: waits for room in one, and returns where to write
+  /// that one's own copy; or else null, if the peer will read it from `shared`, which may be null.
+  [[gnu::noinline]] std::byte* reserve_among_several(channel& to, std::size_t bytes,
+                                                     const std::byte* shared) {
+    to.reads_outbox = shared != nullptr && to.queue.peer_maps_outbox();
+    if (to.reads_outbox) {
+      await(to, net::direction::send, [&to] { return to.queue.has_room(0); });
+      return nullptr;
+    }
+    std::byte* const own = reserve(to, bytes);
+    if (shared != nullptr && !to.has_offered && to.link->send_file(outbox_.file())) {
+      to.has_offered = true;
+      to.queue.add_offer();
+    }
+    return own;
+  }
+
+  /// Where to write a message once for several peers, or null.
+  std::byte* reserve_shared() {
+    return outbox_.open(*state_.owner(), channels_.size()) ? outbox_.reserve() : nullptr;
+  }
+
+  void post_among_several(channel& to, std::size_t bytes) {
+    std::exchange(to.reads_outbox, false) ? outbox_.post(to.queue, signature_, bytes)
+                                          : post(to, bytes);
+  }
 
   /// For any channel. `data` is free again on return.
   [[gnu::always_inline]] void send(channel& to, std::span<const std::byte> data) {
@@ -131,10 +171,10 @@ class peer_channels {
   /// Closes every link.
   void hang_up() {
     backlogged_.clear();
+    outbox_ = {};
     for (std::unique_ptr<channel>& each : channels_) each.reset();
   }
 
- private:
   /// A reference to a predicate, so that there is one copy of the slow path.
   class condition {
    public:
@@ -148,15 +188,9 @@ class peer_channels {
     bool (*call_)(const void*);
   };
 
-  template <class Ready>
-  void await(channel& with, net::direction way, const Ready& ready) {
-    for (int spins = spins_; !ready(); --spins) {
-      if (spins == 0) return stall(with, way, ready);
-      pause_processor();
-    }
-  }
-
-  [[gnu::noinline]] void stall(channel& with, net::direction way, condition ready) {
+  /// Waits for a peer until `ready`. With `has_others`, other links may make that true too.
+  [[gnu::noinline]] void stall(channel& with, net::direction way, condition ready,
+                               bool has_others = false) {
     using enum trace_event::kind;
     const traced_wait traced(state_.trace(), state_.history(),
                              way == net::direction::receive ? wait_for_data : wait_for_link,
@@ -174,13 +208,22 @@ class peer_channels {
       }
       // Only one link can wake a sleeper, so a backlog on another has to be polled.
       const bool wakes_for_backlog = way == net::direction::send && !in_memory(with);
-      if (backlogged_.size() > (wakes_for_backlog ? 1U : 0U))
+      if (has_others || backlogged_.size() > (wakes_for_backlog ? 1U : 0U))
         nap = std::min(*nap / 8, std::chrono::microseconds(1000));
       if (in_memory(with)) {
         with.queue.sleep_unless(ready, *nap);
       } else {
         with.link->wait(way, *nap);
       }
+    }
+  }
+
+ private:
+  template <class Ready>
+  void await(channel& with, net::direction way, const Ready& ready) {
+    for (int spins = spins_; !ready(); --spins) {
+      if (spins == 0) return stall(with, way, ready);
+      pause_processor();
     }
   }
 
@@ -221,6 +264,17 @@ class peer_channels {
     return *slot;
   }
 
+  /// Null if this process cannot map it. The peer then goes on copying.
+  [[gnu::cold, gnu::noinline]] const std::byte* map_outbox(channel& from) const {
+    try {
+      const descriptor file = from.link->receive_file();
+      if (file) from.peer_outbox = state_.owner()->map(file, shm_queue::outbox_bytes);
+    } catch (const std::system_error&) {
+      return nullptr;
+    }
+    return from.peer_outbox ? from.peer_outbox->bytes.data() : nullptr;
+  }
+
   [[noreturn, gnu::cold, gnu::noinline]] void reject(const channel& from,
                                                      std::uint64_t signature) const {
     const call_position at{state_.history().calls()};
@@ -245,6 +299,7 @@ class peer_channels {
   std::vector<std::unique_ptr<channel>> channels_;
   std::vector<channel*> backlogged_;
   padding_filter padding_;
+  outbox outbox_;
 };
 
 }  // namespace coll::detail

@@ -20,6 +20,9 @@ namespace coll::detail {
 /// goes in one of a pool of buffers, whose ownership travels with the message: the receiver uses
 /// that buffer for its next send, and so writes to lines that it has just read. When traffic is
 /// one-way, it hands back what it holds beyond `buffers_kept`.
+///
+/// Data for several readers may instead be in the sender's `outbox`. The sender offers that once,
+/// along with a message, and uses it when the receiver has answered that it has mapped it.
 class shm_queue {
   static constexpr std::uint32_t cells = 4;
   static constexpr std::size_t inline_bytes = 32;
@@ -27,6 +30,9 @@ class shm_queue {
   /// Enough that two are left for this end, whatever the other holds or has in flight.
   static constexpr std::uint32_t buffers = buffers_kept + cells + 2;
   static constexpr std::uint32_t no_buffer = buffers;
+  // Flags in a cell's `buffer`.
+  static constexpr std::uint32_t with_offer = 0x100;
+  static constexpr std::uint32_t in_outbox = 0x200;
   /// Processors prefetch lines in pairs, so lines with different writers stay two apart.
   static constexpr std::size_t apart = 2 * cache_line;
   static constexpr std::size_t control_bytes = 32 * kibibyte;
@@ -50,12 +56,15 @@ class shm_queue {
     std::array<cell, cells> outgoing;
     alignas(apart) std::atomic<std::uint64_t> granted;
     alignas(apart) std::atomic<std::uint32_t> asleep;
+    std::atomic<std::uint32_t> maps_outbox;
   };
   static_assert(2 * sizeof(side) <= control_bytes);
   static_assert(offsetof(cell, data) + inline_bytes == cache_line);
 
  public:
   static constexpr std::size_t shared_bytes = control_bytes + buffers * message_capacity;
+  static constexpr std::uint32_t outbox_slots = 2 * cells;
+  static constexpr std::size_t outbox_bytes = outbox_slots * message_capacity;
 
   shm_queue() = default;
 
@@ -84,11 +93,23 @@ class shm_queue {
   [[nodiscard]] std::uint64_t next_signature() const { return incoming().signature; }
 
   /// Lends the next message until release(). Returns null if it is not the one expected.
-  std::byte* take(std::uint64_t signature, std::size_t bytes) {
+  const std::byte* take(std::uint64_t signature, std::size_t bytes) {
+    return take(signature, bytes, [] { return nullptr; });
+  }
+
+  /// If the peer offers its outbox, `map()` is called, and returns its address or null.
+  template <class Map>
+  const std::byte* take(std::uint64_t signature, std::size_t bytes, const Map& map) {
     cell& next = incoming();
     if (next.signature != signature || next.bytes != bytes) return nullptr;
     accept(next.reverse);
     if (bytes <= inline_bytes) return next.data.data();
+    if (next.buffer >= buffers) [[unlikely]] {
+      if ((next.buffer & in_outbox) != 0)
+        return peer_outbox_ + next.buffer % outbox_slots * message_capacity;
+      peer_outbox_ = map();
+      mine_->maps_outbox.store(peer_outbox_ != nullptr ? 1 : 0, std::memory_order_relaxed);
+    }
     borrowed_ = next.buffer % buffers;
     std::byte* const data = address(borrowed_);
     // This end writes the buffer next.
@@ -140,6 +161,28 @@ class shm_queue {
     next.reverse = granting_;
     next.sequence.store(++sent_, std::memory_order_release);
     wake();
+  }
+
+  /// Between reserve() and post(), for a message that has a buffer: the outbox has been sent.
+  void add_offer() { reserved_ |= with_offer; }
+
+  [[nodiscard]] bool peer_maps_outbox() const {
+    return theirs_->maps_outbox.load(std::memory_order_relaxed) != 0;
+  }
+
+  /// In place of reserve() and post(), given has_room(0). Returns the message's number.
+  std::uint32_t post_from_outbox(std::uint64_t signature, std::size_t bytes, std::uint32_t slot) {
+    reserved_ = in_outbox | slot;
+    post(signature, bytes);
+    return sent_;
+  }
+
+  /// Whether the peer has finished with the message of that number. The acquire is as in
+  /// has_room().
+  bool has_released(std::uint32_t message) {
+    const auto is_past = [&] { return sent_ - message >= sent_ - granted_.consumed; };
+    if (!is_past()) accept(bit_cast<credit>(theirs_->granted.load(std::memory_order_acquire)));
+    return is_past();
   }
 
   /// Sleeps until the peer posts or releases, for at most `limit`.
@@ -201,6 +244,7 @@ class shm_queue {
   std::uint32_t owned_count_ = 0;
   std::uint32_t borrowed_ = no_buffer;
   std::uint32_t reserved_ = no_buffer;
+  const std::byte* peer_outbox_ = nullptr;
 };
 
 }  // namespace coll::detail

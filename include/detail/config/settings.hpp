@@ -13,6 +13,7 @@
 #include "interface_filter.hpp"
 #include "launch.hpp"
 #include "setting.hpp"
+#include "stated_topology.hpp"
 #include "tuning_file.hpp"
 
 // Resolves coll::options and the environment into one value. Nothing else reads either.
@@ -27,6 +28,7 @@ struct settings : launch_info {
   seconds connect_timeout = std::chrono::minutes(5);
   seconds silence_timeout = std::chrono::minutes(1);
   std::shared_ptr<const tuning_table> tuning{};  ///< Null if there is none.
+  std::optional<stated_topology> topology{};     ///< Empty to ask the system.
   std::string trace{};
   log_level log = log_level::warn;
 };
@@ -90,6 +92,10 @@ settings read_settings(const options& given, std::string_view named = "auto",
     } catch (const std::runtime_error& failure) {
       tuning.fail(concat(": ", failure.what()));
     }
+  }
+  if (const setting topology{"COLL_TOPOLOGY", "topology", given.topology}) {
+    found.topology = stated_topology::parse(topology.text());
+    if (!found.topology) topology.reject(stated_topology::allowed);
   }
   found.trace = setting("COLL_TRACE", "trace", given.trace).text();
   found.interfaces = read_interfaces(given);

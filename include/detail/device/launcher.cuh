@@ -161,7 +161,9 @@ class launcher {
     const geometry& sizes = gpu_->links.sizes();
     const std::size_t element = type.element;
     const auto ranks = static_cast<std::size_t>(shape.ranks);
-    const bool single = type.plan_for(shape).sends_single_parts && buffers.init == nullptr;
+    plan promised = type.plan_for(shape);
+    promised.most_parts = 0;  // A block's scratch holds no more than one message.
+    const bool single = promised.sends_single_parts && buffers.init == nullptr;
     std::size_t sent = buffers.bytes;
     if (single && buffers.cut == cutting::divided) sent = divide_up(sent, ranks);
     if (!single && buffers.cut == cutting::blocks) sent *= ranks;
@@ -171,7 +173,8 @@ class launcher {
     const std::size_t chunk = buffers.cut == cutting::pairs
                                   ? sizes.layer_bytes()
                                   : message_bytes(sizes, sent, limit, grain);
-    const slicing cuts = slicing::of(buffers, shape.ranks, single, chunk, element, slot_alignment);
+    const slicing cuts =
+        slicing::of(buffers, shape.ranks, promised, chunk, chunk, element, slot_alignment);
     if (cuts.longest_message > limit) {
       refuse(errc::invalid_argument,
              concat("passed elements of ", element, " bytes; this algorithm would send ",

@@ -1,54 +1,13 @@
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <cstddef>
 #include <vector>
 
 #include "../host/engine.hpp"
-#include "../schedule/step.hpp"
+#include "../schedule/listed_step.hpp"
 #include "device_form.cuh"
 
 namespace coll::detail::device {
-
-/// A step that outlives its verb.
-class listed_step {
- public:
-  explicit listed_step(const step& verb)
-      : sources_(verb.sources.count), targets_(verb.targets.count), among_(verb.among) {
-    std::copy_n(verb.sources.items, sources_, places_.data());
-    std::copy_n(verb.targets.items, targets_, places_.data() + sources_);
-  }
-
-  [[nodiscard]] step view() const {
-    return {{places_.data(), sources_}, {places_.data() + sources_, targets_}, among_};
-  }
-
-  /// Calls `use(rank)` for each rank that it receives from, or sends to.
-  template <class Use>
-  void each_sender(const Use& use) const {
-    each_peer(view().sources, use);
-  }
-  template <class Use>
-  void each_receiver(const Use& use) const {
-    each_peer(view().targets, use);
-  }
-
-  bool divides = false;  ///< It turns `avg`'s sums into averages.
-
- private:
-  template <class Use>
-  void each_peer(const place_list& side, const Use& use) const {
-    side.each([&](bool is_region, const place& each) {
-      for (int member = each.first; !is_region && member < each.last; ++member) use(among_[member]);
-    });
-  }
-
-  std::array<place, 16> places_{};
-  int sources_;
-  int targets_;
-  group among_;
-};
 
 /// A call as any rank's policy sees it.
 struct policy_input {
@@ -67,7 +26,7 @@ class step_list final : public step_sink {
     frame held = call.buffers;
     held.input.holds = holding_of(rules.input, rank == call.shape.root);
     held.output.holds = holding_of(rules.output, rank == call.shape.root);
-    verbs<step_sink> p(*this, rank, call.shape, call.hosts, held, call.cuts.layer_bytes != 0);
+    verbs<step_sink> p(*this, rank, call.shape, held, call.cuts.parts, call.cuts.layer_bytes != 0);
     call.type.policy(p);
     const bool has_sums = call.type.averages && !call.type.plan_for(call.shape).folds_once;
     if (!has_sums || held.output.holds == holding::none) return;
@@ -98,8 +57,7 @@ class part_numbers {
                            ? 2 + local.layer
                            : int{in_place_ || local.where == space::output};
     for (int at = 0; at < local.count(); ++at) {
-      const int number =
-          buffer * hosts_.ranks + (local.by_host ? hosts_.order()[local[at]] : local[at]);
+      const int number = buffer * hosts_.ranks + local.part_at(at, hosts_.order, hosts_.ranks);
       use(static_cast<std::size_t>(number));
     }
   }

@@ -47,7 +47,7 @@ class table_builder {
     for (const listed_step& each : list_.steps) require(each.view().check_operands());
     rounds_ = cut_into_rounds(list_.steps, {call_.hosts, facts_.in_place}, call_.shape.ranks);
     loan_planner loans(call_, context_.rank, list_.steps, facts_);
-    window_.begin(buffers, cuts, call_.shape.ranks, call_.hosts.order(), context_.layers);
+    window_.begin(buffers, cuts, call_.shape.ranks, call_.hosts.order, context_.layers);
 
     kernel_schedule& schedule = made_.schedule;
     schedule.stride = cuts.stride;

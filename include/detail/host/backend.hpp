@@ -40,8 +40,8 @@ class host_backend final : public step_sink {
     play(2);
   }
 
- private:
-  void perform(const step& verb) override {
+  /// In the current slice.
+  void carry_out(const step& verb) {
     const step_check found = verb.check(window_, runner_.has_operator());
     if (found.fault != step_fault::none)
       state_.refuse(errc::invalid_argument, describe_policy_fault(found.fault));
@@ -64,6 +64,9 @@ class host_backend final : public step_sink {
     draft_ = nullptr;
     perform_pieces(verb, found.pieces);
   }
+
+ private:
+  void perform(const step& verb) override { carry_out(verb); }
 
   [[nodiscard]] schedule_word word_for(const place& local, int parts) const {
     const std::byte* const data = window_.find(local, 0, parts).data;

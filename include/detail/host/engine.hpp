@@ -21,21 +21,6 @@ class call_state;
 struct identity;
 struct tuning_table;
 
-/// What a policy's verbs go to on the host.
-class step_sink {
- public:
-  template <class Sources, class Targets>
-  void transfer(const Sources& sources, const Targets& targets, const group& among) {
-    perform(step_of(sources, targets, among));
-  }
-
- protected:
-  ~step_sink() = default;
-
- private:
-  virtual void perform(const step& verb) = 0;
-};
-
 /// A stretch of some sources, to be folded left to right into `out`, which may be any one of them.
 struct fold_task {
   const std::byte* const* sources;

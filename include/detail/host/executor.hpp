@@ -17,11 +17,6 @@
 
 namespace coll::detail {
 
-template <class Policy>
-void run_policy(verbs<step_sink>& p) {
-  detail::apply_policy<Policy>(p);
-}
-
 template <class Collective, class Algo, class T, class Op>
 inline constexpr host_form host_form_of{form_of<Collective, Algo, T, Op>,
                                         &plan_of<typename Collective::template policy<Algo>>,

@@ -8,10 +8,10 @@
 #include "../call/frame_builder.hpp"
 #include "../call/signing.hpp"
 #include "../channel/peer_channels.hpp"
-#include "../config/tuning_table.hpp"
 #include "../schedule/thresholds.hpp"
 #include "../state/call_state.hpp"
 #include "backend.hpp"
+#include "slice_pipeline.hpp"
 #include "transfer.hpp"
 
 namespace coll::detail {
@@ -21,10 +21,10 @@ class host_runner {
  public:
   explicit host_runner(call_state& state)
       : state_(state),
-        tuning_(facts_.tuning),
         peers_(state),
         transfer_(peers_, facts_.size),
-        backend_(state, peers_, transfer_) {}
+        backend_(state, peers_, transfer_),
+        pipeline_(state, peers_, backend_) {}
 
   [[gnu::always_inline]] void run(const host_call& call) {
     const call_form& form = call.type.form;
@@ -55,7 +55,7 @@ class host_runner {
 
   /// No call may be running.
   void retune(std::shared_ptr<const tuning_table> table) {
-    tuning_ = std::move(table);
+    state_.choices().use(std::move(table));
     schedules_.clear();
   }
 
@@ -97,31 +97,31 @@ class host_runner {
 
   [[gnu::noinline]] void run_afresh(const host_call& call) {
     const call_form& form = call.type.form;
-    call_shape shape = shape_of(state_, form, call.given, false);
-    if (tuning_) shape.tuned = tuning_->look_up(form.rules, shape, facts_.hosts);
+    const call_shape shape = shape_of(state_, form, call.given, false);
     const detail::call made = sign(form, shape, call.given, call.where);
     const std::uint64_t hash = state_.history().record(made, made.hash());
     const frame buffers = frame_builder(state_, form.rules, call.given, form.element).build();
     const plan promised = call.type.plan_for(shape);
-    // `init` is kept in scratch.
-    const bool single = promised.sends_single_parts && buffers.init == nullptr;
     const bool keeps_elements = form.rules.reduces() || form.kind.clear_padding != nullptr;
     const std::size_t element = keeps_elements ? form.element : 1;
-    const slicing cuts = slicing::of(buffers, facts_.size, single, chunk_bytes(shape, promised),
-                                     element, cache_line);
+    const slicing cuts = slice_on_host(buffers, shape, promised, element);
     const bool oversized = cuts.longest_message > message_capacity;
     const int divisor = call.type.with.averages && promised.folds_once ? facts_.size : 1;
     const bool streams =
         shape.hosts == 1 && output_bytes(buffers) >= shortest_streamed_ && streaming_pays();
     const bool repeats = !oversized && !form.rules.uneven && buffers.init == nullptr;
+    const bool overlaps = repeats && overlaps_slices(shape, promised) && cuts.slices(buffers) > 1;
     try {
       open_call(call, hash, oversized);
+      if (overlaps) list_steps(call, shape, buffers, cuts);
       prepare_scratch(buffers, cuts, form.element);
       transfer_.make_room(call.type.with);
       transfer_.begin_call(call.type.with, call.op, divisor, scratch_.data(),
                            streams && may_stream(call));
-      cached_schedule* const draft = repeats ? &schedules_.draft() : nullptr;
-      if (run_policy(call, shape, buffers, cuts, divisor, draft)) {
+      cached_schedule* const draft = repeats && !overlaps ? &schedules_.draft() : nullptr;
+      if (overlaps) {
+        run_listed_steps(call, shape, buffers, cuts, divisor);
+      } else if (run_policy(call, shape, buffers, cuts, divisor, draft)) {
         describe_buffers(call, buffers, *draft);
         draft->hash = made.hash();
         draft->count = made.count;
@@ -142,22 +142,49 @@ class host_runner {
   /// Over each slice of the buffers. Returns whether `draft` has all the steps.
   bool run_policy(const host_call& call, const call_shape& shape, const frame& buffers,
                   const slicing& cuts, int divisor, cached_schedule* draft) {
-    const topology& hosts = state_.hosts(shape.ordered).view();
-    const bool divides_after =
-        call.type.with.averages && divisor != facts_.size && buffers.output.holds != holding::none;
-    backend_.window().begin(buffers, cuts, facts_.size, hosts.order(), scratch_.data());
+    const bool divides_after = must_divide(call, buffers, divisor);
+    open_window(shape, buffers, cuts);
     // An empty buffer is one empty slice: its messages still carry the signature.
     const std::size_t last = cuts.slices(buffers) - 1;
     for (std::size_t slice = 0; slice <= last; ++slice) {
       const bool records = slice == 0 || slice == last;
       backend_.move_to(slice * cuts.stride, records ? draft : nullptr);
-      verbs<step_sink> p(backend_, facts_.rank, shape, hosts, buffers, cuts.layer_bytes != 0);
+      verbs<step_sink> p(backend_, facts_.rank, shape, buffers, cuts.parts, cuts.layer_bytes != 0);
       call.type.policy(p);
       if (divides_after) backend_.divide(place_of(p.output()));
       if (records && !backend_.is_recording()) draft = nullptr;
       if (draft != nullptr && slice != last) draft->lead_length = draft->length;
     }
     return draft != nullptr;
+  }
+
+  void open_window(const call_shape& shape, const frame& buffers, const slicing& cuts) {
+    const int* const order = state_.hosts(shape.ordered).view().order;
+    backend_.window().begin(buffers, cuts, facts_.size, order, scratch_.data());
+  }
+
+  /// Whether the policy leaves sums in this rank's output, which `avg` has still to divide.
+  [[nodiscard]] bool must_divide(const host_call& call, const frame& buffers, int divisor) const {
+    return call.type.with.averages && divisor != facts_.size &&
+           buffers.output.holds != holding::none;
+  }
+
+  /// Gives the pipeline the policy's steps, and makes room for the scratch of all its slices.
+  void list_steps(const host_call& call, const call_shape& shape, const frame& buffers,
+                  const slicing& cuts) {
+    pipeline_.clear();
+    verbs<step_sink> p(pipeline_, facts_.rank, shape, buffers, cuts.parts, cuts.layer_bytes != 0);
+    call.type.policy(p);
+    listed_output_ = place_of(p.output());
+    scratch_.grow(pipeline_.scratch_bytes(cuts));
+  }
+
+  void run_listed_steps(const host_call& call, const call_shape& shape, const frame& buffers,
+                        const slicing& cuts, int divisor) {
+    open_window(shape, buffers, cuts);
+    pipeline_.run(cuts.slices(buffers), scratch_.data(), [&] {
+      if (must_divide(call, buffers, divisor)) backend_.divide(listed_output_);
+    });
   }
 
   void describe_buffers(const host_call& call, const frame& buffers, cached_schedule& draft) const {
@@ -209,23 +236,23 @@ class host_runner {
     calls_ahead_ = 0;
     static constexpr reducer none;
     const frame nothing{};
-    const slicing cuts{1, 1, 0, 0};
+    const slicing cuts{1, 1, 0, 0, facts_.size};
     const call_shape shape{.ranks = facts_.size};
-    const topology& hosts = state_.hosts(false).view();
-    transfer_.begin_call(none, nullptr, 1, nullptr, false);
-    backend_.window().begin(nothing, cuts, facts_.size, hosts.order(), nullptr);
+    transfer_.begin_call(none, nullptr, 1, scratch_.data(), false);
+    open_window(shape, nothing, cuts);
     backend_.move_to(0, nullptr);
-    verbs<step_sink> p(backend_, facts_.rank, shape, hosts, nothing, false);
+    verbs<step_sink> p(backend_, facts_.rank, shape, nothing, cuts.parts, false);
     apply_policy<barrier_policy<butterfly>>(p);
   }
 
   call_state& state_;
   const job_facts& facts_ = state_.facts();
   const std::size_t shortest_streamed_ = shortest_streamed(facts_.cache_bytes, facts_.size);
-  std::shared_ptr<const tuning_table> tuning_;
   peer_channels peers_;
   host_transfer transfer_;
   host_backend backend_;
+  slice_pipeline pipeline_;
+  place listed_output_{};
   schedule_cache schedules_;
   aligned_buffer scratch_;
   int calls_ahead_ = 0;

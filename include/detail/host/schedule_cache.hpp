@@ -14,9 +14,10 @@ namespace coll::detail {
 
 /// Most steps are one of the first few, through shared memory, and those need no loops.
 enum class step_kind : std::uint8_t {
-  send,     ///< A region to peers, and perhaps to regions.
-  receive,  ///< A peer to a region.
-  combine,  ///< A peer and a region, to a region or a peer or both.
+  send,       ///< A region to peers, and perhaps to regions.
+  receive,    ///< A peer to a region.
+  combine,    ///< A peer and a region, to a region or a peer or both.
+  multicast,  ///< A long message to several peers in memory, whatever its sources.
   other,
 };
 

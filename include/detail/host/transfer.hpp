@@ -68,6 +68,11 @@ class host_transfer {
       return each.operand.where != space::peers;
     };
     const auto in_memory = [&](const schedule_word& each) { return !is_stream(each); };
+    const auto is_near = [&](const schedule_word& each) {
+      return !is_local(each) && in_memory(each);
+    };
+    if (step->heading.bytes >= shortest_multicast && std::ranges::count_if(to, is_near) > 1)
+      return step_kind::multicast;
     if (from.size() == 1 && is_local(from[0])) return step_kind::send;
     if (!std::ranges::all_of(std::span(from.data(), from.size() + to.size()), in_memory))
       return step_kind::other;
@@ -84,7 +89,7 @@ class host_transfer {
     const auto [bytes, sources, targets, kind] = step->heading;
     const std::span from(step + 1, sources), to(step + 1 + sources, targets);
     const bool streams = std::exchange(streams_, false);
-    start(from, to, bytes, nullptr);
+    start(from, to, bytes, nullptr, kind == step_kind::multicast);
     streams_ = streams;
     const bool packs =
         std::ranges::any_of(to, [this](const schedule_word& each) { return is_stream(each); });
@@ -95,17 +100,16 @@ class host_transfer {
           sources_[index] = data;
           return;
         }
-        // Peers on streams have no place among the targets.
         const auto target = static_cast<std::size_t>(
             std::ranges::count_if(to.first(index - sources),
-                                  [this](const schedule_word& each) { return !is_stream(each); }));
+                                  [this](const schedule_word& each) { return has_target(each); }));
         targets_[target] = data;
       });
       compute();
       for (std::size_t i = 0; i < source_count_; ++i) sources_[i] += bytes_;
       for (std::size_t i = 0; i < target_count_; ++i) targets_[i] += bytes_;
     }
-    finish(from, to, packed, bytes);
+    finish(from, to, packed, bytes, kind == step_kind::multicast);
   }
 
  private:
@@ -132,6 +136,12 @@ class host_transfer {
     return each.operand.where == space::peers && !peers_.in_memory(*each.operand.peer);
   }
 
+  /// Peers that read from a stream or the outbox have no place of their own among the targets.
+  [[nodiscard]] bool has_target(const schedule_word& each) const {
+    return each.operand.where != space::peers ||
+           !(is_stream(each) || each.operand.peer->reads_outbox);
+  }
+
   /// Returns the word after the step.
   [[gnu::always_inline]] const schedule_word* perform(const schedule_word* step) {
     const auto [bytes, sources, targets, kind] = step->heading;
@@ -144,7 +154,7 @@ class host_transfer {
     } else if (kind == step_kind::combine && !streams_) {
       combine(from, to, bytes);
     } else {
-      perform_any(from, to, bytes);
+      perform_any(from, to, bytes, kind == step_kind::multicast);
     }
     return to.data() + to.size();
   }
@@ -186,12 +196,12 @@ class host_transfer {
   }
 
   /// A step with no sources divides its target, for `avg`.
-  [[gnu::noinline]] void perform_any(side from, side to, std::size_t bytes) {
+  [[gnu::noinline]] void perform_any(side from, side to, std::size_t bytes, bool multicasts) {
     if (from.empty()) return divide({address(to[0]), bytes});
     // A message that is only copied can be read from its stream straight into its region.
     const bool lands = from.size() == 1 && !to.empty() && to[0].operand.where != space::peers;
-    start(from, to, bytes, lands ? address(to[0]) : nullptr);
-    finish(from, to, compute(), bytes);
+    start(from, to, bytes, lands ? address(to[0]) : nullptr, multicasts);
+    finish(from, to, compute(), bytes, multicasts);
   }
 
   /// Nothing is borrowed, so each target is served in turn, and the first message leaves as early
@@ -216,7 +226,8 @@ class host_transfer {
     task_.divisor = divisor;
   }
 
-  [[gnu::always_inline]] void start(side from, side to, std::size_t bytes, std::byte* landing) {
+  [[gnu::always_inline]] void start(side from, side to, std::size_t bytes, std::byte* landing,
+                                    bool multicasts) {
     bytes_ = bytes;
     source_count_ = from.size();
     streamed_ = nullptr;
@@ -227,15 +238,23 @@ class host_transfer {
                       : address(each);
     }
     std::byte** target = targets_.data();
+    std::byte* const shared = multicasts ? peers_.reserve_shared() : nullptr;
+    bool is_shared = false;
     for (const schedule_word& each : to) {
       if (each.operand.where == space::peers) {
-        if (!is_stream(each)) *target++ = peers_.reserve(*each.operand.peer, bytes);
+        if (is_stream(each)) continue;
+        channel& peer = *each.operand.peer;
+        *target = multicasts ? peers_.reserve_among_several(peer, bytes, shared)
+                             : peers_.reserve(peer, bytes);
+        is_shared |= *target == nullptr;
+        if (*target != nullptr) ++target;
       } else if (is_streamed(each) && streamed_ == nullptr) {
         streamed_ = address(each);
       } else {
         *target++ = address(each);
       }
     }
+    if (is_shared) *target++ = shared;
     target_count_ = static_cast<std::size_t>(target - targets_.data());
   }
 
@@ -271,7 +290,8 @@ class host_transfer {
     }
   }
 
-  [[gnu::always_inline]] void finish(side from, side to, const std::byte* data, std::size_t bytes) {
+  [[gnu::always_inline]] void finish(side from, side to, const std::byte* data, std::size_t bytes,
+                                     bool multicasts) {
     // Streams go first, since `data` may lie in a shared-memory queue; then releases, so that each
     // reply carries the credit for what it answers.
     for (const schedule_word& each : to) {
@@ -281,8 +301,9 @@ class host_transfer {
       if (each.operand.where == space::peers) peers_.release(*each.operand.peer);
     }
     for (const schedule_word& each : to) {
-      if (each.operand.where == space::peers && !is_stream(each))
-        peers_.post(*each.operand.peer, bytes);
+      if (each.operand.where != space::peers || is_stream(each)) continue;
+      channel& peer = *each.operand.peer;
+      multicasts ? peers_.post_among_several(peer, bytes) : peers_.post(peer, bytes);
     }
   }
 

@@ -68,6 +68,18 @@ class socket_link {
     return shared_ ? shared_->bytes : std::span<std::byte>();
   }
 
+  [[nodiscard]] bool send_file(const descriptor& file) const {
+    return send_some(socket_.get(), "f", file) == 1;
+  }
+
+  /// Empty if this process has no descriptor to spare.
+  [[nodiscard]] descriptor receive_file() const {
+    descriptor file;
+    char marker = 0;
+    receive_some(socket_.get(), &marker, 1, &file);
+    return file;
+  }
+
  private:
   /// Up to here, joining the pieces costs less than having the kernel gather or scatter them.
   static constexpr std::size_t short_message = 2048;

@@ -43,20 +43,20 @@ struct group {
 /// p.fold(from(p.wrap(p.rank() - 1), p.input()), to(p.wrap(p.rank() + 1)));
 /// @endcode
 ///
-/// @tparam Backend  The host, a list of steps or the verifier. Each verb becomes one transfer,
-///                  which is all that a backend has to carry out.
+/// @tparam Backend  What takes the steps, for the host, a GPU or the verifier. Each verb becomes
+/// one
+///                  transfer, which is all that a backend has to carry out.
 template <class Backend>
 class verbs {
  public:
   /// Made by the library for each call. A policy never makes one.
-  COLL_HOST_DEVICE verbs(Backend& backend, int rank, const call_shape& shape, const topology& hosts,
-                         const frame& call, bool has_scratch)
+  COLL_HOST_DEVICE verbs(Backend& backend, int rank, const call_shape& shape, const frame& call,
+                         int parts, bool has_scratch)
       : backend_(&backend),
-        hosts_(&hosts),
         shape_(shape),
         group_{nullptr, 0, 1, shape.ranks, rank},
-        input_(held(space::input, call.input.holds)),
-        output_(held(space::output, call.output.holds)),
+        input_(held(space::input, call.input.holds, parts)),
+        output_(held(space::output, call.output.holds, parts)),
         has_init_(call.init != nullptr),
         layers_(!has_scratch ? scratch_layers : int{has_init_}) {}
 
@@ -73,6 +73,16 @@ class verbs {
   ///
   /// @param rank  Any number. It may be negative.
   [[nodiscard]] COLL_HOST_DEVICE int wrap(int rank) const { return detail::wrap(rank, size()); }
+
+  /// Returns the rank that is some places from this one in a ring that goes host by host, and so
+  /// leaves each host once. On one host it goes by `domains()`. Where their ranks are consecutive,
+  /// it is `wrap(rank() + places)`.
+  ///
+  /// @param places  How far to go. It may be negative.
+  [[nodiscard]] COLL_HOST_DEVICE int neighbour(int places) const {
+    if (shape_.layout == nullptr || rank() < 0) return wrap(rank() + places);
+    return layout().order[wrap(layout().position[rank()] + places)];
+  }
 
   /// Returns what all ranks know of the call. Its ranks, hosts and root are those of the group.
   [[nodiscard]] COLL_HOST_DEVICE const call_shape& shape() const { return shape_; }
@@ -135,9 +145,8 @@ class verbs {
   /// regions and messages must be equally long. It may wait for all its sources, and for room at
   /// all its targets, before it does anything.
   ///
-  /// @param sources  `coll::from(...)`: regions, and ranks whose next message is an operand. No
-  /// rank
-  ///                 may be named twice on one side, and this rank may not be named at all.
+  /// @param sources  `coll::from(...)`: regions, and ranks whose next message is an operand. A rank
+  ///                 may not be named twice on one side, and this rank may not be named at all.
   /// @param targets  `coll::to(...)`: regions to store the result in, and ranks to send it to. Each
   ///                 region is either apart from the fold's other regions, or the very same parts.
   COLL_DETAIL_EITHER_SIDE
@@ -179,16 +188,32 @@ class verbs {
   [[nodiscard]] COLL_HOST_DEVICE verbs host() const {
     if (shape_.hosts == 1 || rank() < 0) return *this;
     if (is_flat()) return subgroup(rank(), 1);
-    const int* const start = hosts_->starts() + host_of(rank());
-    return among({hosts_->order(), start[0], 1, start[1] - start[0], rank_in_host(rank())}, 1);
+    const int own = host_of(rank());
+    return among(
+        {layout().members, layout().starts[own], 1, host_size(rank()), rank_in_host(rank())}, 1,
+        layout().domains[own]);
   }
 
   /// Returns the group of the hosts' leaders, which are the lowest rank of each host. Its `rank()`
   /// is -1 on the other ranks.
-  [[nodiscard]] COLL_HOST_DEVICE verbs leaders() const {
-    if (is_flat()) return subgroup(0, shape_.hosts);
-    const int place = rank_in_host(rank()) == 0 ? host_of(rank()) : -1;
-    return among({hosts_->leaders(), 0, 1, shape_.hosts, place}, shape_.hosts);
+  [[nodiscard]] COLL_HOST_DEVICE verbs leaders() const { return lane_numbered(0); }
+
+  /// Returns this rank's lane: the ranks that have the same number in their hosts, one from each.
+  ///
+  /// There are `shape().smallest_host` lanes. On a larger host, rank i is not a member, and gets
+  /// lane i modulo their number with a `rank()` of -1.
+  [[nodiscard]] COLL_HOST_DEVICE verbs lane() const { return lane_numbered(own_lane()); }
+
+  /// Returns the same ranks, with the domains of their host in place of hosts: `host()`,
+  /// `leaders()`, `lane()` and `neighbour()` then go by domain.
+  ///
+  /// The domains are the NUMA nodes that the ranks are bound to, or within one node its last-level
+  /// caches, or else runs of ranks if there are over 32. If the group is on several hosts, does not
+  /// divide or is on a GPU, this returns it as it is.
+  [[nodiscard]] COLL_HOST_DEVICE verbs domains() const {
+    verbs same = *this;
+    same.shape_ = domain_shape(shape_);
+    return same;
   }
 
   /// Returns the number of a rank's host, which is the number that its leader has in `leaders()`.
@@ -196,7 +221,7 @@ class verbs {
   /// @param rank  A rank of this group.
   [[nodiscard]] COLL_HOST_DEVICE int host_of(int rank) const {
     if (is_flat()) return shape_.hosts == 1 ? 0 : rank;
-    return hosts_->host_of()[wrap(rank)];
+    return layout().host_of[wrap(rank)];
   }
 
   /// Returns the number that a rank has in its own `host()`. It is 0 for a leader.
@@ -204,7 +229,15 @@ class verbs {
   /// @param rank  A rank of this group.
   [[nodiscard]] COLL_HOST_DEVICE int rank_in_host(int rank) const {
     if (is_flat()) return shape_.hosts == 1 ? rank : 0;
-    return hosts_->position()[wrap(rank)] - hosts_->starts()[host_of(rank)];
+    return layout().position[wrap(rank)] - layout().starts[host_of(rank)];
+  }
+
+  /// Returns how many ranks a rank's host has.
+  ///
+  /// @param rank  A rank of this group.
+  [[nodiscard]] COLL_HOST_DEVICE int host_size(int rank) const {
+    if (is_flat()) return shape_.largest_host;
+    return layout().starts[host_of(rank) + 1] - layout().starts[host_of(rank)];
   }
 
   /// Divides a buffer by host, so that the leaders can exchange their hosts' blocks.
@@ -213,10 +246,39 @@ class verbs {
   /// @return The same memory, in which part h holds the parts of host h's ranks.
   [[nodiscard]] COLL_HOST_DEVICE region by_host(const region& whole) const {
     if (is_flat()) return divided(whole, shape_.hosts);
-    place parts = whole.place_;
-    if (parts.first != 0 || parts.last != size() || parts.by_host) return unusable(space::invalid);
-    parts.by_host = hosts_->interleaved;
-    return {parts, shape_.hosts, hosts_->starts()};
+    return renumbered(whole, layout().interleaved ? numbering::by_host : numbering::by_rank,
+                      shape_.hosts, layout().starts);
+  }
+
+  /// Divides a buffer of blocks by lane, so that a host's ranks can exchange their lanes' blocks.
+  ///
+  /// @param whole  A region with all its parts, such as an all-gather's output.
+  /// @return The same memory, with a part for each rank of `host()`. Part i holds the parts of the
+  ///     ranks whose `lane()` is lane i, and is empty if there is no such lane.
+  [[nodiscard]] COLL_HOST_DEVICE region by_lane(const region& whole) const {
+    if (is_flat()) return divided(whole, shape_.largest_host);
+    return renumbered(whole, numbering::by_lane, host_size(rank()), layout().lane_starts);
+  }
+
+  /// Selects the blocks of this rank's lane, so that the lane's members can exchange them.
+  ///
+  /// @param whole  A region with all its parts, such as an all-gather's output.
+  /// @return The lane's part of `by_lane(whole)`, in which part h holds what is host h's.
+  [[nodiscard]] COLL_HOST_DEVICE region lane_blocks(const region& whole) const {
+    const region ours = by_lane(whole).part(own_lane());
+    if (is_flat()) return divided(ours, shape_.hosts);
+    const int first = own_lane() * shape_.hosts;
+    return {ours.place_, shape_.hosts, layout().lane_cuts + first};
+  }
+
+  /// Divides a buffer that has no blocks into equal shares, one for each lane.
+  ///
+  /// @param whole  Any region, such as an all-reduce's output.
+  /// @return The same memory, with a part for each rank of `host()`. Part i is lane i's share, and
+  ///     is empty if there is no such lane.
+  [[nodiscard]] COLL_HOST_DEVICE region lane_shares(const region& whole) const {
+    if (is_flat()) return {whole.place_, shape_.largest_host};
+    return {whole.place_, host_size(rank()), layout().lane_counts};
   }
 
   /// Returns this group with other regions and another root. Policies call `coll::delegate`
@@ -232,9 +294,9 @@ class verbs {
   }
 
  private:
-  [[nodiscard]] COLL_HOST_DEVICE region held(space where, holding holds) const {
+  [[nodiscard]] COLL_HOST_DEVICE region held(space where, holding holds, int parts) const {
     if (holds == holding::own) return {place::of(where, rank(), rank() + 1), size()};
-    return {place::of(holds == holding::all ? where : space::absent, 0, size()), size()};
+    return {place::of(holds == holding::all ? where : space::absent, 0, parts), size()};
   }
 
   [[nodiscard]] COLL_HOST_DEVICE region unusable(space why) const {
@@ -242,7 +304,8 @@ class verbs {
   }
 
   [[nodiscard]] COLL_HOST_DEVICE region layer(int index) const {
-    region made = input_.place_.count() > output_.place_.count() ? input_ : output_;
+    const int surplus = input_.place_.count() - output_.place_.count();
+    region made = surplus > 0 || (surplus == 0 && input_.cuts_ != nullptr) ? input_ : output_;
     made.place_.where = space::scratch;
     made.place_.layer = static_cast<std::uint8_t>(index);
     made.place_.read_only = false;
@@ -253,21 +316,42 @@ class verbs {
     return whole.ranks_ == ranks ? whole : region(whole.place_, ranks);
   }
 
-  /// One host, or a host for each rank. Only the whole communicator can be anything else.
-  [[nodiscard]] COLL_HOST_DEVICE bool is_flat() const {
-    return shape_.hosts == 1 || shape_.hosts == size();
+  /// One host, or a host for each rank. Anything else has a layout().
+  [[nodiscard]] COLL_HOST_DEVICE bool is_flat() const { return !has_levels(shape_); }
+  [[nodiscard]] COLL_HOST_DEVICE const topology& layout() const { return *shape_.layout; }
+
+  [[nodiscard]] COLL_HOST_DEVICE int own_lane() const {
+    return rank() < 0 ? 0 : rank_in_host(rank()) % shape_.smallest_host;
   }
 
-  [[nodiscard]] COLL_HOST_DEVICE verbs among(const group& members, int hosts) const {
+  [[nodiscard]] COLL_HOST_DEVICE verbs lane_numbered(int number) const {
+    if (is_flat()) return subgroup(number, shape_.hosts);
+    const int place = rank() >= 0 && rank_in_host(rank()) == number ? host_of(rank()) : -1;
+    return among({layout().lane_runners, number * shape_.hosts, 1, shape_.hosts, place},
+                 shape_.hosts);
+  }
+
+  /// Backends know only the communicator's own orders, and not those of a host's domains.
+  [[nodiscard]] COLL_HOST_DEVICE region renumbered(const region& whole, numbering how, int count,
+                                                   const int* cuts) const {
+    place parts = whole.place_;
+    if (parts.first != 0 || parts.last != size() || parts.numbered != numbering::by_rank ||
+        (how != numbering::by_rank && !layout().is_communicator)) {
+      return unusable(space::invalid);
+    }
+    parts.numbered = how;
+    return {parts, count, cuts};
+  }
+
+  [[nodiscard]] COLL_HOST_DEVICE verbs among(const group& members, int hosts,
+                                             const topology* inside = nullptr) const {
     verbs some = *this;
     some.group_ = members;
-    some.shape_.ranks = members.size;
-    some.shape_.hosts = hosts;
+    some.shape_ = regrouped(shape_, members.size, hosts, inside);
     return some.rebound(input_, output_, 0);
   }
 
   Backend* backend_;
-  const topology* hosts_;
   call_shape shape_;
   group group_;
   region input_;

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "../../coll/region.hpp"
+#include "../../coll/policy.hpp"
 #include "../base/bits.hpp"
 
 // From a call's buffers to the addresses that one run of its policy covers.
@@ -55,23 +55,38 @@ struct slicing {
   std::size_t grain;   ///< The parts of a divided slice start on multiples of this.
   std::size_t longest_message;
   std::size_t layer_bytes;  ///< Of a scratch region; 0 if the policy has promised to use none.
+  int parts = 1;            ///< Of a slice.
 
-  /// For messages of at most `chunk` bytes, unless one element of each part is more.
-  static constexpr slicing of(const frame& call, int ranks, bool single_parts, std::size_t chunk,
-                              std::size_t element, std::size_t line) {
+  /// For messages of at most `chunk` bytes, unless one element of each part is more. A slice that
+  /// may need scratch has at most `longest_slice`, which is no less than `chunk`.
+  static constexpr slicing of(const frame& call, int ranks, const plan& promised, std::size_t chunk,
+                              std::size_t longest_slice, std::size_t element, std::size_t line) {
     const std::size_t grain = line % element == 0 ? line : element;
-    const auto parts = static_cast<std::size_t>(ranks);
+    const int count = parts_of(call.cut, ranks, promised);
+    const auto parts = static_cast<std::size_t>(count);
+    const bool is_divided = call.cut == cutting::divided;
     const std::size_t message = larger(chunk / grain, std::size_t{1}) * grain;
-    if (single_parts || call.cut == cutting::pairs)
-      return {call.cut == cutting::divided ? message * parts : message, grain, message, 0};
-    if (call.cut == cutting::divided) return {message, grain, message, message};
+    // `init` is kept in scratch.
+    if ((promised.sends_single_parts && call.init == nullptr) || call.cut == cutting::pairs)
+      return {is_divided ? message * parts : message, grain, message, 0, count};
+    if (promised.most_parts > 0) {
+      const std::size_t sent = smaller(static_cast<std::size_t>(promised.most_parts), parts);
+      const std::size_t width = smaller(chunk / sent, longest_slice / parts) / grain * grain;
+      if (width != 0)
+        return {is_divided ? width * parts : width, grain, width * sent, width * parts, count};
+    }
+    if (is_divided) return {message, grain, message, message, count};
     const std::size_t unit = chunk / parts >= grain ? grain : element;
     const std::size_t width = larger(chunk / parts / unit, std::size_t{1}) * unit;
-    return {width, grain, width * parts, width * parts};
+    return {width, grain, width * parts, width * parts, count};
+  }
+
+  static constexpr int parts_of(cutting cut, int ranks, const plan& promised) {
+    return cut == cutting::divided && promised.parts > 0 ? smaller(promised.parts, ranks) : ranks;
   }
 
   /// An empty call is one empty slice: its messages still carry the signature.
-  [[nodiscard]] std::size_t slices(const frame& call) const {
+  [[nodiscard]] constexpr std::size_t slices(const frame& call) const {
     return call.bytes <= stride ? 1 : divide_up(call.bytes, stride);
   }
 };
@@ -89,23 +104,26 @@ class slice {
     call_ = &call;
     cuts_ = &cuts;
     order_ = order;
-    ranks_ = static_cast<std::size_t>(ranks);
+    ranks_ = ranks;
     base_[2] = scratch;
     even_ = call.cut != cutting::pairs && !call.input.table && !call.output.table;
   }
+
+  void use_scratch(std::byte* scratch) { base_[2] = scratch; }
 
   /// To the slice that starts `done` bytes in.
   void move_to(std::size_t done) {
     const frame& call = *call_;
     const std::size_t length = smaller(cuts_->stride, call.bytes - done);
+    const auto parts = static_cast<std::size_t>(cuts_->parts);
     done_ = done;
     if (call.cut == cutting::divided) {
       const std::size_t grain = cuts_->grain;
       bytes_ = length;
-      part_bytes_ = length <= grain ? grain : divide_up(divide_up(length, grain), ranks_) * grain;
+      part_bytes_ = length <= grain ? grain : divide_up(divide_up(length, grain), parts) * grain;
       pitch_[0] = pitch_[1] = pitch_[2] = part_bytes_;
     } else {
-      bytes_ = length * ranks_;
+      bytes_ = length * parts;
       part_bytes_ = pitch_[2] = length;
       pitch_[0] = call.input.holds == holding::all ? call.bytes : 0;
       pitch_[1] = call.output.holds == holding::all ? call.bytes : 0;
@@ -122,7 +140,8 @@ class slice {
 
   /// How many of a region's parts, from entry `at` on, lie end to end.
   [[nodiscard]] int run_at(const place& local, int at) const {
-    if (!even_ || local.by_host || pitch_[index(local)] != part_bytes_) return 1;
+    if (!even_ || local.numbered != numbering::by_rank || pitch_[index(local)] != part_bytes_)
+      return 1;
     const int head = local.last - local.first;
     return (at < head ? head : local.count()) - at;
   }
@@ -166,7 +185,7 @@ class slice {
   }
 
   [[nodiscard]] int part_at(const place& local, int at) const {
-    return local.by_host ? order_[local[at]] : local[at];
+    return local.part_at(at, order_, ranks_);
   }
 
   /// A side without a table has the other side's lengths, or else is a single block.
@@ -180,7 +199,7 @@ class slice {
   const frame* call_;
   const slicing* cuts_;
   const int* order_;
-  std::size_t ranks_;
+  int ranks_;
   bool even_;  ///< No table gives the blocks' places.
   std::size_t done_;
   std::size_t bytes_;  ///< Of all the parts.

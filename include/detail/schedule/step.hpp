@@ -38,7 +38,8 @@ constexpr std::string_view describe(step_fault fault) {
     case step_fault::repeated_peer: return "names one rank twice on the same side";
     case step_fault::no_source: return "has no source";
     case step_fault::no_operator: return "folds several sources in a call that has no operator";
-    default: return "sends several parts at once, though its plan says `sends_single_parts`";
+    default:
+      return "sends more parts at once than its plan's `sends_single_parts` or `most_parts` allows";
   }
 }
 
@@ -185,6 +186,26 @@ template <class Sources, class Targets>
 step step_of(const Sources& sources, const Targets& targets, const group& among) {
   return step{place_list{sources.items, Sources::count}, place_list{targets.items, Targets::count},
               among};
+}
+
+/// What a policy's verbs go to: the host, a GPU's launcher or the prover.
+class step_sink {
+ public:
+  template <class Sources, class Targets>
+  void transfer(const Sources& sources, const Targets& targets, const group& among) {
+    perform(step_of(sources, targets, among));
+  }
+
+ protected:
+  ~step_sink() = default;
+
+ private:
+  virtual void perform(const step& verb) = 0;
+};
+
+template <class Policy>
+void run_policy(verbs<step_sink>& p) {
+  detail::apply_policy<Policy>(p);
 }
 
 }  // namespace coll::detail

@@ -4,9 +4,12 @@
 
 #include "../../coll/policy.hpp"
 #include "../base/bits.hpp"
+#include "slice.hpp"
+#include "topology.hpp"
 
-// Every threshold that chooses a schedule or a message size. Ranks must agree on all but
-// shortest_streamed(), so changing another changes the wire protocol's version.
+// Every threshold that chooses an algorithm's form or a message size. Ranks must agree on all but
+// shortest_streamed() and shortest_multicast, so changing another changes the wire protocol's
+// version.
 namespace coll::detail {
 
 /// The longest message that a link must hold, unless one element is longer.
@@ -25,6 +28,27 @@ constexpr std::size_t chunk_bytes(const call_shape& shape, const plan& plan) {
   return smaller(chunk, round_up(share, 4 * kibibyte));
 }
 
+/// Whether the host keeps several slices of a call going at once.
+constexpr bool overlaps_slices(const call_shape& shape, const plan& plan) {
+  return shape.hosts > 1 && plan.pipeline_depth > 1;
+}
+
+/// How the host cuts a call into slices.
+constexpr slicing slice_on_host(const frame& call, const call_shape& shape, const plan& plan,
+                                std::size_t element) {
+  constexpr std::size_t longest_slice = 4 * mebibyte;
+  const auto with = [&](std::size_t chunk) {
+    return slicing::of(call, shape.ranks, plan, chunk, longest_slice, element, cache_line);
+  };
+  const slicing longest = with(chunk_bytes(shape, plan));
+  if (!overlaps_slices(shape, plan)) return longest;
+  // With 16 slices for each hop, filling the pipeline takes 6% of the time.
+  const std::size_t wanted = shape.bytes / 16 / static_cast<std::size_t>(plan.pipeline_depth);
+  const std::size_t chunk =
+      larger(longest.longest_message / divide_up(longest.stride, wanted + 1), 32 * kibibyte);
+  return chunk < longest.longest_message ? with(chunk) : longest;
+}
+
 /// The shortest output that is better written past the cache: the ranks' inputs and outputs then
 /// fill it. Other programs share a large cache, hence the upper limit.
 constexpr std::size_t shortest_streamed(std::size_t cache_bytes, int ranks) {
@@ -36,6 +60,9 @@ constexpr std::size_t shortest_streamed(std::size_t cache_bytes, int ranks) {
 /// which ranks first differ is still in every history.
 inline constexpr int most_calls_ahead = 24;
 
+/// The shortest message for several ranks of a host that is written once, for all of them to read.
+inline constexpr std::size_t shortest_multicast = 2 * kibibyte;
+
 /// The longest point-to-point message that is sent before its receiver asks for it.
 inline constexpr std::size_t eager_bytes = 16 * kibibyte;
 
@@ -44,96 +71,22 @@ COLL_HOST_DEVICE constexpr bool prefers_one_shot(const call_shape& shape) {
   const std::size_t sent = shape.bytes * static_cast<std::size_t>(shape.ranks - 1);
   // From other libraries' published limits; not measured here.
   if (shape.on_device && shape.hosts == 1) return sent <= 512 * kibibyte;
-  if (shape.hosts == 1) return sent <= 4 * kibibyte;
-  return sent <= 64 * kibibyte;
+  return sent <= (crosses_network(shape) ? 64 : 4) * kibibyte;
 }
 
-// Beyond 2 ranks the limits below come from counting steps, bytes and links, not from measurement.
-
-/// The length at which a message's bytes start to cost more than sending it at all.
-COLL_HOST_DEVICE constexpr std::size_t worthwhile_bytes(const call_shape& shape) {
-  return shape.hosts == 1 && !shape.on_device ? 2 * kibibyte : 16 * kibibyte;
-}
-
+/// Whether a message costs more to send at all than its bytes do.
 COLL_HOST_DEVICE constexpr bool is_short(const call_shape& shape) {
-  return shape.bytes < worthwhile_bytes(shape);
+  return shape.bytes < (crosses_network(shape) || shape.on_device ? 16 : 2) * kibibyte;
 }
 
-/// Whether a rank's share of the buffer is worth a message of its own.
-COLL_HOST_DEVICE constexpr bool has_long_parts(const call_shape& shape) {
-  return shape.bytes >= worthwhile_bytes(shape) * static_cast<std::size_t>(shape.ranks);
-}
-
-/// Whether a chain of ranks is kept busy: it needs about a slice for each.
-COLL_HOST_DEVICE constexpr bool fills_chain(const call_shape& shape) {
-  return shape.bytes >= 128 * kibibyte * static_cast<std::size_t>(shape.ranks);
-}
-
-/// Whether every rank can afford a message to every other.
-COLL_HOST_DEVICE constexpr bool is_few(const call_shape& shape) {
-  return shape.ranks <= (shape.hosts == 1 ? 8 : 4);
+/// Whether `numa` goes level by level. A few ranks do better to pass a short message in one step.
+COLL_HOST_DEVICE constexpr bool goes_by_level(const call_shape& shape) {
+  return has_levels(domain_shape(shape)) && (shape.ranks > 16 || !is_short(shape));
 }
 
 /// `direct` is the only algorithm that rounds once, which `automatic` promises within a host.
 COLL_HOST_DEVICE constexpr bool must_round_once(const call_shape& shape) {
   return shape.hosts == 1 && shape.widens;
-}
-
-COLL_HOST_DEVICE constexpr bool has_levels(const call_shape& shape) {
-  return shape.hosts > 1 && shape.hosts < shape.ranks;
-}
-
-enum class choice { ring, tree, direct, butterfly, hierarchical };
-
-COLL_HOST_DEVICE constexpr choice choose_all_reduce(const call_shape& shape) {
-  if (is_few(shape) || must_round_once(shape)) return choice::direct;
-  if (has_long_parts(shape) && shape.hosts == 1 && shape.ranks <= 16) return choice::direct;
-  if (has_long_parts(shape) && !shape.ordered) return choice::ring;
-  return has_levels(shape) ? choice::hierarchical : choice::butterfly;
-}
-
-COLL_HOST_DEVICE constexpr choice choose_reduce(const call_shape& shape) {
-  if (is_few(shape) || must_round_once(shape)) return choice::direct;
-  if (fills_chain(shape) && !shape.ordered) return choice::ring;
-  return has_levels(shape) ? choice::hierarchical : choice::tree;
-}
-
-COLL_HOST_DEVICE constexpr choice choose_reduce_scatter(const call_shape& shape) {
-  if (is_few(shape) || must_round_once(shape)) return choice::direct;
-  if (is_short(shape)) return shape.ordered ? choice::tree : choice::butterfly;
-  return shape.ordered ? choice::direct : choice::ring;
-}
-
-COLL_HOST_DEVICE constexpr choice choose_scan(const call_shape& shape) {
-  if (must_round_once(shape) || (is_few(shape) && is_short(shape))) return choice::direct;
-  return is_few(shape) || fills_chain(shape) ? choice::ring : choice::butterfly;
-}
-
-COLL_HOST_DEVICE constexpr choice choose_broadcast(const call_shape& shape) {
-  if (shape.ranks == 2 || (is_few(shape) && is_short(shape))) return choice::direct;
-  if (has_levels(shape)) return choice::hierarchical;
-  return fills_chain(shape) ? choice::ring : choice::tree;
-}
-
-COLL_HOST_DEVICE constexpr choice choose_all_gather(const call_shape& shape) {
-  if (is_few(shape)) return choice::direct;
-  if (!is_short(shape)) return choice::ring;
-  return has_levels(shape) ? choice::hierarchical : choice::butterfly;
-}
-
-/// For gather and scatter.
-COLL_HOST_DEVICE constexpr choice choose_rooted(const call_shape& shape) {
-  return is_few(shape) || !is_short(shape) ? choice::direct : choice::tree;
-}
-
-COLL_HOST_DEVICE constexpr choice choose_all_to_all(const call_shape& shape) {
-  if (is_few(shape)) return choice::direct;
-  if (shape.bytes <= 256) return choice::butterfly;
-  return shape.bytes <= 32 * kibibyte ? choice::direct : choice::ring;
-}
-
-COLL_HOST_DEVICE constexpr choice choose_barrier(const call_shape& shape) {
-  return is_few(shape) ? choice::direct : choice::butterfly;
 }
 
 }  // namespace coll::detail

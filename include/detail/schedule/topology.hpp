@@ -1,71 +1,101 @@
 #pragma once
 
-#include <cstddef>
-#include <map>
-#include <span>
-#include <vector>
+#include <cstdint>
 
-#include "../../coll/annotations.hpp"
-#include "../base/immovable.hpp"
+#include "../../coll/policy.hpp"
 
+// Where a group's ranks are, and the shape of a call among some of them.
 namespace coll::detail {
 
-/// Which ranks are on which host. Hosts are numbered in the order of their lowest ranks. It is a
-/// view of one table.
+/// How a group of ranks divides into hosts. Within a host the same type describes how it divides
+/// into domains (NUMA nodes or shared caches), which then take the place of the hosts.
+///
+/// Hosts are numbered in the order of their lowest ranks. There are as many lanes as the smallest
+/// host has ranks, and lane i is run by rank i of each host. It also carries the blocks of the
+/// ranks i + lanes, i + 2 lanes and so on, which only larger hosts have. A `host_map` owns the
+/// tables.
 struct topology {
-  const int* table;
   int ranks;
   int hosts;
-  bool interleaved;  ///< Some host's ranks are not consecutive.
+  int smallest_host;  ///< In ranks, as is the next.
+  int largest_host;
+  bool interleaved;      ///< Some host's ranks are not consecutive.
+  bool is_communicator;  ///< Otherwise it describes the domains of a host.
+  std::uint64_t digest;  ///< Of the hosts and all their domains.
 
-  /// The ranks, host by host.
-  [[nodiscard]] COLL_HOST_DEVICE const int* order() const { return table; }
-  /// For each rank, where it is in order().
-  [[nodiscard]] COLL_HOST_DEVICE const int* position() const { return order() + ranks; }
-  [[nodiscard]] COLL_HOST_DEVICE const int* host_of() const { return position() + ranks; }
-  /// Each host's lowest rank.
-  [[nodiscard]] COLL_HOST_DEVICE const int* leaders() const { return host_of() + ranks; }
-  /// Where each host starts in order(), and then where the last one ends.
-  [[nodiscard]] COLL_HOST_DEVICE const int* starts() const { return leaders() + hosts; }
+  // In the group's numbers.
+  const int* order;     ///< The ranks host by host, and then again lane by lane.
+  const int* position;  ///< For each rank, where it is in the order by host.
+  const int* host_of;
+  const int* starts;       ///< Where each host starts in that order, and where the last one ends.
+  const int* lane_starts;  ///< The same for the order by lane, with empty lanes up to the largest.
+  const int* lane_cuts;    ///< The same for each host within each lane.
+  const int* lane_counts;  ///< For 0 to `largest_host` ranks of a host, how many lanes they run.
+
+  // In the communicator's numbers.
+  const int* members;       ///< The ranks host by host.
+  const int* lane_runners;  ///< Those that run each lane, lane by lane. The first are the leaders.
+
+  const topology* const* domains;   ///< For each host; null if it does not divide.
+  const topology* largest_domains;  ///< Those of the largest host.
 };
 
-class host_map : immovable {
- public:
-  /// Ranks with equal `labels` share a host. With `keep_order`, only if they are consecutive too,
-  /// so that folding host by host folds in rank order.
-  host_map(std::span<const int> labels, bool keep_order) {
-    const std::size_t ranks = labels.size();
-    std::vector<std::vector<int>> members;
-    std::map<int, std::size_t> host_with;
-    for (std::size_t rank = 0; rank < ranks; ++rank) {
-      std::size_t& host = host_with.try_emplace(labels[rank], members.size()).first->second;
-      if (host + 1 < members.size() && keep_order) host = members.size();
-      view_.interleaved |= host + 1 < members.size();
-      if (host == members.size()) members.emplace_back();
-      members[host].push_back(static_cast<int>(rank));
-    }
+/// The same call among other ranks, which are on one host or else each on its own.
+COLL_HOST_DEVICE constexpr call_shape regrouped(call_shape shape, int ranks, int hosts,
+                                                const topology* domains = nullptr) {
+  shape.ranks = ranks;
+  shape.hosts = hosts;
+  shape.smallest_host = shape.largest_host = ranks / hosts;
+  shape.root = 0;
+  shape.tuned = -1;
+  shape.layout = shape.on_device ? nullptr : domains;
+  return shape;
+}
 
-    const std::size_t hosts = members.size();
-    table_.resize(3 * ranks + 2 * hosts + 1);
-    std::size_t next = 0;
-    for (std::size_t host = 0; host < hosts; ++host) {
-      for (const int rank : members[host]) {
-        table_[ranks + static_cast<std::size_t>(rank)] = static_cast<int>(next);
-        table_[2 * ranks + static_cast<std::size_t>(rank)] = static_cast<int>(host);
-        table_[next++] = rank;
-      }
-      table_[3 * ranks + host] = members[host].front();
-      table_[3 * ranks + hosts + host + 1] = static_cast<int>(next);
-    }
-    view_ = {table_.data(), static_cast<int>(ranks), static_cast<int>(hosts), view_.interleaved};
-  }
+/// The same call among the ranks that `layout` describes.
+COLL_HOST_DEVICE constexpr call_shape laid_out(call_shape shape, const topology& layout) {
+  shape.ranks = layout.ranks;
+  shape.hosts = layout.hosts;
+  shape.smallest_host = layout.smallest_host;
+  shape.largest_host = layout.largest_host;
+  shape.hosts_are_domains = !layout.is_communicator;
+  shape.layout = layout.hosts > 1 ? &layout : shape.on_device ? nullptr : layout.largest_domains;
+  return shape;
+}
 
-  [[nodiscard]] const topology& view() const { return view_; }
-  [[nodiscard]] std::span<const int> table() const { return table_; }
+/// Whether there are several hosts, and some have several ranks.
+COLL_HOST_DEVICE constexpr bool has_levels(const call_shape& shape) {
+  return shape.hosts > 1 && shape.hosts < shape.ranks;
+}
 
- private:
-  std::vector<int> table_;
-  topology view_{};
-};
+COLL_HOST_DEVICE constexpr bool has_domains(const call_shape& shape) {
+  return shape.hosts == 1 && shape.layout != nullptr;
+}
+
+COLL_HOST_DEVICE constexpr bool crosses_network(const call_shape& shape) {
+  return shape.hosts > 1 && !shape.hosts_are_domains;
+}
+
+/// The shape that `p.host()` has on the largest host. Costs go by that on every rank.
+constexpr call_shape host_shape(const call_shape& shape) {
+  if (shape.hosts == 1) return regrouped(shape, shape.ranks, 1, shape.layout);
+  return regrouped(shape, shape.largest_host, 1,
+                   shape.layout != nullptr ? shape.layout->largest_domains : nullptr);
+}
+
+/// The shape of `p.leaders()` and of `p.lane()`.
+constexpr call_shape lane_shape(const call_shape& shape) {
+  return regrouped(shape, shape.hosts, shape.hosts);
+}
+
+/// The shape of `p.domains()`.
+COLL_HOST_DEVICE constexpr call_shape domain_shape(const call_shape& shape) {
+  return has_domains(shape) ? laid_out(shape, *shape.layout) : shape;
+}
+
+/// The most blocks that one lane carries.
+constexpr int longest_lane(const call_shape& shape) {
+  return has_levels(shape) && shape.layout != nullptr ? shape.layout->lane_starts[1] : shape.hosts;
+}
 
 }  // namespace coll::detail

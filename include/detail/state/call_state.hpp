@@ -14,8 +14,9 @@
 #include "../base/immovable.hpp"
 #include "../base/text.hpp"
 #include "../os/process.hpp"
+#include "../schedule/host_map.hpp"
+#include "../schedule/selector.hpp"
 #include "../schedule/slice.hpp"
-#include "../schedule/topology.hpp"
 #include "call_history.hpp"
 #include "deadline.hpp"
 #include "job.hpp"
@@ -33,6 +34,7 @@ struct identity {
 inline job_facts facts_among(const job_facts& whole, const std::vector<int>& members) {
   job_facts some{.size = static_cast<int>(members.size()),
                  .host_of = {},
+                 .places = {},
                  .local_group = whole.local_group,
                  .crowded = whole.crowded,
                  .cache_bytes = whole.cache_bytes,
@@ -41,7 +43,8 @@ inline job_facts facts_among(const job_facts& whole, const std::vector<int>& mem
                  .trace = whole.trace};
   for (const int member : members) {
     if (member == whole.rank) some.rank = static_cast<int>(some.host_of.size());
-    some.host_of.push_back(whole.host_of[static_cast<std::size_t>(member)]);
+    some.places.push_back(whole.places[static_cast<std::size_t>(member)]);
+    some.host_of.push_back(some.places.back().host);
   }
   return some;
 }
@@ -62,8 +65,9 @@ class call_state : immovable {
         history_(
             std::make_shared<call_history>(own.id, std::move(own.name), std::move(own.members))),
         facts_(facts_among(job_->facts(), history_->members())),
-        hosts_(facts_.host_of, false),
-        runs_(facts_.host_of, true) {
+        hosts_(facts_.places, false),
+        runs_(facts_.places, true) {
+    choices_.use(facts_.tuning);
     facts_.hosts = hosts_.view().hosts;
     extents_.reserve(4 * history_->members().size());
     fork_guard_ = job_->add_communicator(history_);
@@ -76,6 +80,8 @@ class call_state : immovable {
   [[nodiscard]] bool is_whole() const { return is_whole_; }
   /// The hosts as a call sees them, which depends on whether its operator needs the rank order.
   [[nodiscard]] const host_map& hosts(bool ordered) const { return ordered ? runs_ : hosts_; }
+  [[nodiscard]] const selector& choices() const { return choices_; }
+  [[nodiscard]] selector& choices() { return choices_; }
   /// Room for the current call's tables of blocks.
   [[nodiscard]] std::vector<extent>& extents() { return extents_; }
   [[nodiscard]] call_history& history() const { return *history_; }
@@ -231,6 +237,7 @@ class call_state : immovable {
   job_facts facts_;
   host_map hosts_;
   host_map runs_;
+  selector choices_;
   std::atomic<bool> busy_{};
   std::vector<extent> extents_;
   mutable std::atomic<clock::time_point> queued_since_{};

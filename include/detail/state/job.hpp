@@ -12,6 +12,8 @@
 #include "../../net/transport.hpp"
 #include "../base/bits.hpp"
 #include "../base/immovable.hpp"
+#include "../base/location.hpp"
+#include "../os/descriptor.hpp"
 #include "../os/fork_guard.hpp"
 #include "call_history.hpp"
 #include "deadline.hpp"
@@ -20,6 +22,7 @@
 // The interface between the calls and the network. Everything that needs Asio is behind it.
 namespace coll::detail {
 
+struct mapping;
 struct tuning_table;
 
 /// Any model of net::link. A system call follows most of these, so the indirection is free; shared
@@ -34,6 +37,10 @@ class any_link : immovable {
   virtual void wait(net::direction way, std::chrono::microseconds limit) = 0;
   virtual bool closed() = 0;
   virtual std::span<std::byte> memory() = 0;
+  /// Only the built-in links within a host can pass a file. It goes between two of the stream's
+  /// messages, and the peer must be told by other means to receive it.
+  virtual bool send_file(const descriptor& /*file*/) { return false; }
+  virtual descriptor receive_file() { return {}; }
 };
 
 /// One rank's view of a fault, in its communicator's numbers. The monitor weighs it against the
@@ -70,6 +77,7 @@ struct job_facts {
   int rank = 0;
   int size = 1;
   std::vector<int> host_of{0};  ///< For each rank, a label that it shares with those on its host.
+  std::vector<location> places{{}};  ///< The same, with its NUMA node and cache.
   int hosts = 1;
   int local_group = 0;   ///< A label that this rank shares with those that could share its memory.
   bool crowded = false;  ///< This machine has more ranks than cores for them.
@@ -89,6 +97,10 @@ class job : immovable {
   /// be.
   virtual std::unique_ptr<any_link> try_open(int peer, std::uint64_t communicator,
                                              std::uint64_t channel) = 0;
+  /// Maps shared memory of that size. Throws std::system_error.
+  virtual std::shared_ptr<mapping> map(const descriptor& /*file*/, std::size_t /*bytes*/) {
+    return nullptr;
+  }
   /// Lets the monitor read a communicator's history, and fail it. While the guard lives, the
   /// communicator fails in any child that is forked.
   virtual fork_guard add_communicator(const std::shared_ptr<call_history>& history) = 0;

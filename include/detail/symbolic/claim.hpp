@@ -34,7 +34,7 @@ struct claim {
   std::string_view name;
   bool keeps_rank_order;
   plan (*plan_for)(const call_shape&);
-  void (*run)(primitives&);
+  void (*run)(verbs<step_sink>&);
 };
 
 }  // namespace coll::detail::symbolic

@@ -57,7 +57,7 @@ inline std::string draw(std::string_view caption, const topology& hosts,
                   " ", y, "H", right, R"(" stroke=")", rank == faulty ? "red" : "#ccc", "\"/>\n");
   }
   for (const arrow& each : arrows.first(std::min(arrows.size(), most_arrows))) {
-    const bool crosses = hosts.host_of()[each.from] != hosts.host_of()[each.to];
+    const bool crosses = hosts.host_of[each.from] != hosts.host_of[each.to];
     const int x = left + each.depth * column;
     svg += concat(R"(<path d="M)", x - column + 6, " ", top + each.from * row, "L", x - 6, " ",
                   top + each.to * row, R"(" stroke=")", crosses ? "#d95f02" : "#1b6ca8",

@@ -30,6 +30,7 @@ struct problem {
   call_shape shape;
   topology hosts;
   plan promised;
+  int parts;                ///< Of the slice.
   std::size_t block_bytes;  ///< For the figures.
   bool in_place;
   bool in_order;
@@ -174,13 +175,13 @@ class memory {
   }
 
   [[nodiscard]] int part_at(const place& local, int at) const {
-    return local.by_host ? posed_.hosts.order()[local[at]] : local[at];
+    return local.part_at(at, posed_.hosts.order, ranks_);
   }
 
   [[nodiscard]] place held_parts(held who, int rank) const {
     const holding holds = holding_of(who, rank == posed_.shape.root);
     if (holds == holding::own) return place::of(space::output, rank, rank + 1);
-    return place::of(space::output, 0, holds == holding::all ? ranks_ : 0);
+    return place::of(space::output, 0, holds == holding::all ? posed_.parts : 0);
   }
 
   /// In place, the input's cells are the output's.

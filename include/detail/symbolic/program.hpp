@@ -20,14 +20,9 @@ struct flaw {
 
 /// One rank's verbs, with their peers in the communicator's numbers. A policy depends on no data,
 /// so writing them down is all that this backend has to do.
-class program {
+class program final : public step_sink {
  public:
   explicit program(int rank) : rank_(rank) {}
-
-  template <class Sources, class Targets>
-  void transfer(const Sources& sources, const Targets& targets, const group& among) {
-    add(step_of(sources, targets, among));
-  }
 
   [[nodiscard]] std::size_t size() const { return starts_.size() / 2; }
 
@@ -38,10 +33,12 @@ class program {
             {}};
   }
 
-  friend bool operator==(const program&, const program&) = default;
+  bool operator==(const program& other) const {
+    return places_ == other.places_ && starts_ == other.starts_;
+  }
 
  private:
-  void add(const step& verb) {
+  void perform(const step& verb) override {
     const step_fault fault = verb.check_operands();
     if (fault != step_fault::none) throw flaw{rank_, size() + 1, std::string(describe(fault))};
     for (const place_list& side : {verb.sources, verb.targets}) {
@@ -68,8 +65,6 @@ class program {
   std::vector<std::uint32_t> starts_{0};  ///< Of each step's sources and targets, and then the end.
 };
 
-using primitives = verbs<program>;
-
 inline std::string name_space(const place& local) {
   if (local.where == space::scratch) return local.read_only ? "init" : "scratch";
   return local.where == space::input ? "input" : "output";
@@ -81,11 +76,12 @@ inline std::string spell(const step& verb) {
     if (last - first == 1) return concat(noun, " ", first);
     return last == first ? concat("no ", noun) : concat(noun, "s ", first, "-", last - 1);
   };
+  static constexpr const char* orders[] = {" ", " by host, ", " by lane, "};
   const auto list = [&](const place_list& side) {
     std::string text;
     side.each([&](bool is_region, const place& each) {
       if (!text.empty()) text += ", ";
-      if (is_region) text += name_space(each) + (each.by_host ? " by host, " : " ");
+      if (is_region) text += name_space(each) + orders[static_cast<int>(each.numbered)];
       text += range(is_region ? "part" : "rank", each.first, each.last);
       if (each.wraps()) text += " and " + range("part", each.rest_first, each.rest_last);
     });

@@ -9,6 +9,7 @@
 
 #include "../../coll/error.hpp"
 #include "../../coll/verification.hpp"
+#include "../schedule/host_map.hpp"
 #include "claim.hpp"
 #include "drawing.hpp"
 #include "simulation.hpp"
@@ -20,17 +21,17 @@ template <class = void>
 class proof {
  public:
   proof(const claim& policy, const verify_options& options, bool ordered)
-      : policy_(policy), options_(options), hosts_(labels(options), ordered) {
+      : policy_(policy), options_(options), hosts_(places(options), ordered) {
     const call_rules& rules = policy.rules;
     const bool is_sized = rules.cut != cutting::pairs && rules.gives != meaning::nothing;
-    shape_ = {options.ranks,
-              hosts_.view().hosts,
-              is_sized ? options.bytes : 0,
-              ordered,
-              options.widens && rules.reduces(),
-              options.on_device,
-              rules.is_rooted() ? options.root : 0};
+    shape_ = laid_out({.bytes = is_sized ? options.bytes : 0,
+                       .ordered = ordered,
+                       .widens = options.widens && rules.reduces(),
+                       .on_device = options.on_device,
+                       .root = rules.is_rooted() ? options.root : 0},
+                      hosts_.view());
     promised_ = policy.plan_for(shape_);
+    parts_ = slicing::parts_of(rules.cut, shape_.ranks, promised_);
     promised_.folds_once &= !rules.is_scan();
     promised_.sends_single_parts &= rules.gives != meaning::strict_prefix;
     promised_.sends_single_parts |= rules.cut == cutting::pairs;
@@ -42,7 +43,8 @@ class proof {
   }
 
   [[nodiscard]] bool is_same_as(const proof& other) const {
-    return !misuse_ && !other.misuse_ && programs_ == other.programs_ &&
+    return !misuse_ && !other.misuse_ && programs_ == other.programs_ && parts_ == other.parts_ &&
+           promised_.most_parts == other.promised_.most_parts &&
            promised_.folds_once == other.promised_.folds_once &&
            promised_.sends_single_parts == other.promised_.sends_single_parts;
   }
@@ -85,9 +87,15 @@ class proof {
   }
 
  private:
-  static std::vector<int> labels(const verify_options& options) {
-    return options.hosts.empty() ? std::vector<int>(static_cast<std::size_t>(options.ranks))
-                                 : options.hosts;
+  static std::vector<location> places(const verify_options& options) {
+    std::vector<location> all(static_cast<std::size_t>(options.ranks));
+    for (std::size_t rank = 0; rank < all.size(); ++rank) {
+      const auto in = [rank](const std::vector<int>& labels) {
+        return labels.empty() ? 0 : labels[rank];
+      };
+      all[rank] = {in(options.hosts), in(options.numa_nodes), in(options.caches)};
+    }
+    return all;
   }
 
   void record() {
@@ -100,15 +108,15 @@ class proof {
                           0,
                           rules.cut,
                           rules.gives == meaning::strict_prefix ? &some_init : nullptr};
-      primitives p(programs_.emplace_back(rank), rank, shape_, hosts_.view(), buffers,
-                   !promised_.sends_single_parts);
+      verbs<step_sink> p(programs_.emplace_back(rank), rank, shape_, buffers, parts_,
+                         !promised_.sends_single_parts);
       policy_.run(p);
     }
   }
 
   void simulate(bool in_place, verification* figures, std::vector<arrow>* arrows) const {
-    const problem posed{policy_.rules,  shape_,   hosts_.view(), promised_,
-                        options_.bytes, in_place, in_order_};
+    const problem posed{policy_.rules, shape_,         hosts_.view(), promised_,
+                        parts_,        options_.bytes, in_place,      in_order_};
     simulation job(posed, programs_, arrows != nullptr && options_.draw);
     const auto keep = [&] {
       if (figures != nullptr) figures->ranks = std::move(job.traffic);
@@ -143,6 +151,7 @@ class proof {
   host_map hosts_;
   call_shape shape_;
   plan promised_;
+  int parts_;
   std::vector<program> programs_;
   std::optional<flaw> misuse_;
   bool in_order_ = false;
@@ -156,8 +165,13 @@ verification prove(const claim& policy, const verify_options& options) {
   if (options.ranks < 1) refuse(concat(options.ranks, " ranks; it needs at least 1"));
   if (options.root < 0 || options.root >= options.ranks)
     refuse(concat("root ", options.root, "; the ranks are 0 to ", options.ranks - 1));
-  if (!options.hosts.empty() && std::ssize(options.hosts) != options.ranks)
-    refuse(concat("hosts for ", options.hosts.size(), " of ", options.ranks, " ranks"));
+  const auto check = [&](const char* name, const std::vector<int>& labels) {
+    if (!labels.empty() && std::ssize(labels) != options.ranks)
+      refuse(concat(name, " for ", labels.size(), " of ", options.ranks, " ranks"));
+  };
+  check("hosts", options.hosts);
+  check("numa_nodes", options.numa_nodes);
+  check("caches", options.caches);
   const bool takes_ordered = policy.rules.reduces() && policy.keeps_rank_order;
   if (options.ordered && policy.rules.reduces() && !takes_ordered)
     refuse("`ordered` for a policy that does not claim `keeps_rank_order`");

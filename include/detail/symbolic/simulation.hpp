@@ -37,7 +37,8 @@ class simulation {
         keeps_arrows_(keeps_arrows),
         memory_(posed),
         ranks_(programs.size()),
-        links_(programs.size() * programs.size()),
+        rows_(divide_up(programs.size(), row_length)),
+        links_(programs.size() * rows_),
         traffic(programs.size()) {}
 
   /// Throws a `flaw`.
@@ -70,6 +71,10 @@ class simulation {
     bool used = false;
   };
 
+  /// Most links are never used, so they are made a row at a time.
+  static constexpr std::size_t row_length = 16;
+  using link_row = std::array<link, row_length>;
+
   struct rank_state {
     std::size_t next = 0;
     bool prepared = false;
@@ -81,7 +86,17 @@ class simulation {
   };
 
   static std::size_t index(int rank) { return static_cast<std::size_t>(rank); }
-  link& link_of(int from, int to) { return links_[index(from) * ranks_.size() + index(to)]; }
+  std::unique_ptr<link_row>& row_of(int from, int to) {
+    return links_[index(from) * rows_ + index(to) / row_length];
+  }
+  link& link_of(int from, int to) {
+    std::unique_ptr<link_row>& row = row_of(from, to);
+    if (!row) row = std::make_unique<link_row>();
+    return (*row)[index(to) % row_length];
+  }
+  [[nodiscard]] bool is_used(int from, int to) {
+    return row_of(from, to) && link_of(from, to).used;
+  }
   [[nodiscard]] bool is_barrier() const { return posed_.rules.gives == meaning::nothing; }
 
   bool try_step(int rank) {
@@ -135,7 +150,8 @@ class simulation {
       memory_.write(rank, number, each, result, is_own);
     });
     if (own.peers.size() == own.senders) return;
-    if (parts > 1 && posed_.promised.sends_single_parts && !is_barrier())
+    const int most = posed_.promised.sends_single_parts ? 1 : posed_.promised.most_parts;
+    if (most > 0 && parts > most && !is_barrier())
       throw flaw{rank, number, std::string(describe(step_fault::too_long))};
     const std::size_t bytes = bytes_of(result);
     const auto sent = std::make_shared<const message>(
@@ -166,7 +182,7 @@ class simulation {
     verification::traffic& own = traffic[index(from)];
     ++own.messages;
     own.bytes += bytes;
-    if (posed_.hosts.host_of()[from] != posed_.hosts.host_of()[to]) own.bytes_across += bytes;
+    if (posed_.hosts.host_of[from] != posed_.hosts.host_of[to]) own.bytes_across += bytes;
     if (keeps_arrows_) arrows.push_back({from, to, sent->depth, sent->step, bytes});
     wake(to, from);
   }
@@ -181,8 +197,8 @@ class simulation {
     const std::size_t each = posed_.shape.bytes;
     const auto start = [&](int part) {
       if (posed_.rules.cut != cutting::divided) return posed_.block_bytes * index(part);
-      return each / ranks_.size() * index(part) +
-             each % ranks_.size() * index(part) / ranks_.size();
+      const std::size_t parts = index(posed_.parts);
+      return each / parts * index(part) + each % parts * index(part) / parts;
     };
     std::size_t bytes = 0;
     for (const segment& some : data) bytes += start(some.origin + some.parts) - start(some.origin);
@@ -222,11 +238,13 @@ class simulation {
     const int ranks = posed_.shape.ranks;
     for (int from = 0; from < ranks; ++from) {
       for (int to = 0; to < ranks; ++to) {
+        if (!is_used(from, to)) continue;
         if (const auto& unread = link_of(from, to).queue[0]) {
           throw flaw{from, unread->step,
                      concat("sends a message that rank ", to, " never receives")};
         }
-        if (link_of(from, to).used || link_of(to, from).used) ++traffic[index(from)].links;
+        ++traffic[index(from)].links;
+        if (!is_used(to, from)) ++traffic[index(to)].links;
       }
     }
   }
@@ -249,7 +267,8 @@ class simulation {
   bool keeps_arrows_;
   memory memory_;
   std::vector<rank_state> ranks_;
-  std::vector<link> links_;  ///< By sender, then by receiver.
+  std::size_t rows_;                              ///< For each sender.
+  std::vector<std::unique_ptr<link_row>> links_;  ///< By sender, then by receiver.
   std::deque<int> runnable_;
   // Of the current step.
   std::vector<std::shared_ptr<const message>> taken_;

@@ -18,8 +18,8 @@
 namespace coll::detail {
 
 /// Ranks that differ in this do not connect. It covers the control messages, the shared-memory
-/// queue and the built-in thresholds.
-inline constexpr std::uint32_t protocol_version = 5;
+/// queue, the built-in thresholds and the costs.
+inline constexpr std::uint32_t protocol_version = 6;
 
 /// The first frame that a rank sends to rank 0. Its fields up to `process` are the same in every
 /// version, so that versions that differ can say so.
@@ -90,10 +90,12 @@ struct member_info {
   std::string reason;                   ///< Why it has that address.
   double silence = 0;                   ///< Its silence timeout, in seconds.
   std::vector<std::uint64_t> quotas{};  ///< The groups whose processor quotas it shares.
+  int numa_node = -1;                   ///< As in `location`, as is the next.
+  int cache = -1;
 
   static void fields(auto& self, auto& wire) {
     wire(self.process, self.monitor, self.machine, self.cores, self.reason, self.silence,
-         self.quotas);
+         self.quotas, self.numa_node, self.cache);
   }
 };
 

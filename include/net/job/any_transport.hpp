@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -8,6 +9,7 @@
 #include <string>
 #include <utility>
 
+#include "../../detail/os/socket_link.hpp"
 #include "../../detail/state/job.hpp"
 #include "../transport.hpp"
 
@@ -31,6 +33,14 @@ class erased_link final : public any_link {
   bool closed() override { return link_.closed(); }
   std::span<std::byte> memory() override {
     if constexpr (net::mapped_link<Link>) return link_.memory();
+    return {};
+  }
+  bool send_file([[maybe_unused]] const descriptor& file) override {
+    if constexpr (std::same_as<Link, socket_link>) return link_.send_file(file);
+    return false;
+  }
+  descriptor receive_file() override {
+    if constexpr (std::same_as<Link, socket_link>) return link_.receive_file();
     return {};
   }
 

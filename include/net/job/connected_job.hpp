@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "../../detail/os/cpu_topology.hpp"
 #include "../../detail/trace/trace_writer.hpp"
 #include "../bootstrap/rendezvous_client.hpp"
 #include "../bootstrap/rendezvous_root.hpp"
@@ -62,6 +63,10 @@ class connected_job final : public job {
     return std::unique_ptr<any_link>(new metered_link(std::move(link), meter));
   }
 
+  std::shared_ptr<mapping> map(const descriptor& file, std::size_t bytes) override {
+    return network_.mappings->map(file, bytes);
+  }
+
   fork_guard add_communicator(const std::shared_ptr<call_history>& history) override {
     fork_guard guard([this, own = history.get()] { own->disown(in_child_); });
     monitor_->add_communicator(history);
@@ -100,6 +105,13 @@ class connected_job final : public job {
     }
   }
 
+  [[nodiscard]] location locate_self(const settings& given, const std::string& cores) const {
+    if (!given.topology) return locate_cores(cores);
+    const auto own = facts_.host_of.begin() + given.rank;
+    return given.topology->place(*own,
+                                 static_cast<int>(std::count(facts_.host_of.begin(), own, *own)));
+  }
+
   /// If it fails, it tells the other ranks why.
   void start(rendezvous<>& meeting, const transport_kind& transport, const settings& given,
              const root_endpoint& root) try {
@@ -107,6 +119,7 @@ class connected_job final : public job {
     facts_ = {.rank = given.rank,
               .size = given.size,
               .host_of = {},
+              .places = {},
               .hosts = 0,
               .cache_bytes = cache_bytes(),
               .timeout = given.timeout,
@@ -128,9 +141,14 @@ class connected_job final : public job {
                     machine_id(),         affinity_mask(),
                     network_.host_reason, given.silence_timeout.count()};
     for (const cpu_quota& each : quotas) own.quotas.push_back(each.group);
+    const location here = locate_self(given, own.cores);
+    own.numa_node = here.numa_node;
+    own.cache = here.cache;
     member_table members;
     for (const std::string& info : meeting.all_gather(encode(own))) {
-      if (!decode(info, members.append())) throw std::runtime_error("a malformed greeting");
+      member_info& next = members.append();
+      if (!decode(info, next)) throw std::runtime_error("a malformed greeting");
+      facts_.places.push_back({facts_.host_of[facts_.places.size()], next.numa_node, next.cache});
     }
     facts_.crowded = is_crowded(members, own.machine, quotas);
     // A little longer than the silence timeout, so that a rank that is silent is reported as such.

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstddef>
+
+#include "../../coll/policy.hpp"
+#include "../base/bits.hpp"
+#include "topology.hpp"
+
+// What the built-in policies state their costs with.
+namespace coll::detail {
+
+template <class Policy>
+concept states_cost = requires(const call_shape& shape) { Policy::cost_for(shape); };
+
+/// A policy is not run on one rank.
+template <states_cost Policy>
+constexpr cost cost_of(const call_shape& shape) {
+  return shape.ranks == 1 ? cost{.pipelined = true} : Policy::cost_for(shape);
+}
+
+/// The numbers that the textbook formulas have.
+struct sizes_of {
+  constexpr explicit sizes_of(const call_shape& shape)
+      : n(static_cast<std::size_t>(shape.ranks)), bytes(shape.bytes) {
+    while (std::size_t{1} << log < n) ++log;
+  }
+
+  std::size_t n;
+  std::size_t log = 0;  ///< ceil(log2 n)
+  std::size_t bytes;
+};
+
+/// For an algorithm that takes no notice of the hosts, with a message in each step. Any step may
+/// have hops at each level, and `crossing` ranks of a host or a domain may send beyond it.
+constexpr cost stepwise(const call_shape& shape, std::size_t steps, std::size_t bytes,
+                        int crossing = 1 << 20) {
+  const auto shared = [&](const call_shape& level) {
+    return level.hosts == 1
+               ? 0
+               : bytes * static_cast<std::size_t>(smaller(crossing, level.largest_host));
+  };
+  const std::size_t by_domain = shared(domain_shape(host_shape(shape)));
+  if (shape.hosts == 1) return {.within = {steps, steps, 1, bytes, by_domain}};
+  return {.across = {steps, steps, 1, bytes, shared(shape)},
+          .within = {.bytes = has_levels(shape) ? bytes : 0}};
+}
+
+/// The same for a chain or a tree in which each step passes a slice on.
+constexpr cost pipeline(const call_shape& shape, std::size_t steps, std::size_t messages,
+                        int crossing = 1 << 20) {
+  cost total = stepwise(shape, steps, shape.bytes, crossing);
+  (shape.hosts == 1 ? total.within : total.across).messages = messages;
+  total.pipelined = true;
+  return total;
+}
+
+/// For an algorithm in which every rank, or only the root, has a message for each other rank in
+/// each step, of `bytes` in all.
+constexpr cost pairwise(const call_shape& shape, std::size_t steps, std::size_t bytes,
+                        bool only_root = false) {
+  const auto shared = [&](const call_shape& level) {
+    const auto n = static_cast<std::size_t>(level.ranks);
+    const auto inside =
+        static_cast<std::size_t>(only_root ? level.smallest_host : level.largest_host);
+    return bytes * (n - inside) * (only_root ? 1 : inside);
+  };
+  const auto far = static_cast<std::size_t>(shape.ranks - shape.smallest_host);
+  const auto near = static_cast<std::size_t>(shape.largest_host - 1);
+  return {.across = {far == 0 ? 0 : steps, steps * far, far, bytes * far, shared(shape)},
+          .within = {far == 0 ? steps : 0, steps * near, near, bytes * near,
+                     shared(domain_shape(host_shape(shape)))}};
+}
+
+/// For copies within a rank. Each takes about as long to start as to copy 256 bytes.
+constexpr cost copying(std::size_t copies, std::size_t bytes) {
+  return {.within_domain = {.bytes = 256 * copies + bytes}};
+}
+
+}  // namespace coll::detail
