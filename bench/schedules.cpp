@@ -9,15 +9,20 @@
 
 #include <algorithm>
 #include <bit>
+#include <chrono>
 #include <cmath>
 #include <cstddef>
 #include <cstdio>
 #include <exception>
+#include <optional>
 #include <stdexcept>
 #include <string_view>
 #include <vector>
 
+#include <malloc.h>
+
 #include <coll/verify.hpp>
+#include <detail/schedule/host_map.hpp>
 
 namespace {
 
@@ -56,6 +61,46 @@ counted count(const collective& call, const cluster& where, std::size_t bytes) {
 
 double price(const counted& cost) { return 5.0 * cost.steps + cost.host_bytes / 12'500; }
 
+/// Takes a rank's steps, and only counts them.
+struct step_counter final : coll::detail::step_sink {
+  void perform(const coll::detail::step& /*verb*/) override { ++steps; }
+  int steps = 0;
+};
+
+template <class Work>
+double microseconds_for(const Work& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+/// What one rank spends before it sends anything. These are timed, and no target applies.
+void time_planning(const cluster& where) {
+  using namespace coll::detail;
+  std::vector<location> places;
+  for (int rank = 0; rank < where.hosts * where.per_host; ++rank)
+    places.push_back({rank / where.per_host, rank % where.per_host / 4});
+  std::optional<host_map> layout;
+  const std::size_t before = mallinfo2().uordblks + mallinfo2().hblkhd;
+  const double mapping = microseconds_for([&] { layout.emplace(places, false); });
+  std::printf("a communicator's tables of hosts and domains: %.0f us and %zu KiB, and it has two\n",
+              mapping, (mallinfo2().uordblks + mallinfo2().hblkhd - before) / 1024);
+  for (const std::size_t bytes : {8U, 1U << 20, 64U << 20}) {
+    const coll::call_shape shape = laid_out({.bytes = bytes}, layout.value().view());
+    const algorithm_list all = coll::all_reduce_policy<coll::automatic>::algorithms();
+    const algorithm* chosen = nullptr;
+    const double choosing =
+        microseconds_for([&] { chosen = &choose(all, shape, all_reduce_call::rules); });
+    step_counter counter;
+    const int parts = slicing::parts_of(cutting::divided, shape.ranks, chosen->plan_for(shape));
+    verbs<step_sink> p(counter, 0, shape, frame::in_place(nullptr, bytes), parts, true);
+    const double planning = microseconds_for([&] { chosen->run(p); });
+    std::printf("all_reduce of %zu B: %.1f us to choose, and %.1f us to make a slice's %d verbs\n",
+                bytes, choosing, planning, counter.steps);
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -66,7 +111,10 @@ int main(int argc, char** argv) try {
       {"reduce_scatter", verify<reduce_scatter_policy<automatic>>, true, 1, false},
       {"broadcast", verify<broadcast_policy<automatic>>, false, 1, true}};
   std::vector<cluster> clusters{{8, 8}, {8, 8, true}, {13, 6}, {48, 1}, {64, 8}};
-  if (argc > 1 && argv[1] == std::string_view("large")) clusters = {{1024, 8}};
+  if (argc > 1 && argv[1] == std::string_view("large")) {
+    clusters = {{1024, 8}};
+    time_planning(clusters.front());
+  }
 
   std::puts("                                8 B: steps   cost/bound (steps, bytes/bound)");
   std::puts(

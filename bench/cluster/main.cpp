@@ -153,7 +153,7 @@ class cluster_race {
     coll::call_shape shape =
         coll::detail::laid_out({.bytes = count * sizeof(float)}, state_.hosts(false).view());
     const coll::detail::algorithm& chosen =
-        coll::detail::choose(policy::algorithms(), shape, Collective::rules.cut);
+        coll::detail::choose(policy::algorithms(), shape, Collective::rules);
     shape.model = &model_;
     const double time = median(coll_samples, &sample::milliseconds);
     std::printf(

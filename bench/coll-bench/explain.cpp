@@ -48,11 +48,12 @@ tuning_table table_for(const described_cluster& cluster) {
   return table;
 }
 
-const char* reason_for(const algorithm& chosen, const algorithms& all,
+const char* reason_for(const algorithm& chosen, const coll::detail::call_rules& rules,
                        const coll::call_shape& shape) {
   if (coll::detail::must_round_once(shape)) return "it alone rounds narrow floats once";
   if (chosen.id == shape.tuned) return "a rule of the tuning table names it";
-  if (shape.ranks <= 2 && !all.back().is_users) return "two ranks need nothing else";
+  if (coll::detail::is_settled(rules, shape) && !chosen.is_users)
+    return "on so few ranks it is known to be the fastest";
   if (shape.tuned >= 0)
     return "it has the lowest time, and the table's rule would lose the rank order";
   return "it has the lowest time";
@@ -60,11 +61,11 @@ const char* reason_for(const algorithm& chosen, const algorithms& all,
 
 void explain_call(const coll::detail::call_rules& rules, const algorithms& all,
                   const coll::call_shape& shape) {
-  const algorithm& chosen = coll::detail::choose(all, shape, rules.cut);
+  const algorithm& chosen = coll::detail::choose(all, shape, rules);
   const bool has_blocks = rules.cut != coll::detail::cutting::divided;
   std::printf("\n%s of %zu B%s: %s, because %s\n", std::string(rules.name).c_str(), shape.bytes,
               has_blocks ? " a block" : "", std::string(chosen.name).c_str(),
-              reason_for(chosen, all, shape));
+              reason_for(chosen, rules, shape));
   std::printf("  %-30s %12s %7s %13s %13s %15s\n", "algorithm", "time (us)", "slices",
               "steps across", "steps within", "host sends (B)");
   std::vector<std::pair<coll::detail::estimate, std::string>> priced;
@@ -84,7 +85,7 @@ void explain_call(const coll::detail::call_rules& rules, const algorithms& all,
     std::printf("  %-30s %12.2f %7zu %13zu %13zu %15zu%s\n", name.c_str(),
                 static_cast<double>(found.nanoseconds) / 1000, found.slices, stated.across.steps,
                 stated.within.steps + stated.within_domain.steps, stated.across.shared_bytes,
-                coll::detail::has_many_links(stated) ? "  (counts twice: many links at once)" : "");
+                coll::detail::has_many_links(stated) ? "  (counts twice: many links)" : "");
   }
   std::fputs(others.c_str(), stdout);
 }

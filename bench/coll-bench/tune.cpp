@@ -46,7 +46,7 @@ class tuner {
       const layout where(name, size / sizeof(float), comm_.rank(), comm_.size());
       if (where.elements == 0 && size != 0) continue;
       shape_.bytes = where.elements / std::max<std::size_t>(where.counts.size(), 1) * sizeof(float);
-      const algorithm& expected = coll::detail::choose(rivals, shape_, subject.cut);
+      const algorithm& expected = coll::detail::choose(rivals, shape_, subject);
       const std::vector<double> times = race(what, where, rivals, expected, subject.cut);
       const auto fastest = std::ranges::min_element(times);
       if (*fastest * margin < times[winner])

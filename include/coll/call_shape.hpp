@@ -60,8 +60,8 @@ struct plan {
   /// How many parts a slice has, in a call without blocks; at most, and by default, one for each
   /// rank. `region::part(i)` is then rank i's even share of them, which may be none.
   int parts = 0;
-  /// How many hops a slice passes one after another. Above 1, a call across hosts gets slices that
-  /// are short enough to fill the pipeline, and a rank works on several of them at once.
+  /// How many hops a slice passes one after another. From 1 on, a rank works on several slices of
+  /// a call across hosts at once. From 2 on, they are also made short enough to fill the pipeline.
   int pipeline_depth = 0;
 };
 
@@ -75,7 +75,7 @@ struct cost {
     std::size_t steps = 0;
     /// How many messages the busiest rank sends, or receives, in one slice.
     std::size_t messages = 0;
-    /// How many peers it talks to at once.
+    /// How many peers it sends to, or receives from.
     std::size_t links = 0;
     /// How many bytes it sends, or receives, in the whole call.
     std::size_t bytes = 0;

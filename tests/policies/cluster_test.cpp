@@ -142,8 +142,13 @@ TEST_CASE("hosts of unlike size cost no extra bytes", "[cluster]") {
           block * (cluster.size() - static_cast<std::size_t>(std::ranges::min(sizes)));
       CHECK(count_automatic<coll::all_reduce_policy>(cluster, long_buffer).host_bytes <=
             2 * (long_buffer - long_buffer / sizes.size() + cluster.size()));
+      using lanes = coll::multilane<coll::direct, coll::ring>;
+      CHECK(count_call<coll::all_gather_policy<lanes>>(cluster, block).host_bytes == others);
+      CHECK(count_call<coll::reduce_scatter_policy<lanes>>(cluster, block).host_bytes == others);
       CHECK(count_automatic<coll::all_gather_policy>(cluster, block).host_bytes <= others);
-      CHECK(count_automatic<coll::reduce_scatter_policy>(cluster, block).host_bytes <= others);
+      // Where a few lanes would have to reduce for many ranks, the plain ring is expected to win.
+      CHECK(count_automatic<coll::reduce_scatter_policy>(cluster, block).host_bytes <=
+            block * (cluster.size() - 1));
       CHECK(count_automatic<coll::broadcast_policy>(cluster, long_buffer).host_bytes ==
             long_buffer);
     }
@@ -233,7 +238,9 @@ TEST_CASE("within a host, data enters each NUMA node and each cache once", "[clu
     options.caches.push_back(rank % 8);
   }
   using namespace coll;
-  CHECK(bytes_between<broadcast_policy<automatic>>(options, options.numa_nodes) == long_buffer);
+  CHECK(bytes_between<broadcast_policy<numa>>(options, options.numa_nodes) == long_buffer);
+  // A chain leaves the root's node, and comes back for the ranks that are before the root.
+  CHECK(bytes_between<broadcast_policy<automatic>>(options, options.numa_nodes) <= 2 * long_buffer);
   CHECK(bytes_between<broadcast_policy<numa>>(options, options.caches) == 7 * long_buffer);
   CHECK(bytes_between<all_reduce_policy<numa>>(options, options.numa_nodes) == 2 * long_buffer);
   CHECK(bytes_between<reduce_policy<numa>>(options, options.numa_nodes) == long_buffer);

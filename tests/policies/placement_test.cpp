@@ -182,7 +182,7 @@ TEST_CASE("a rank passes on later slices while an earlier one waits", "[placemen
   // slice.
   static std::atomic<int> reduced;
   reduced = 0;
-  constexpr int in_message = 32 * 1024 / sizeof(int);
+  constexpr int in_message = 64 * 1024 / sizeof(int);
   const auto body = [](coll::communicator& comm) {
     const int rank = comm.rank();
     const auto counting_sum = [rank](int a, int b) {

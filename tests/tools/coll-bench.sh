@@ -7,8 +7,8 @@ job=("$1/coll-run" -n 3 "$bench" -n 1 -w 0)
 rows() { grep -v '^#' "$scratch/output" | awk "$1"; }
 
 expect 0 "Out of bounds values : 0 OK" "${job[@]}" -b 1K -e "0.25 MiB" -f 16 -d all -o all -A all
-# 3 sizes, 14 algorithms, and 10 types by 5 operators less avg on the 6 integer types.
-[[ $(rows 'NF == 13 && $9 == "0" && $13 == "0"' | wc -l) == $((3 * 14 * 44)) ]] || fail "rows"
+# 3 sizes, 15 algorithms, and 10 types by 5 operators less avg on the 6 integer types.
+[[ $(rows 'NF == 13 && $9 == "0" && $13 == "0"' | wc -l) == $((3 * 15 * 44)) ]] || fail "rows"
 
 expect 0 "Out of bounds values : 0 OK" "${job[@]}" -b 100 -e 300K -f 3000 -C all -A all -d int8,half -o sum,min,avg
 [[ $(grep -c out-of-place "$scratch/output") == 17 ]] || fail "a table for each collective"
@@ -61,7 +61,7 @@ expect 0 "# cache" "${tune[@]}" --model-only --topology numa=2
 expect 0 "multilane<direct,ring>" "${job[@]}" -C broadcast -b 8 -e 8 -A "tree, Multilane<direct,  ring>"
 
 explains() { expect 0 "$1" "$bench" -b "$2" -e "$2" --explain "${@:3}"; }
-explains "all_reduce of 67108864 B: multilane<direct, circulant>, because it has the lowest time" 64M 13x6
+explains "all_reduce of 1048576 B: multilane<direct, circulant>, because it has the lowest time" 1M 13x6
 explains "# 28 ranks on 4 hosts" 8 " 3 X 8 + 1x4" --round-robin
 explains "circulant cannot keep the rank order" 8 48x1 --ordered
 explains "it alone rounds narrow floats once" 8 1x64 -d half

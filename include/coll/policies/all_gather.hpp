@@ -30,7 +30,7 @@ struct all_gather_policy<ring> {
   static constexpr plan plan_for(const call_shape&) { return {.sends_single_parts = true}; }
   static constexpr cost cost_for(const call_shape& shape) {
     const auto [n, log, bytes] = detail::sizes_of(shape);
-    return detail::stepwise(shape, n - 1, (n - 1) * bytes, 1);
+    return detail::stepwise(shape, n - 1, (n - 1) * bytes, detail::partners::next);
   }
 
   COLL_POLICY static void run(primitives auto& p) {
@@ -111,7 +111,8 @@ struct all_gather_policy<multilane<Local, Across>>
   {
     return detail::cost_of_blocks<all_gather_v_policy<Across>>(shape, shape.smallest_host,
                                                                std::same_as<Across, ring>) +
-           detail::cost_within<all_gather_v_policy<Local>>(shape, detail::lane_bytes(shape));
+           detail::cost_within<all_gather_v_policy<Local>>(
+               shape, detail::mean_part(shape, shape.bytes * detail::sizes_of(shape).n));
   }
 
   COLL_POLICY static void run(primitives auto& p) {

@@ -33,7 +33,7 @@ struct all_reduce_policy<ring> {
   static constexpr plan plan_for(const call_shape&) { return {.sends_single_parts = true}; }
   static constexpr cost cost_for(const call_shape& shape) {
     const auto [n, log, bytes] = detail::sizes_of(shape);
-    return detail::stepwise(shape, 2 * (n - 1), 2 * (bytes - bytes / n), 1);
+    return detail::stepwise(shape, 2 * (n - 1), 2 * (bytes - bytes / n), detail::partners::next);
   }
 
   COLL_POLICY static void run(primitives auto& p) {
@@ -261,7 +261,8 @@ struct all_reduce_policy<multilane<Local, Across>>
     const std::size_t share = detail::share_bytes(shape);
     return detail::cost_within<reduce_scatter_v_policy<Local>>(shape, share) +
            detail::cost_of_shares<all_reduce_policy<Across>>(shape) +
-           detail::cost_within<all_gather_v_policy<Local>>(shape, share);
+           detail::cost_within<all_gather_v_policy<Local>>(shape,
+                                                           detail::mean_part(shape, shape.bytes));
   }
 
   COLL_POLICY static void run(primitives auto& p) {
@@ -288,6 +289,7 @@ struct all_reduce_policy<automatic>
     : detail::chooser_among<detail::all_reduce_call, direct, ring, tree, butterfly, circulant, numa,
                             hierarchical<tree, butterfly>, hierarchical<numa, butterfly>,
                             hierarchical<numa, circulant>, multilane<direct, direct>,
-                            multilane<direct, butterfly>, multilane<direct, circulant>> {};
+                            multilane<direct, ring>, multilane<direct, butterfly>,
+                            multilane<direct, circulant>> {};
 
 }  // namespace coll

@@ -47,7 +47,7 @@ struct all_to_all_policy<ring> {
   static constexpr cost cost_for(const call_shape& shape) {
     cost total = detail::pairwise(shape, 1, shape.bytes);
     (shape.hosts == 1 ? total.within : total.across).steps = detail::sizes_of(shape).n;
-    total.across.links = total.within.links = 1;
+    total.across.links = total.within.links = 1;  // At a time.
     return total;
   }
 

@@ -72,7 +72,7 @@ struct broadcast_policy<ring> {
     return {.pipeline_depth = shape.ranks - 1};
   }
   static constexpr cost cost_for(const call_shape& shape) {
-    return detail::pipeline(shape, detail::sizes_of(shape).n - 1, 1, 1);
+    return detail::pipeline(shape, detail::sizes_of(shape).n - 1, 1, detail::partners::next);
   }
 
   COLL_POLICY static void run(primitives auto& p) {

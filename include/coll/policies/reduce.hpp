@@ -35,10 +35,11 @@ struct reduce_policy<direct> {
     return {.sends_single_parts = !is_one_shot(shape), .folds_once = true};
   }
   static constexpr cost cost_for(const call_shape& shape) {
-    const auto [n, log, bytes] = detail::sizes_of(shape);
-    const cost collecting =
-        detail::pairwise(shape, 1, is_one_shot(shape) ? bytes : bytes / n, true);
-    return is_one_shot(shape) ? collecting : detail::pairwise(shape, 1, bytes / n) + collecting;
+    if (is_one_shot(shape)) return detail::pairwise(shape, 1, shape.bytes, true);
+    call_shape in_parts = shape;
+    in_parts.bytes /= static_cast<std::size_t>(shape.ranks);
+    return reduce_scatter_policy<direct>::cost_for(in_parts) +
+           gather_policy<direct>::cost_for(in_parts);
   }
 
   COLL_POLICY static void run(primitives auto& p) {
@@ -102,7 +103,7 @@ struct reduce_policy<ring> {
     return {.pipeline_depth = shape.ranks - 1};
   }
   static constexpr cost cost_for(const call_shape& shape) {
-    return detail::pipeline(shape, detail::sizes_of(shape).n - 1, 1, 1);
+    return detail::pipeline(shape, detail::sizes_of(shape).n - 1, 1, detail::partners::next);
   }
 
   COLL_POLICY static void run(primitives auto& p) {

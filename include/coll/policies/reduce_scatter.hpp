@@ -31,7 +31,7 @@ struct reduce_scatter_policy<ring> {
   static constexpr plan plan_for(const call_shape&) { return {.sends_single_parts = true}; }
   static constexpr cost cost_for(const call_shape& shape) {
     const auto [n, log, bytes] = detail::sizes_of(shape);
-    return detail::stepwise(shape, n - 1, (n - 1) * bytes, 1);
+    return detail::stepwise(shape, n - 1, (n - 1) * bytes, detail::partners::next);
   }
 
   COLL_POLICY static void run(primitives auto& p) {
@@ -127,6 +127,7 @@ struct reduce_scatter_policy<multilane<Local, Across>>
 template <>
 struct reduce_scatter_policy<automatic>
     : detail::chooser_among<detail::reduce_scatter_call, direct, ring, tree, butterfly,
-                            multilane<direct, direct>, multilane<direct, butterfly>> {};
+                            multilane<direct, direct>, multilane<direct, ring>,
+                            multilane<direct, butterfly>> {};
 
 }  // namespace coll

@@ -45,7 +45,9 @@ struct reduce_scatter_policy<direct> {
     return {.sends_single_parts = true, .folds_once = true};
   }
   static constexpr cost cost_for(const call_shape& shape) {
-    return detail::pairwise(shape, 1, shape.bytes);
+    cost total = detail::pairwise(shape, 1, shape.bytes);
+    total.within.bytes *= 2;  // A rank copies blocks out, and then reduces as many.
+    return total;
   }
 
   COLL_POLICY static void run(primitives auto& p) {

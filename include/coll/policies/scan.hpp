@@ -23,7 +23,8 @@ struct inclusive_scan_policy<direct> {
   static constexpr std::string_view name = "direct";
   static constexpr bool keeps_rank_order = true;
   static constexpr cost cost_for(const call_shape& shape) {
-    return detail::pairwise(shape, 1, shape.bytes);
+    // A rank first sends, and then reduces.
+    return detail::pairwise(shape, 1, 2 * shape.bytes);
   }
 
   COLL_POLICY static void run(primitives auto& p) {
@@ -59,6 +60,8 @@ template <>
 struct inclusive_scan_policy<butterfly> {
   static constexpr std::string_view name = "butterfly";
   static constexpr bool keeps_rank_order = true;
+  /// On a few ranks, a ring was measured to be faster: successive calls overlap along it.
+  static constexpr bool may_win(const call_shape& shape) { return !detail::is_few(shape); }
   static constexpr cost cost_for(const call_shape& shape) {
     const auto [n, log, bytes] = detail::sizes_of(shape);
     // A rank sends and then receives in each step, after a first copy.
@@ -91,6 +94,7 @@ template <class Algo>
 struct exclusive_scan_policy<Algo> {
   static constexpr std::string_view name = inclusive_scan_policy<Algo>::name;
   static constexpr bool keeps_rank_order = inclusive_scan_policy<Algo>::keeps_rank_order;
+  static constexpr bool may_win(const call_shape& shape) { return !detail::is_few(shape); }
   static constexpr cost cost_for(const call_shape& shape)
     requires detail::states_cost<inclusive_scan_policy<Algo>>
   {
@@ -115,7 +119,8 @@ struct exclusive_scan_policy<direct> {
   static constexpr std::string_view name = "direct";
   static constexpr bool keeps_rank_order = true;
   static constexpr cost cost_for(const call_shape& shape) {
-    return detail::pairwise(shape, 1, shape.bytes);
+    // A rank first sends, and then reduces.
+    return detail::pairwise(shape, 1, 2 * shape.bytes);
   }
 
   COLL_POLICY static void run(primitives auto& p) {
@@ -133,7 +138,9 @@ struct exclusive_scan_policy<ring> {
   static constexpr std::string_view name = "ring";
   static constexpr bool keeps_rank_order = true;
   static constexpr cost cost_for(const call_shape& shape) {
-    return detail::pipeline(shape, detail::sizes_of(shape).n - 1, 1);
+    cost total = detail::pipeline(shape, detail::sizes_of(shape).n - 1, 1);
+    total.within.bytes += shape.bytes;  // The running result is copied, and then used twice.
+    return total;
   }
 
   COLL_POLICY static void run(primitives auto& p) {

@@ -44,8 +44,10 @@ struct scatter_policy<tree> {
   static constexpr std::string_view name = "tree";
   static constexpr cost cost_for(const call_shape& shape) {
     const auto [n, log, bytes] = detail::sizes_of(shape);
-    // Blocks are copied on their way through a rank.
-    return detail::stepwise(shape, log, (n - 1 + n / 2) * bytes, 1);
+    // Blocks are copied on their way through a rank, and the root's host is the busiest.
+    cost total = detail::stepwise(shape, log, (n - 1 + n / 2) * bytes);
+    total.across.shared_bytes = total.across.bytes;
+    return total;
   }
 
   COLL_POLICY static void run(primitives auto& p) {

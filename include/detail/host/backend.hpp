@@ -40,6 +40,9 @@ class host_backend final : public step_sink {
     play(2);
   }
 
+  /// Whether the current call's data goes only one way between two ranks.
+  bool is_one_way = false;
+
   /// In the current slice.
   void carry_out(const step& verb) {
     const step_check found = verb.check(window_, runner_.has_operator());
@@ -59,7 +62,7 @@ class host_backend final : public step_sink {
     verb.targets.each(spell);
     const auto targets = static_cast<std::uint32_t>(length - 1 - sources);
     words_[0].heading = {found.bytes, sources, targets & 0xFFFFFFU, step_kind::other};
-    words_[0].heading.kind = runner_.classify(words_.data());
+    words_[0].heading.kind = runner_.classify(words_.data(), is_one_way);
     if (found.pieces == 1) return play(length);
     draft_ = nullptr;
     perform_pieces(verb, found.pieces);

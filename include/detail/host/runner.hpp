@@ -113,6 +113,7 @@ class host_runner {
     const bool overlaps = repeats && overlaps_slices(shape, promised) && cuts.slices(buffers) > 1;
     try {
       open_call(call, hash, oversized);
+      backend_.is_one_way = !form.rules.synchronises();
       if (overlaps) list_steps(call, shape, buffers, cuts);
       prepare_scratch(buffers, cuts, form.element);
       transfer_.make_room(call.type.with);
@@ -172,7 +173,7 @@ class host_runner {
   /// Gives the pipeline the policy's steps, and makes room for the scratch of all its slices.
   void list_steps(const host_call& call, const call_shape& shape, const frame& buffers,
                   const slicing& cuts) {
-    pipeline_.clear();
+    pipeline_.begin(call.type.plan_for(shape));
     verbs<step_sink> p(pipeline_, facts_.rank, shape, buffers, cuts.parts, cuts.layer_bytes != 0);
     call.type.policy(p);
     listed_output_ = place_of(p.output());

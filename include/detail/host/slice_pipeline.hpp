@@ -24,7 +24,8 @@ class slice_pipeline final : public step_sink {
       : state_(state), peers_(peers), backend_(backend) {}
 
   /// Before the policy gives this its steps, which are the same in every slice.
-  void clear() {
+  void begin(const plan& promised) {
+    width_ = smaller(2 * static_cast<std::size_t>(promised.pipeline_depth) + 2, widest);
     steps_.clear();
     layers_ = 0;
   }
@@ -63,9 +64,8 @@ class slice_pipeline final : public step_sink {
   static constexpr std::size_t most_scratch = 32 * mebibyte;
 
   [[nodiscard]] std::size_t width_of(const slicing& cuts) const {
-    return layers_ == 0
-               ? widest
-               : std::clamp(most_scratch / (layers_ * cuts.layer_bytes), std::size_t{1}, widest);
+    if (layers_ == 0) return width_;
+    return std::clamp(most_scratch / (layers_ * cuts.layer_bytes), std::size_t{1}, width_);
   }
 
   struct obstacle {
@@ -140,7 +140,8 @@ class slice_pipeline final : public step_sink {
   peer_channels& peers_;
   host_backend& backend_;
   std::vector<listed_step> steps_;
-  std::size_t layers_ = 0;
+  std::size_t layers_ = 0;  ///< The scratch regions that they use.
+  std::size_t width_ = 1;   ///< How many slices go at once, if their scratch allows.
   /// How many steps a slice has taken when it has finished with each link, and with each step's.
   std::vector<std::size_t> link_done_at_;
   std::vector<std::size_t> links_done_at_;

@@ -61,18 +61,21 @@ class host_transfer {
     return bases_[static_cast<std::size_t>(where)];
   }
 
-  [[nodiscard]] step_kind classify(const schedule_word* step) const {
+  [[nodiscard]] step_kind classify(const schedule_word* step, bool is_one_way) const {
     const std::span from(step + 1, step->heading.sources);
     const std::span to(from.data() + from.size(), step->heading.targets);
     const auto is_local = [](const schedule_word& each) {
       return each.operand.where != space::peers;
     };
     const auto in_memory = [&](const schedule_word& each) { return !is_stream(each); };
-    const auto is_near = [&](const schedule_word& each) {
-      return !is_local(each) && in_memory(each);
-    };
-    if (step->heading.bytes >= shortest_multicast && std::ranges::count_if(to, is_near) > 1)
-      return step_kind::multicast;
+    if (to.size() > 1) {
+      const auto is_near = [&](const schedule_word& each) {
+        return !is_local(each) && in_memory(each);
+      };
+      const auto readers = static_cast<std::size_t>(std::ranges::count_if(to, is_near));
+      if (prefers_multicast(step->heading.bytes, readers, is_one_way, from.size() > readers))
+        return step_kind::multicast;
+    }
     if (from.size() == 1 && is_local(from[0])) return step_kind::send;
     if (!std::ranges::all_of(std::span(from.data(), from.size() + to.size()), in_memory))
       return step_kind::other;

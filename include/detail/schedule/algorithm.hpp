@@ -9,6 +9,7 @@
 
 #include "../../coll/policy.hpp"
 #include "../base/hash.hpp"
+#include "collective_rules.hpp"
 #include "cost_model.hpp"
 #include "costs.hpp"
 #include "step.hpp"
@@ -36,15 +37,15 @@ struct algorithm {
   bool is_users;
   plan (*plan_for)(const call_shape&);
   cost (*cost_for)(const call_shape&);  ///< Null if it states none.
-  /// Null, or whether it differs here from a simpler algorithm.
-  bool (*is_distinct)(const call_shape&);
+  /// Null, or false where a simpler algorithm is the same or is known to be faster.
+  bool (*may_win)(const call_shape&);
   void (*run)(verbs<step_sink>&);
 
   [[nodiscard]] bool can_serve(const call_shape& shape) const {
     return keeps_rank_order || !shape.ordered;
   }
   [[nodiscard]] bool competes(const call_shape& shape) const {
-    return can_serve(shape) && (is_distinct == nullptr || is_distinct(shape));
+    return can_serve(shape) && (may_win == nullptr || may_win(shape));
   }
 };
 
@@ -68,8 +69,7 @@ constexpr algorithm algorithm_of() {
                  nullptr,
                  &run_policy<policy>};
   if constexpr (states_cost<policy>) made.cost_for = &cost_of<policy>;
-  if constexpr (!IsUsers && requires { policy::is_distinct; })
-    made.is_distinct = &policy::is_distinct;
+  if constexpr (!IsUsers && requires { policy::may_win; }) made.may_win = &policy::may_win;
   return made;
 }
 
@@ -93,25 +93,34 @@ inline estimate estimate_of(const algorithm& one, const call_shape& whole, cutti
   return {stated, slices, predict(stated, shape, slices)};
 }
 
-/// `shape.tuned` wins, unless it would lose the rank order or round more than once. Otherwise it is
-/// the one that the model expects to be fastest, and of equals the first.
-[[gnu::noinline]] inline const algorithm& choose(algorithm_list all, const call_shape& shape,
-                                                 cutting cut) {
-  if (must_round_once(shape)) return all.front();
-  for (const algorithm& each : all) {
-    if (each.id == shape.tuned && each.can_serve(shape)) return each;
-  }
-  // Two ranks have only one way to exchange data.
-  if (shape.ranks <= 2 && !all.back().is_users) return all.front();
+/// Whether the model has no say among the built-in algorithms. A long scan needs a ring even so.
+constexpr bool is_settled(const call_rules& rules, const call_shape& shape) {
+  return is_few(shape) && (shape.ranks <= 2 || !rules.is_scan());
+}
+
+/// The one that the model expects to be fastest, and of equals the first.
+[[gnu::noinline]] inline const algorithm& cheapest(algorithm_list all, const call_shape& shape,
+                                                   const call_rules& rules) {
   const algorithm* best = &all.front();
   std::uint64_t least = ~std::uint64_t{};
   for (const algorithm& each : all) {
     if (each.cost_for == nullptr || !each.competes(shape)) continue;
-    const std::uint64_t score = estimate_of(each, shape, cut).score();
+    if (is_settled(rules, shape) && !each.is_users && &each != &all.front()) continue;
+    const std::uint64_t score = estimate_of(each, shape, rules.cut).score();
     if (score < least) best = &each;
     least = smaller(least, score);
   }
   return *best;
+}
+
+/// `shape.tuned` wins, unless it would lose the rank order or round more than once.
+inline const algorithm& choose(algorithm_list all, const call_shape& shape,
+                               const call_rules& rules) {
+  if (must_round_once(shape)) return all.front();
+  for (const algorithm& each : all) {
+    if (each.id == shape.tuned && each.can_serve(shape)) return each;
+  }
+  return cheapest(all, shape, rules);
 }
 
 }  // namespace coll::detail

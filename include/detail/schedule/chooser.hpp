@@ -37,7 +37,7 @@ struct chooser {
  private:
   template <class = void>
   static const algorithm& chosen(const call_shape& shape) {
-    return detail::choose(algorithms(), shape, Collective::rules.cut);
+    return detail::choose(algorithms(), shape, Collective::rules);
   }
 };
 

@@ -33,7 +33,7 @@ struct cost_model {
 
   /// Between hosts; between the domains of a host; and within a domain.
   std::array<level_prices, 3> levels{
-      {{5000, 2000, 2000, 3125}, {800, 100, 8000, 50'000}, {500, 50, 10'000, highest_bandwidth}}};
+      {{5000, 2000, 2000, 3125}, {800, 150, 8000, 50'000}, {500, 100, 10'000, highest_bandwidth}}};
 };
 
 inline constexpr cost_model host_model{};
@@ -42,10 +42,15 @@ inline constexpr cost_model device_model{{{{15'000, 2000, 2000, 3125},
                                            {3000, 50, 200'000, cost_model::highest_bandwidth},
                                            {3000, 50, 200'000, cost_model::highest_bandwidth}}}};
 
-/// A rank that talks to more peers than this at once, across hosts or within one, strains switches,
+/// A rank that has more peers than this, across hosts or within one, strains switches,
 /// descriptors and memory. Such an algorithm counts as half as fast.
-inline constexpr std::size_t most_links_across = 16;
+inline constexpr std::size_t most_links_across = 20;
 inline constexpr std::size_t most_links_within = 128;
+
+/// Once TCP's congestion control has settled, a link carries one steady flow for each rank at its
+/// full rate, but flows to several peers at 5 to 40% less. So beyond this many bytes, those of such
+/// an algorithm count a fifth more.
+inline constexpr std::size_t bytes_until_settled = 2 * mebibyte;
 
 /// Longer calls are priced as if they were this long, so that no product overflows.
 constexpr call_shape within_range(call_shape shape) {
@@ -72,10 +77,13 @@ constexpr std::uint64_t predict(const cost& stated, const call_shape& shape, std
                                  product(used.shared_bytes, 1000) / prices.shared_bandwidth;
     const std::uint64_t sending = product(used.messages, prices.overhead);
     in_turn += product(slices, product(used.steps, prices.latency) + sending) + moving;
-    first += product(used.steps, prices.latency + moving / slices) + sending;
+    first += product(used.steps, prices.latency + sending + moving / slices);
     bottleneck = larger(bottleneck, sending + moving / slices);
   };
-  add(stated.across, model.levels[crosses_network(shape) ? 0 : 1]);
+  cost::level across = stated.across;
+  if (crosses_network(shape) && across.links > 1 && across.shared_bytes > bytes_until_settled)
+    across.shared_bytes += (across.shared_bytes - bytes_until_settled) / 5;
+  add(across, model.levels[crosses_network(shape) ? 0 : 1]);
   add(stated.within, model.levels[has_domains(host_shape(shape)) ? 1 : 2]);
   add(stated.within_domain, model.levels[2]);
   return stated.pipelined ? first + product(slices - 1, bottleneck) : in_turn;

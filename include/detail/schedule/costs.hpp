@@ -30,26 +30,33 @@ struct sizes_of {
   std::size_t bytes;
 };
 
-/// For an algorithm that takes no notice of the hosts, with a message in each step. Any step may
-/// have hops at each level, and `crossing` ranks of a host or a domain may send beyond it.
+/// Whom a rank sends to.
+enum class partners {
+  next,  ///< Its neighbour in a ring, so that one rank of a host or a domain sends beyond it.
+  any    ///< Another rank in each of log2 n steps, wherever that is.
+};
+
+/// For an algorithm with one message in each step. Any step may have hops at each level.
 constexpr cost stepwise(const call_shape& shape, std::size_t steps, std::size_t bytes,
-                        int crossing = 1 << 20) {
+                        partners sent_to = partners::any) {
+  const bool is_ring = sent_to == partners::next;
   const auto shared = [&](const call_shape& level) {
-    return level.hosts == 1
-               ? 0
-               : bytes * static_cast<std::size_t>(smaller(crossing, level.largest_host));
+    return level.hosts == 1 ? 0
+                            : bytes * static_cast<std::size_t>(is_ring ? 1 : level.largest_host);
   };
-  const std::size_t by_domain = shared(domain_shape(host_shape(shape)));
-  if (shape.hosts == 1) return {.within = {steps, steps, 1, bytes, by_domain}};
-  return {.across = {steps, steps, 1, bytes, shared(shape)},
+  const std::size_t links = is_ring ? 1 : sizes_of(shape).log;
+  if (shape.hosts == 1)
+    return {.within = {steps, steps, links, bytes, shared(domain_shape(shape))}};
+  return {.across = {steps, steps, links, bytes, shared(shape)},
           .within = {.bytes = has_levels(shape) ? bytes : 0}};
 }
 
-/// The same for a chain or a tree in which each step passes a slice on.
-constexpr cost pipeline(const call_shape& shape, std::size_t steps, std::size_t messages,
-                        int crossing = 1 << 20) {
-  cost total = stepwise(shape, steps, shape.bytes, crossing);
-  (shape.hosts == 1 ? total.within : total.across).messages = messages;
+/// The same for a chain or a tree in which each step passes a slice on to that many ranks.
+constexpr cost pipeline(const call_shape& shape, std::size_t steps, std::size_t children,
+                        partners sent_to = partners::any) {
+  cost total = stepwise(shape, steps, shape.bytes, sent_to);
+  cost::level& used = shape.hosts == 1 ? total.within : total.across;
+  used.messages = used.links = children;
   total.pipelined = true;
   return total;
 }

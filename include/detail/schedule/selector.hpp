@@ -32,6 +32,10 @@ class selector {
       return;
     }
     const algorithm_list all = list();
+    if (table == nullptr && is_settled(rules, shape) && !all.back().is_users) {
+      shape.tuned = all.front().id;
+      return;
+    }
     const std::uint64_t flags = static_cast<std::uint64_t>(shape.root) << 3 |
                                 (shape.ordered ? 4U : 0U) | (shape.widens ? 2U : 0U) |
                                 (shape.on_device ? 1U : 0U);
@@ -41,7 +45,7 @@ class selector {
     std::uint64_t known = entry.load(std::memory_order_relaxed);
     if ((known ^ key) >> 8 != 0 || (known & 0xFF) >= all.size()) {
       if (table != nullptr) shape.tuned = table->look_up(rules, shape, hosts, all);
-      const auto index = static_cast<std::uint64_t>(&choose(all, shape, rules.cut) - all.data());
+      const auto index = static_cast<std::uint64_t>(&choose(all, shape, rules) - all.data());
       entry.store(known = key >> 8 << 8 | index, std::memory_order_relaxed);
     }
     shape.tuned = all[known & 0xFF].id;

@@ -149,28 +149,23 @@ class slice {
   /// That many of them, or fewer.
   [[nodiscard]] stretch find(const place& local, int at, int parts) const {
     if (parts == 0) return {base(local), 0};
-    place run = local;
-    run.first = part_at(local, at);
-    run.last = run.first + parts;
+    const int first = part_at(local, at);
     if (even_) {
-      const std::size_t bytes = offset(run.last) - offset(run.first);
-      const std::size_t skipped = bytes == 0 ? 0 : static_cast<std::size_t>(run.first);
+      const std::size_t bytes = offset(first + parts) - offset(first);
+      const std::size_t skipped = bytes == 0 ? 0 : static_cast<std::size_t>(first);
       return {base(local) + skipped * pitch_[index(local)], bytes};
     }
-    const extent block = block_of(run);
+    const extent block = block_of(local.where, first);
     if (block.bytes <= done_) return {base(local), 0};
     const std::size_t start = local.where == space::scratch
-                                  ? static_cast<std::size_t>(run.first) * part_bytes_
+                                  ? static_cast<std::size_t>(first) * part_bytes_
                                   : block.offset + done_;
     return {base(local) + start, smaller(block.bytes - done_, part_bytes_)};
   }
 
   /// The whole length of the block that a region starts in.
   [[nodiscard]] std::size_t block_bytes(const place& local) const {
-    if (local.count() == 0) return 0;
-    place run = local;
-    run.first = part_at(local, 0);
-    return block_of(run).bytes;
+    return local.count() == 0 ? 0 : block_of(local.where, part_at(local, 0)).bytes;
   }
 
  private:
@@ -189,11 +184,11 @@ class slice {
   }
 
   /// A side without a table has the other side's lengths, or else is a single block.
-  [[nodiscard]] extent block_of(const place& run) const {
-    const frame::side& side = run.where == space::input ? call_->input : call_->output;
-    const frame::side& other = run.where == space::input ? call_->output : call_->input;
-    if (side.table != nullptr) return side.table[run.first];
-    return {0, other.table != nullptr ? other.table[run.first].bytes : call_->bytes};
+  [[nodiscard]] extent block_of(space where, int part) const {
+    const frame::side& side = where == space::input ? call_->input : call_->output;
+    const frame::side& other = where == space::input ? call_->output : call_->input;
+    if (side.table != nullptr) return side.table[part];
+    return {0, other.table != nullptr ? other.table[part].bytes : call_->bytes};
   }
 
   const frame* call_;

@@ -149,7 +149,8 @@ struct step {
   [[nodiscard]] piece piece_at(const slice& window, int at) const {
     const place& lead = any_region();
     int parts = lead.count() - at;
-    each_region([&](const place& each) { parts = smaller(parts, window.run_at(each, at)); });
+    if (parts > 1)
+      each_region([&](const place& each) { parts = smaller(parts, window.run_at(each, at)); });
     return {at, parts, window.find(lead, at, parts).bytes};
   }
 
@@ -161,7 +162,7 @@ struct step {
     do {
       const piece next = piece_at(window, at);
       each_region([&](const place& each) {
-        if (window.find(each, at, next.parts).bytes != next.bytes)
+        if (&each != &lead && window.find(each, at, next.parts).bytes != next.bytes)
           found.fault = step_fault::unequal_lengths;
       });
       at += next.parts;

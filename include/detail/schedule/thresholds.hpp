@@ -8,7 +8,7 @@
 #include "topology.hpp"
 
 // Every threshold that chooses an algorithm's form or a message size. Ranks must agree on all but
-// shortest_streamed() and shortest_multicast, so changing another changes the wire protocol's
+// shortest_streamed() and prefers_multicast(), so changing another changes the wire protocol's
 // version.
 namespace coll::detail {
 
@@ -30,7 +30,7 @@ constexpr std::size_t chunk_bytes(const call_shape& shape, const plan& plan) {
 
 /// Whether the host keeps several slices of a call going at once.
 constexpr bool overlaps_slices(const call_shape& shape, const plan& plan) {
-  return shape.hosts > 1 && plan.pipeline_depth > 1;
+  return shape.hosts > 1 && plan.pipeline_depth > 0;
 }
 
 /// How the host cuts a call into slices.
@@ -41,11 +41,12 @@ constexpr slicing slice_on_host(const frame& call, const call_shape& shape, cons
     return slicing::of(call, shape.ranks, plan, chunk, longest_slice, element, cache_line);
   };
   const slicing longest = with(chunk_bytes(shape, plan));
-  if (!overlaps_slices(shape, plan)) return longest;
-  // With 16 slices for each hop, filling the pipeline takes 6% of the time.
+  if (!overlaps_slices(shape, plan) || plan.pipeline_depth == 1) return longest;
+  // With 16 slices for each hop, filling the pipeline takes 6% of the time. But a socket takes
+  // 64 KiB about as quickly as less.
   const std::size_t wanted = shape.bytes / 16 / static_cast<std::size_t>(plan.pipeline_depth);
   const std::size_t chunk =
-      larger(longest.longest_message / divide_up(longest.stride, wanted + 1), 32 * kibibyte);
+      larger(longest.longest_message / divide_up(longest.stride, wanted + 1), 64 * kibibyte);
   return chunk < longest.longest_message ? with(chunk) : longest;
 }
 
@@ -60,8 +61,13 @@ constexpr std::size_t shortest_streamed(std::size_t cache_bytes, int ranks) {
 /// which ranks first differ is still in every history.
 inline constexpr int most_calls_ahead = 24;
 
-/// The shortest message for several ranks of a host that is written once, for all of them to read.
-inline constexpr std::size_t shortest_multicast = 2 * kibibyte;
+/// Whether a message for several ranks of a host is written once, for all of them to read. Where
+/// data also comes back, a few copies cost less, since each goes to lines that have just been read;
+/// more so if they are replies, which are reduced in place. Measured on 3 to 16 ranks.
+constexpr bool prefers_multicast(std::size_t bytes, std::size_t readers, bool is_one_way,
+                                 bool replies) {
+  return bytes >= 2 * kibibyte && readers >= (is_one_way ? 2U : replies ? 15U : 5U);
+}
 
 /// The longest point-to-point message that is sent before its receiver asks for it.
 inline constexpr std::size_t eager_bytes = 16 * kibibyte;
@@ -77,6 +83,13 @@ COLL_HOST_DEVICE constexpr bool prefers_one_shot(const call_shape& shape) {
 /// Whether a message costs more to send at all than its bytes do.
 COLL_HOST_DEVICE constexpr bool is_short(const call_shape& shape) {
   return shape.bytes < (crosses_network(shape) || shape.on_device ? 16 : 2) * kibibyte;
+}
+
+/// Whether `direct` is known to be the fastest built-in algorithm, whatever the model says. Two
+/// ranks have no other way, and on up to 8 that share a cache it was measured to be.
+constexpr bool is_few(const call_shape& shape) {
+  return shape.ranks <= 2 ||
+         (shape.ranks <= 8 && shape.hosts == 1 && !has_domains(shape) && !shape.on_device);
 }
 
 /// Whether `numa` goes level by level. A few ranks do better to pass a short message in one step.

@@ -44,14 +44,15 @@ inline constexpr std::array<tunable, 11> tunables{
     {{all_reduce_call::rules,
       "direct; ring; tree; butterfly; circulant; numa; hierarchical<tree, butterfly>; "
       "hierarchical<numa, butterfly>; hierarchical<numa, circulant>; multilane<direct, direct>; "
-      "multilane<direct, butterfly>; multilane<direct, circulant>",
+      "multilane<direct, ring>; multilane<direct, butterfly>; multilane<direct, circulant>",
       "hierarchical<tree, butterfly>"},
      {reduce_call::rules,
       "direct; tree; ring; two_trees; numa; hierarchical<tree, tree>; hierarchical<numa, tree>; "
       "multilane<direct, tree>; multilane<direct, ring>; multilane<direct, two_trees>",
       "hierarchical<tree, tree>"},
      {reduce_scatter_call::rules,
-      "direct; ring; tree; butterfly; multilane<direct, direct>; multilane<direct, butterfly>"},
+      "direct; ring; tree; butterfly; multilane<direct, direct>; multilane<direct, ring>; "
+      "multilane<direct, butterfly>"},
      {inclusive_scan_call::rules, "direct; ring; butterfly"},
      {exclusive_scan_call::rules, "direct; ring; butterfly"},
      {broadcast_call::rules,

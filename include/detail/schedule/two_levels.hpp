@@ -31,7 +31,7 @@ struct two_levels {
   static constexpr std::string_view name{letters.data(), letters.size()};
   /// For an operator that needs the order, a host counts only as far as its ranks are consecutive.
   static constexpr bool keeps_rank_order = keeps_order<LocalPolicy> && keeps_order<AcrossPolicy>;
-  static constexpr bool is_distinct(const call_shape& shape) { return has_levels(shape); }
+  static constexpr bool may_win(const call_shape& shape) { return has_levels(shape); }
 };
 
 /// The plan of a `multilane` policy whose lanes have equal shares of one buffer.
@@ -44,11 +44,12 @@ constexpr plan plan_for_shares(const call_shape& shape) {
           .pipeline_depth = lane.pipeline_depth};
 }
 
-/// The same for one whose lanes carry their ranks' blocks.
+/// The same for one whose lanes carry their ranks' blocks. Its two phases share no link, so one
+/// slice can cross the network while another is within the host.
 template <class LocalPolicy>
 constexpr plan plan_for_blocks(const call_shape& shape) {
   const bool single = plan_of<LocalPolicy>(host_shape(shape)).sends_single_parts;
-  return {.most_parts = single ? longest_lane(shape) : 0};
+  return {.most_parts = single ? longest_lane(shape) : 0, .pipeline_depth = 1};
 }
 
 /// The cost of a phase within the largest host, with a buffer or blocks of that many bytes.
@@ -61,6 +62,11 @@ constexpr cost cost_within(const call_shape& shape, std::size_t bytes) {
 
 constexpr std::size_t share_bytes(const call_shape& shape) {
   return shape.bytes / static_cast<std::size_t>(shape.smallest_host);
+}
+
+/// For an all-gather of `whole` bytes within a host, in which some ranks may have nothing to give.
+constexpr std::size_t mean_part(const call_shape& shape, std::size_t whole) {
+  return whole / static_cast<std::size_t>(shape.largest_host);
 }
 
 constexpr std::size_t lane_bytes(const call_shape& shape) {
@@ -104,7 +110,7 @@ template <class Flat, class Short, class Long = Short>
 struct by_domain {
   static constexpr std::string_view name = "numa";
   static constexpr bool keeps_rank_order = true;
-  static constexpr bool is_distinct(const call_shape& shape) {
+  static constexpr bool may_win(const call_shape& shape) {
     return has_domains(shape) && goes_by_level(shape);
   }
 

@@ -37,7 +37,13 @@ class tree_of_two {
   }
 
   static constexpr cost cost_for(const call_shape& shape) {
-    return pipeline(shape, sizes_of(shape).log, 2);
+    cost total = pipeline(shape, sizes_of(shape).log, 2);
+    if (shape.hosts > 1) return total;
+    // Within a host a rank takes one slice at a time, so each waits for the whole depth of a tree.
+    total.within.bytes *= total.within.steps;
+    total.within.messages *= total.within.steps;
+    total.pipelined = false;
+    return total;
   }
 
  private:
