@@ -67,12 +67,18 @@ struct step_counter final : coll::detail::step_sink {
   int steps = 0;
 };
 
+/// The median of several times.
 template <class Work>
 double microseconds_for(const Work& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
-      .count();
+  std::vector<double> times(9);
+  for (double& each : times) {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    each =
+        std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
 }
 
 /// What one rank spends before it sends anything. These are timed, and no target applies.
@@ -95,7 +101,10 @@ void time_planning(const cluster& where) {
     step_counter counter;
     const int parts = slicing::parts_of(cutting::divided, shape.ranks, chosen->plan_for(shape));
     verbs<step_sink> p(counter, 0, shape, frame::in_place(nullptr, bytes), parts, true);
-    const double planning = microseconds_for([&] { chosen->run(p); });
+    const double planning = microseconds_for([&] {
+      counter.steps = 0;
+      chosen->run(p);
+    });
     std::printf("all_reduce of %zu B: %.1f us to choose, and %.1f us to make a slice's %d verbs\n",
                 bytes, choosing, planning, counter.steps);
   }

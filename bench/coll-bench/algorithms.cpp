@@ -36,11 +36,9 @@ void algorithm_table::add_built_in() {
 
 algorithm_table::algorithm_table(const std::vector<coll::detail::own_algorithm>& own) {
   using namespace coll::detail;
-  [this]<class... Collectives>(Collectives...) { (add_built_in<Collectives>(), ...); }(
-      all_reduce_call{}, reduce_call{}, reduce_scatter_call{}, reduce_scatter_v_call{},
-      inclusive_scan_call{}, exclusive_scan_call{}, broadcast_call{}, all_gather_call{},
-      all_gather_v_call{}, gather_call{}, gather_v_call{}, scatter_call{}, scatter_v_call{},
-      all_to_all_call{}, all_to_all_v_call{}, barrier_call{});
+  [this]<class... Collectives>(collective_list<Collectives...>) {
+    (add_built_in<Collectives>(), ...);
+  }(every_collective{});
   entries_.push_back({"send_recv", entries_.front().policy, true});  // Which runs no policy.
   for (const own_algorithm& each : own) {
     const bool is_pairwise = each.collective == "gather_v" || each.collective == "scatter_v" ||

@@ -13,6 +13,7 @@
 #include <detail/base/parsing.hpp>
 #include <detail/config/placement.hpp>
 #include <detail/config/quantities.hpp>
+#include <detail/config/setting.hpp>
 #include <detail/schedule/algorithm.hpp>
 
 #include "cases.hpp"
@@ -148,9 +149,9 @@ std::uint64_t parse_quantity(std::string_view flag, std::string_view value,
   return *parsed;
 }
 
-coll::detail::stated_topology parse_topology(std::string_view value) {
+coll::detail::stated_topology parse_topology(std::string_view flag, std::string_view value) {
   const auto parsed = coll::detail::stated_topology::parse(value);
-  if (!parsed) reject("--topology", value, coll::detail::stated_topology::allowed);
+  if (!parsed) reject(flag, value, coll::detail::stated_topology::allowed);
   return *parsed;
 }
 
@@ -260,7 +261,7 @@ flags parse_flags(int argc, char** argv, std::span<const std::string_view> known
         if (given.tune.empty()) reject("--tune", "", "the path of a file");
         break;
       case 'M': given.model_only = true; break;
-      case 'P': cluster.topology = parse_topology(given.topology = optarg); break;
+      case 'P': cluster.topology = parse_topology("--topology", given.topology = optarg); break;
       case 'X': cluster.host_sizes = parse_cluster(optarg); break;
       case 'R': cluster.round_robin = true; break;
       case 'O': cluster.ordered = true; break;
@@ -282,11 +283,15 @@ flags parse_flags(int argc, char** argv, std::span<const std::string_view> known
   if (!explains && (cluster.round_robin || cluster.ordered || cluster.latency || cluster.bandwidth))
     throw std::invalid_argument(
         "--round-robin, --ordered, --latency and --bandwidth need --explain");
-  if (explains && (given.doctor || !given.tune.empty() || !given.json.empty()))
+  if (explains && (given.doctor || !given.tune.empty() || !given.json.empty() ||
+                   given.algorithms != flags{}.algorithms))
     throw std::invalid_argument(
-        "--explain runs nothing, so it takes no --doctor, --tune or --json");
+        "--explain runs nothing, so it takes no -A, --doctor, --tune or --json");
   if (given.model_only && given.tune.empty())
     throw std::invalid_argument("--model-only needs --tune");
+  const coll::detail::setting topology = coll::detail::variable("COLL_TOPOLOGY");
+  if (explains && topology && given.topology.empty())
+    cluster.topology = parse_topology("COLL_TOPOLOGY", topology.text());
   if (explains && !has_factor && given.factor == 2) given.factor = 32;
   if (!given.tune.empty() && !has_collectives)
     given.collectives = parse_names("", "all", collective_names);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdio>
 #include <limits>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -41,17 +42,25 @@ class tuner {
     const coll::detail::call_rules& subject = coll::detail::tunables.at(collective).rules;
     const std::string name(subject.name);
     const bench_case what = find_case(name, "float", "sum").value_or(bench_case{});
+    const auto built_in = std::ranges::count(rivals, false, &algorithm::is_users);
     std::size_t winner = 0;
+    std::size_t built_in_winner = 0;  // For the calls that do not list the user's algorithms.
+    last_rules_ = 0;
     for (const std::size_t size : name == "barrier" ? std::vector<std::size_t>{0} : sizes_) {
       const layout where(name, size / sizeof(float), comm_.rank(), comm_.size());
       if (where.elements == 0 && size != 0) continue;
       shape_.bytes = where.elements / std::max<std::size_t>(where.counts.size(), 1) * sizeof(float);
       const algorithm& expected = coll::detail::choose(rivals, shape_, subject);
       const std::vector<double> times = race(what, where, rivals, expected, subject.cut);
-      const auto fastest = std::ranges::min_element(times);
-      if (*fastest * margin < times[winner])
-        winner = static_cast<std::size_t>(fastest - times.begin());
-      add_rule(collective, rivals[winner]);
+      const auto judge = [&](std::size_t& best, std::ptrdiff_t among) {
+        const auto fastest = std::min_element(times.begin(), times.begin() + among);
+        if (*fastest * margin < times[best])
+          best = static_cast<std::size_t>(fastest - times.begin());
+      };
+      judge(built_in_winner, built_in);
+      judge(winner, std::ssize(rivals));
+      if (!rivals[winner].is_users) winner = built_in_winner;
+      add_rules(collective, rivals[winner], rivals[built_in_winner]);
       if (comm_.rank() != 0) continue;
       std::printf("%-15s %10zu B ", name.c_str(), size);
       for (std::size_t i = 0; i < rivals.size(); ++i) {
@@ -67,28 +76,36 @@ class tuner {
       std::fflush(stdout);
     }
     // What wins at a few kilobytes may be the worst for a gigabyte.
-    const bool has_rule = !rules_.empty() && rules_.back().collective == collective;
-    if (has_rule && name != "barrier" && sizes_.back() < 16 * coll::detail::mebibyte)
-      rules_.back().up_to = 2 * last_bytes_;
+    if (name != "barrier" && sizes_.back() < 16 * coll::detail::mebibyte)
+      end_rules_at(2 * last_bytes_);
   }
 
   [[nodiscard]] const std::vector<named_rule>& rules() const { return rules_; }
 
  private:
+  void end_rules_at(std::size_t bytes) {
+    for (named_rule& each : std::span(rules_).last(last_rules_)) each.up_to = bytes;
+  }
+
   /// The border between two algorithms goes midway between the sizes at which each won.
-  void add_rule(std::size_t collective, const algorithm& winner) {
+  void add_rules(std::size_t collective, const algorithm& winner, const algorithm& built_in) {
     const double border = std::sqrt(static_cast<double>(std::exchange(last_bytes_, shape_.bytes)) *
                                     static_cast<double>(shape_.bytes));
-    if (!rules_.empty() && rules_.back().collective == collective) {
-      if (rules_.back().algorithm == winner.id) return;
-      rules_.back().up_to = static_cast<std::size_t>(border);
+    const std::span last = std::span(rules_).last(last_rules_);
+    if (!last.empty() && last.front().algorithm == winner.id &&
+        last.back().algorithm == built_in.id)
+      return;
+    end_rules_at(static_cast<std::size_t>(border));
+    last_rules_ = winner.is_users ? 2 : 1;
+    for (std::size_t i = 0; i < last_rules_; ++i) {
+      const algorithm* const each = i == 0 ? &winner : &built_in;
+      rules_.push_back({{.collective = collective,
+                         .algorithm = each->id,
+                         .ranks = shape_.ranks,
+                         .hosts = shape_.hosts,
+                         .is_users = each->is_users},
+                        each->name});
     }
-    rules_.push_back({{.collective = collective,
-                       .algorithm = winner.id,
-                       .ranks = shape_.ranks,
-                       .hosts = shape_.hosts,
-                       .is_users = winner.is_users},
-                      winner.name});
   }
 
   /// Each rival's median time in microseconds, on the slowest rank. They take turns.
@@ -126,6 +143,7 @@ class tuner {
   std::vector<std::byte> input_;
   std::vector<std::byte> output_;
   std::vector<named_rule> rules_;
+  std::size_t last_rules_ = 0;  ///< How many of them are for the latest size.
   std::size_t last_bytes_ = 0;
 };
 

@@ -19,11 +19,11 @@ namespace {
 constexpr std::size_t short_buffer = 1'000;
 constexpr std::size_t long_buffer = 1'000'000;
 
-/// Proves an all-reduce by `Algo`, and writes its schedule to `path`.
-template <class Algo>
+/// Proves a collective by `Algo`, and writes its schedule to `path`.
+template <class Algo, template <class> class Policy = coll::all_reduce_policy>
 void draw(const std::string& path, coll::verify_options call) {
   call.draw = true;
-  const coll::verification proof = coll::verify<coll::all_reduce_policy<Algo>>(call);
+  const coll::verification proof = coll::verify<Policy<Algo>>(call);
   if (!proof) throw std::runtime_error(proof.text);
   std::ofstream file(path);
   file << proof.svg << std::flush;
@@ -48,6 +48,15 @@ int main(int argc, char** argv) try {
   draw<coll::hierarchical<coll::tree, coll::butterfly>>(
       folder + "/hierarchical.svg",
       {.ranks = 8, .bytes = short_buffer, .hosts = {0, 0, 0, 0, 1, 1, 1, 1}});
+  draw<coll::circulant>(folder + "/circulant.svg", {.ranks = 6, .bytes = 1'200'000});
+  draw<coll::two_trees, coll::broadcast_policy>(folder + "/two-trees.svg",
+                                                {.ranks = 7, .bytes = long_buffer});
+  draw<coll::multilane<coll::direct, coll::ring>>(
+      folder + "/multilane.svg", {.ranks = 6, .bytes = 1'200'000, .hosts = {0, 0, 1, 1, 2, 2}});
+  draw<coll::numa>(folder + "/numa.svg",
+                   {.ranks = 18,
+                    .bytes = 100,
+                    .numa_nodes = {0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1, 1}});
   draw<torus>(folder + "/torus.svg", {.ranks = 6, .bytes = long_buffer});
   return 0;
 } catch (const std::exception& failure) {

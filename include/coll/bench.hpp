@@ -20,19 +20,35 @@ struct own_algorithm {
 /// In the library `coll::bench`.
 int run_bench(int argc, char** argv, const std::vector<own_algorithm>& own);
 
-template <class Algo, class... Collectives>
-void add_own_algorithm(std::vector<own_algorithm>& all) {
-  static_assert((defined<typename Collectives::template policy<Algo>> || ...),
-                "coll: bench_main was given an algorithm that has no policy for any collective");
-  const auto add = [&all]<class Collective>(Collective) {
-    extended_list<Collective, Algo>::check_names();
-    if constexpr (defined<typename Collective::template policy<Algo>>) {
+template <class Collective, class... Algos>
+void add_own_algorithms(std::vector<own_algorithm>& all) {
+  extended_list<Collective, Algos...>::check_names();
+  [[maybe_unused]] const auto add = [&all]<class Algo>(Algo*) {
+    if constexpr (defined<typename Collective::template policy<Algo>>)
       all.push_back(
           {Collective::rules.name, algorithm_of<Collective::template policy, Algo, true>()});
-    }
   };
-  (add(Collectives{}), ...);
+  (add(static_cast<Algos*>(nullptr)), ...);
 }
+
+template <class... Collectives>
+struct collective_list {
+  template <class Algo>
+  static constexpr bool has = (defined<typename Collectives::template policy<Algo>> || ...);
+
+  template <class... Algos>
+  static std::vector<own_algorithm> own_algorithms() {
+    std::vector<own_algorithm> all;
+    (add_own_algorithms<Collectives, Algos...>(all), ...);
+    return all;
+  }
+};
+
+using every_collective =
+    collective_list<all_reduce_call, reduce_call, reduce_scatter_call, reduce_scatter_v_call,
+                    inclusive_scan_call, exclusive_scan_call, broadcast_call, all_gather_call,
+                    all_gather_v_call, gather_call, gather_v_call, scatter_call, scatter_v_call,
+                    all_to_all_call, all_to_all_v_call, barrier_call>;
 
 }  // namespace detail
 
@@ -52,15 +68,9 @@ void add_own_algorithm(std::vector<own_algorithm>& all) {
 ///     options.
 template <class... Algos>
 int bench_main(int argc, char** argv) {
-  using namespace detail;
-  std::vector<own_algorithm> own;
-  (add_own_algorithm<Algos, all_reduce_call, reduce_call, reduce_scatter_call,
-                     reduce_scatter_v_call, inclusive_scan_call, exclusive_scan_call,
-                     broadcast_call, all_gather_call, all_gather_v_call, gather_call, gather_v_call,
-                     scatter_call, scatter_v_call, all_to_all_call, all_to_all_v_call,
-                     barrier_call>(own),
-   ...);
-  return run_bench(argc, argv, own);
+  static_assert((detail::every_collective::has<Algos> && ...),
+                "coll: bench_main was given an algorithm that has no policy for any collective");
+  return detail::run_bench(argc, argv, detail::every_collective::own_algorithms<Algos...>());
 }
 
 }  // namespace coll

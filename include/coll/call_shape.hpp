@@ -39,6 +39,9 @@ struct call_shape {
   int largest_host = (ranks + hosts - 1) / hosts;
   /// Whether the group comes from `p.domains()`, so that its hosts are parts of one real host.
   bool hosts_are_domains = false;
+  /// For `coll::automatic` alone: whether this is one phase of another policy. It then keeps to
+  /// algorithms that take any regions and at most two of the scratch regions.
+  bool is_phase = false;
   /// For the library alone: the ranks of each host, or on one host those of each domain.
   const detail::topology* layout = nullptr;
   /// For `coll::automatic` alone: the site's cost model, if it has one.

@@ -139,6 +139,12 @@ void misuse(coll::communicator& comm, std::vector<float>& floats, std::vector<in
       coll::transform_all_reduce(comm, ints, 0, coll::elementwise(first), std::negate<>{}));
 #elif MISUSE == 43  // has no policy for this collective
   coll::all_reduce(comm.with(borrowed{}), floats);
+#elif MISUSE == 44  // this multilane<Local, Across> has no policy
+  coll::all_reduce(comm.with(coll::multilane<mine, coll::ring>{}), floats);
+#elif MISUSE == 45  // need names that differ
+  coll::all_reduce(comm.with(coll::automatic_with<coll::ring>{}), floats);
+#elif MISUSE == 46  // cannot keep the rank order
+  coll::all_reduce(comm.with(coll::multilane<coll::direct, coll::circulant>{}), ints, first);
 #else
   coll::all_reduce(comm, floats);
   coll::all_reduce(comm, ints, first);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "../../examples/torus.hpp"
+#include "../support/placed.hpp"
 #include "every_call.cuh"
 
 using test::check_every_call;
@@ -74,6 +75,48 @@ DEVICE_TEST(torus_policy, "a policy from outside the library runs in a kernel") 
     for (std::size_t i = 0; i < values.size(); ++i)
       expect(values[i] == static_cast<float>(i % 97 + 5));
   }));
+}
+
+TEST_CASE("the algorithms that know the machine run in kernels", "[threads]") {
+  const auto body = [](test::device_rank& own) {
+    using namespace coll;
+    constexpr std::size_t block = 1'001, count = 5 * block;
+    const auto rank = static_cast<std::size_t>(own.rank());
+    const auto made = [](std::size_t length, const auto& value) {
+      std::vector<float> all(length);
+      for (std::size_t i = 0; i < length; ++i) all[i] = static_cast<float>(value(i));
+      return all;
+    };
+    const auto of = [](std::size_t owner, std::size_t i) { return i % 997 + 1000 * owner; };
+    const auto sum_at = [](std::size_t i) { return 5 * (i % 997) + 10'000; };
+    const std::span in = own.upload(made(count, [&](std::size_t i) { return of(rank, i); }));
+    const auto gives = [&](std::size_t length, const auto& value, const auto& call) {
+      const std::span out = own.upload(std::vector<float>(length, -1));
+      call(out);
+      return own.download(out) == made(length, value);
+    };
+    using lanes = multilane<direct, butterfly>;
+    using trees = multilane<direct, two_trees>;
+    expect(gives(count, sum_at, [&](auto out) {
+      all_reduce(own.on().with(multilane<direct, circulant>{}), in, out);
+    }));
+    expect(gives(count, sum_at, [&](auto out) { all_reduce(own.on().with(ring{}), in, out); }));
+    expect(gives(count, sum_at, [&](auto out) {
+      reduce(own.on().with(trees{}), in, out, 4);
+      broadcast(own.on().with(trees{}), out, 4);
+    }));
+    expect(gives(
+        block, [&](std::size_t i) { return sum_at(rank * block + i); },
+        [&](auto out) { reduce_scatter(own.on().with(lanes{}), in, out); }));
+    expect(gives(
+        count, [&](std::size_t i) { return of(i / block, i % block); },
+        [&](auto out) { all_gather(own.on().with(lanes{}), in.first(block), out); }));
+    expect(gives(
+        count, [&](std::size_t i) { return of(i / block, rank * block + i % block); },
+        [&](auto out) { all_to_all(own.on().with(multilane<direct, direct>{}), in, out); }));
+  };
+  test::placed::hosts = {0, 1, 0, 1, 0};
+  test::require_success(test::run_on_device({test::ranks_as::threads, "placed"}, 5, body));
 }
 
 DEVICE_TEST(on_a_split, "a device communicator can be made of a split") {

@@ -23,7 +23,7 @@ awk -v includes="$scratch/includes.hpp" -v has_cuda=$has_cuda '
     if (!has_cuda && text ~ /gpu\.on/) next
     printf "%s", headers > includes
     number++
-    if (text ~ /(^|\n)int main/) { opening = "namespace block_" number " {"; sub(/int main/, "void main", text); gsub(/return [01];/, "return;", text) }
+    if (text ~ /(^|\n)int main/) { opening = "namespace block_" number " {"; if (text !~ /return coll::/) sub(/int main/, "void main", text); gsub(/return [01];/, "return;", text) }
     else if (text ~ /^\n*struct/) opening = "extern \"C++\" {"
     else opening = "void block_" number "() {"
     printf "%s\n#line %d \"%s\"\n%s}\n", opening, start, FILENAME, text

@@ -40,7 +40,7 @@ compile() { expect 0 "" "${CXX:-c++}" -std=c++20 "$root/examples/hello.cpp" "${@
 
 copy_sources() {
   mkdir "$scratch/source"
-  cp -r "$root"/{CMakeLists.txt,cmake,include,src,BUILD.bazel,MODULE.bazel,WORKSPACE} "$scratch/source"
+  cp -r "$root"/{CMakeLists.txt,bench,cmake,include,src,BUILD.bazel,MODULE.bazel,WORKSPACE} "$scratch/source"
 }
 
 case $way in
@@ -58,7 +58,11 @@ case $way in
   installed | cuda)
     install_and_move
     build_with_cmake -Dcoll_ROOT="$moved"
-    [[ $way == cuda ]] || build_compiled_with_cmake
+    if [[ $way == installed ]]; then
+      build_compiled_with_cmake
+      expect 0 "" cmake --build "$scratch/user" --target race
+      expect 0 " torus " "$run" -n 2 "$scratch/user/race" -A torus -b 8 -e 8
+    fi
     ;;
   fetched) # This is add_subdirectory too.
     require git

@@ -10,8 +10,33 @@
 
 #include <coll/verify.hpp>
 #include <detail/schedule/host_map.hpp>
+#include <detail/schedule/selector.hpp>
 
 #include "../support/catch.hpp"
+
+namespace {
+struct in_halves {};
+}  // namespace
+
+/// Holds two scratch regions, and has `automatic` work on half of the buffer at a time.
+template <>
+struct coll::all_reduce_policy<in_halves> {
+  static constexpr std::string_view name = "in halves";
+  static constexpr bool keeps_rank_order = false;
+
+  static void run(primitives auto& p) {
+    const region first = p.scratch(), second = p.scratch();
+    const int n = p.size();
+    const region in = p.input().parts(0, n / 2), out = first.parts(0, n / 2);
+    delegate<reduce_scatter_policy<automatic>>(p, in, out.part(p.rank()));
+    delegate<all_gather_policy<automatic>>(p, out.part(p.rank()), out);
+    const region rest = second.parts(n / 2, n);
+    delegate<reduce_policy<automatic>>(p, p.input().parts(n / 2, n), rest);
+    delegate<broadcast_policy<automatic>>(p, rest, rest);
+    p.copy(out, p.output().parts(0, n / 2));
+    p.copy(rest, p.output().parts(n / 2, n));
+  }
+};
 
 namespace {
 
@@ -268,4 +293,42 @@ TEST_CASE("the costs that policies state are those that verify counts", "[cluste
     check_stated_cost<reduce_scatter_policy<multilane<direct, butterfly>>>(cluster, block);
     check_stated_cost<all_to_all_policy<multilane<direct, direct>>>(cluster, 64);
   }
+}
+
+TEST_CASE("a policy can delegate any region to automatic, while it holds scratch", "[cluster]") {
+  for (const std::size_t bytes : {std::size_t{8}, long_buffer}) {
+    count_call<coll::all_reduce_policy<in_halves>>(even_cluster(2, 2), bytes);
+    coll::verify_options options{.ranks = 256, .bytes = bytes, .hosts = even_cluster(4, 64)};
+    for (int rank = 0; rank < options.ranks; ++rank) {
+      options.numa_nodes.push_back(rank / 32);
+      options.caches.push_back(rank / 8);
+    }
+    const coll::verification proof = coll::verify<coll::all_reduce_policy<in_halves>>(options);
+    INFO(proof.text);
+    CHECK(proof);
+  }
+}
+
+TEST_CASE("lanes keep their plan where hosts choose different algorithms", "[cluster]") {
+  using lanes = coll::multilane<coll::automatic, coll::ring>;
+  for (const std::size_t block : {8U, 4096U, 65536U})
+    count_call<coll::reduce_scatter_policy<lanes>>(cluster_of({48, 32}), block);
+}
+
+TEST_CASE("a choice does not depend on the calls before it", "[cluster]") {
+  using namespace coll::detail;
+  std::vector<location> places;
+  for (const int host : even_cluster(128, 8)) places.push_back({host});
+  const host_map layout(places, false);
+  const selector remembering;
+  const auto check = [&]<class Collective>(Collective, int root) {
+    using policy = typename Collective::template policy<coll::automatic>;
+    coll::call_shape shape = laid_out({.bytes = 1 << 20, .root = root}, layout.view());
+    const int afresh = choose(policy::algorithms(), shape, Collective::rules).id;
+    remembering.decide(Collective::rules, policy::algorithms, 128, shape);
+    return shape.tuned == afresh;
+  };
+  for (int root = 0; root < 1024; ++root)
+    REQUIRE((check(all_reduce_call{}, 0) && check(reduce_call{}, root) &&
+             check(broadcast_call{}, root)));
 }

@@ -21,7 +21,7 @@ enum class ranks_as { threads, processes };
 struct setting {
   ranks_as mode = ranks_as::threads;
   /// "shm" or "tcp"; "mixed" (processes only) denies every third rank shared memory and leaves
-  /// the choice to the library; "trickle" (threads only) is a user's transport.
+  /// the choice to the library; "trickle" and "placed" (threads only) are users' transports.
   std::string transport = "shm";
 
   [[nodiscard]] std::string name() const;

@@ -7,8 +7,8 @@ job=("$1/coll-run" -n 3 "$bench" -n 1 -w 0)
 rows() { grep -v '^#' "$scratch/output" | awk "$1"; }
 
 expect 0 "Out of bounds values : 0 OK" "${job[@]}" -b 1K -e "0.25 MiB" -f 16 -d all -o all -A all
-# 3 sizes, 15 algorithms, and 10 types by 5 operators less avg on the 6 integer types.
-[[ $(rows 'NF == 13 && $9 == "0" && $13 == "0"' | wc -l) == $((3 * 15 * 44)) ]] || fail "rows"
+# 3 sizes, 16 algorithms, and 10 types by 5 operators less avg on the 6 integer types.
+[[ $(rows 'NF == 13 && $9 == "0" && $13 == "0"' | wc -l) == $((3 * 16 * 44)) ]] || fail "rows"
 
 expect 0 "Out of bounds values : 0 OK" "${job[@]}" -b 100 -e 300K -f 3000 -C all -A all -d int8,half -o sum,min,avg
 [[ $(grep -c out-of-place "$scratch/output") == 17 ]] || fail "a table for each collective"
@@ -65,13 +65,16 @@ explains "all_reduce of 1048576 B: multilane<direct, circulant>, because it has 
 explains "# 28 ranks on 4 hosts" 8 " 3 X 8 + 1x4" --round-robin
 explains "circulant cannot keep the rank order" 8 48x1 --ordered
 explains "it alone rounds narrow floats once" 8 1x64 -d half
-explains "all_reduce of 8 B: numa" 8 1x64 --topology numa=32,cache=8
+explains "all_reduce of 1024 B: numa" 1K 1x64 --topology numa=32,cache=8
 explains "broadcast of 1048576 B: multilane<direct, two_trees>" 1M 1024x8 -C broadcast
 explains "all_reduce of 1048576 B: circulant" 1M 48x1
 explains "all_reduce of 1048576 B: direct" 1M 48x1 --latency 1ms
 explains '"shared_bandwidth":"50MB/s"' 8 2x2 --bandwidth 400Mbit/s
 echo '{"version": 1, "rules": [{"collective": "all_reduce", "hosts": 2, "algorithm": "ring"}]}' >"$table"
 COLL_TUNING=$table explains "ring, because a rule of the tuning table names it" 8 2x4
+COLL_TOPOLOGY=numa=32,cache=8 explains "all_reduce of 1024 B: numa" 1K 1x64
+COLL_TOPOLOGY=junk expect 2 'COLL_TOPOLOGY is "junk"' "$bench" --explain 1x64
+expect 2 "takes no -A" "$bench" --explain 1x64 -A ring
 expect 2 "such as 64x8" "$bench" --explain 64
 expect 2 "at most 1048576 ranks" "$bench" --explain 2000000000x2000000000
 expect 2 "bytes or bits" "$bench" --explain 2x2 --bandwidth 100gb/s
@@ -83,6 +86,10 @@ expect 0 "Out of bounds values : 0 OK" "${own[@]}" -A torus,automatic
 [[ $(rows '{print $5}' | xargs) == "torus automatic" ]] || fail "the rows of the torus"
 expect 0 " torus " "${own[@]}" -C all_reduce --tune "$table"
 COLL_TUNING=$table expect 0 "0 OK" "${job[@]}" -b 64K -e 64K
+# This one does nothing, and so wins. Calls that do not list it get a rule of their own.
+expect 0 "Wrote" "$1/coll-run" -n 3 "$1/idle_racer" -C all_reduce -b 64K -e 64K --tune "$table"
+COLL_TUNING=$table expect 0 'B: idle "racer", because a rule' "$1/idle_racer" --explain 1x3 -b 64K -e 64K
+COLL_TUNING=$table explains "because a rule" 64K 1x3
 expect 0 "  torus " "$1/race_a_policy" --explain 36x1
 
 expect 0 "usage:" "$bench" -h

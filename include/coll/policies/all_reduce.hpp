@@ -247,11 +247,8 @@ template <class Local, class Across>
 struct all_reduce_policy<multilane<Local, Across>>
     : detail::two_levels<reduce_scatter_v_policy<Local>, all_reduce_policy<Across>, true> {
   static constexpr plan plan_for(const call_shape& shape) {
-    plan both =
-        detail::plan_for_shares<reduce_scatter_v_policy<Local>, all_reduce_policy<Across>>(shape);
-    if (detail::plan_for_blocks<all_gather_v_policy<Local>>(shape).most_parts == 0)
-      both.most_parts = 0;
-    return both;
+    return detail::plan_for_shares<reduce_scatter_v_policy<Local>, all_reduce_policy<Across>>(
+        shape);
   }
   static constexpr cost cost_for(const call_shape& shape)
     requires detail::states_cost<reduce_scatter_v_policy<Local>> &&
@@ -288,8 +285,8 @@ template <>
 struct all_reduce_policy<automatic>
     : detail::chooser_among<detail::all_reduce_call, direct, ring, tree, butterfly, circulant, numa,
                             hierarchical<tree, butterfly>, hierarchical<numa, butterfly>,
-                            hierarchical<numa, circulant>, multilane<direct, direct>,
-                            multilane<direct, ring>, multilane<direct, butterfly>,
-                            multilane<direct, circulant>> {};
+                            hierarchical<numa, ring>, hierarchical<numa, circulant>,
+                            multilane<direct, direct>, multilane<direct, ring>,
+                            multilane<direct, butterfly>, multilane<direct, circulant>> {};
 
 }  // namespace coll

@@ -114,7 +114,7 @@ class host_runner {
     try {
       open_call(call, hash, oversized);
       backend_.is_one_way = !form.rules.synchronises();
-      if (overlaps) list_steps(call, shape, buffers, cuts);
+      if (overlaps) list_steps(call, shape, buffers, cuts, promised);
       prepare_scratch(buffers, cuts, form.element);
       transfer_.make_room(call.type.with);
       transfer_.begin_call(call.type.with, call.op, divisor, scratch_.data(),
@@ -172,8 +172,8 @@ class host_runner {
 
   /// Gives the pipeline the policy's steps, and makes room for the scratch of all its slices.
   void list_steps(const host_call& call, const call_shape& shape, const frame& buffers,
-                  const slicing& cuts) {
-    pipeline_.begin(call.type.plan_for(shape));
+                  const slicing& cuts, const plan& promised) {
+    pipeline_.begin(promised);
     verbs<step_sink> p(pipeline_, facts_.rank, shape, buffers, cuts.parts, cuts.layer_bytes != 0);
     call.type.policy(p);
     listed_output_ = place_of(p.output());

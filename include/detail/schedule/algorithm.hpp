@@ -37,7 +37,7 @@ struct algorithm {
   bool is_users;
   plan (*plan_for)(const call_shape&);
   cost (*cost_for)(const call_shape&);  ///< Null if it states none.
-  /// Null, or false where a simpler algorithm is the same or is known to be faster.
+  /// Null, or false where a simpler algorithm is the same, is known to be faster, or is safer.
   bool (*may_win)(const call_shape&);
   void (*run)(verbs<step_sink>&);
 

@@ -24,7 +24,7 @@ struct level_prices {
   std::uint64_t shared_bandwidth;  ///< Of the link that a host's or a domain's ranks share.
 };
 
-/// The defaults are round figures for TCP on 25 Gbit/s, and for a server with two sockets. It costs
+/// The defaults are round figures for TCP on 10 Gbit/s, and for a server with two sockets. It costs
 /// more to think a network faster than it is, and send it extra bytes, than to think it slower.
 struct cost_model {
   static constexpr std::array<std::string_view, 3> level_names{"network", "memory", "cache"};
@@ -33,12 +33,12 @@ struct cost_model {
 
   /// Between hosts; between the domains of a host; and within a domain.
   std::array<level_prices, 3> levels{
-      {{5000, 2000, 2000, 3125}, {800, 150, 8000, 50'000}, {500, 100, 10'000, highest_bandwidth}}};
+      {{5000, 2000, 2000, 1250}, {800, 150, 8000, 50'000}, {500, 100, 10'000, highest_bandwidth}}};
 };
 
 inline constexpr cost_model host_model{};
 /// For kernels, whose peers progress together. From data sheets; it has not been measured.
-inline constexpr cost_model device_model{{{{15'000, 2000, 2000, 3125},
+inline constexpr cost_model device_model{{{{15'000, 2000, 2000, 1250},
                                            {3000, 50, 200'000, cost_model::highest_bandwidth},
                                            {3000, 50, 200'000, cost_model::highest_bandwidth}}}};
 

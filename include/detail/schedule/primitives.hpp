@@ -213,6 +213,8 @@ class verbs {
   [[nodiscard]] COLL_HOST_DEVICE verbs domains() const {
     verbs same = *this;
     same.shape_ = domain_shape(shape_);
+    same.shape_.tuned = -1;
+    same.shape_.is_phase = true;
     return same;
   }
 
@@ -290,6 +292,7 @@ class verbs {
     inner.output_ = divided(output, size());
     inner.shape_.root = wrap(root);
     inner.shape_.tuned = -1;
+    inner.shape_.is_phase = true;
     return inner;
   }
 

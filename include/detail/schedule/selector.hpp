@@ -39,8 +39,9 @@ class selector {
     const std::uint64_t flags = static_cast<std::uint64_t>(shape.root) << 3 |
                                 (shape.ordered ? 4U : 0U) | (shape.widens ? 2U : 0U) |
                                 (shape.on_device ? 1U : 0U);
-    const std::uint64_t key =
-        mix(mix(reinterpret_cast<std::uintptr_t>(all.data()) * 3, flags), shape.bytes);
+    // A round for each, or a difference in one could cancel that in another.
+    std::uint64_t key = mix(1, reinterpret_cast<std::uintptr_t>(all.data()));
+    key = mix(mix(mix(key, static_cast<std::uint64_t>(rules.gives)), flags), shape.bytes);
     std::atomic<std::uint64_t>& entry = recent_[key % recent_.size()];
     std::uint64_t known = entry.load(std::memory_order_relaxed);
     if ((known ^ key) >> 8 != 0 || (known & 0xFF) >= all.size()) {

@@ -43,8 +43,9 @@ struct tunable {
 inline constexpr std::array<tunable, 11> tunables{
     {{all_reduce_call::rules,
       "direct; ring; tree; butterfly; circulant; numa; hierarchical<tree, butterfly>; "
-      "hierarchical<numa, butterfly>; hierarchical<numa, circulant>; multilane<direct, direct>; "
-      "multilane<direct, ring>; multilane<direct, butterfly>; multilane<direct, circulant>",
+      "hierarchical<numa, butterfly>; hierarchical<numa, ring>; hierarchical<numa, circulant>; "
+      "multilane<direct, direct>; multilane<direct, ring>; multilane<direct, butterfly>; "
+      "multilane<direct, circulant>",
       "hierarchical<tree, butterfly>"},
      {reduce_call::rules,
       "direct; tree; ring; two_trees; numa; hierarchical<tree, tree>; hierarchical<numa, tree>; "

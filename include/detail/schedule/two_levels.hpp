@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <string_view>
 
@@ -31,15 +32,25 @@ struct two_levels {
   static constexpr std::string_view name{letters.data(), letters.size()};
   /// For an operator that needs the order, a host counts only as far as its ranks are consecutive.
   static constexpr bool keeps_rank_order = keeps_order<LocalPolicy> && keeps_order<AcrossPolicy>;
-  static constexpr bool may_win(const call_shape& shape) { return has_levels(shape); }
+  static constexpr bool may_win(const call_shape& shape) {
+    return has_levels(shape) && !shape.is_phase;
+  }
 };
+
+/// Whether an all-gather or a reduce-scatter sends single parts on every host. Another algorithm
+/// may do so on the largest, and not on one of another size.
+template <class Policy>
+inline constexpr bool always_sends_single_parts = false;
+template <template <class> class Policy, class Algo>
+inline constexpr bool always_sends_single_parts<Policy<Algo>> =
+    std::same_as<Algo, direct> || std::same_as<Algo, ring>;
 
 /// The plan of a `multilane` policy whose lanes have equal shares of one buffer.
 template <class LocalPolicy, class AcrossPolicy>
 constexpr plan plan_for_shares(const call_shape& shape) {
   const plan lane = plan_of<AcrossPolicy>(lane_shape(shape));
   const int share = slicing::parts_of(cutting::divided, shape.hosts, lane);
-  return {.most_parts = plan_of<LocalPolicy>(host_shape(shape)).sends_single_parts ? share : 0,
+  return {.most_parts = always_sends_single_parts<LocalPolicy> ? share : 0,
           .parts = share * shape.smallest_host,
           .pipeline_depth = lane.pipeline_depth};
 }
@@ -48,8 +59,8 @@ constexpr plan plan_for_shares(const call_shape& shape) {
 /// slice can cross the network while another is within the host.
 template <class LocalPolicy>
 constexpr plan plan_for_blocks(const call_shape& shape) {
-  const bool single = plan_of<LocalPolicy>(host_shape(shape)).sends_single_parts;
-  return {.most_parts = single ? longest_lane(shape) : 0, .pipeline_depth = 1};
+  return {.most_parts = always_sends_single_parts<LocalPolicy> ? longest_lane(shape) : 0,
+          .pipeline_depth = 1};
 }
 
 /// The cost of a phase within the largest host, with a buffer or blocks of that many bytes.
@@ -111,7 +122,7 @@ struct by_domain {
   static constexpr std::string_view name = "numa";
   static constexpr bool keeps_rank_order = true;
   static constexpr bool may_win(const call_shape& shape) {
-    return has_domains(shape) && goes_by_level(shape);
+    return has_domains(shape) && goes_by_level(shape) && !shape.is_phase;
   }
 
   static constexpr plan plan_for(const call_shape& shape) {
