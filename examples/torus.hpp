@@ -19,8 +19,8 @@ struct coll::all_reduce_policy<torus> {
 
   /// So that coll::automatic_with<torus> can compare it with the built-in algorithms.
   static constexpr cost cost_for(const call_shape& shape) {
-    const int width = width_of(shape.ranks);
-    const auto steps = static_cast<std::size_t>(2 * (width + shape.ranks / width - 2));
+    const int width = width_of(shape.ranks), hops = width - 1 + shape.ranks / width - 1;
+    const auto steps = 2 * static_cast<std::size_t>(hops);
     const std::size_t sent =
         2 * (shape.bytes - shape.bytes / static_cast<std::size_t>(shape.ranks));
     cost::level rings{.steps = steps, .messages = steps, .links = 1, .bytes = sent};

@@ -45,7 +45,7 @@ endfunction()
 
 # One program, with one CTest test for each file's tag.
 set(topics property sequence numbers types interface forms transform requests transfers split policy verify
-  cluster placement tuning compatibility refusal failure startup launch report loss shrink chaos links trace process)
+  flaws cluster placement tuning compatibility refusal failure startup launch report loss shrink chaos links trace process)
 if(plain_build)
   list(APPEND topics footprint growth)
 endif()
@@ -71,7 +71,7 @@ set(bin ${PROJECT_BINARY_DIR}/bin)
 coll_add_test(coll-run ${scripts}/tools/coll-run.sh ${bin})
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
   # The prover has no threads, and coll-bench and the examples none that the other tests lack.
-  set_tests_properties(verify cluster PROPERTIES DISABLED ON)
+  set_tests_properties(verify flaws cluster PROPERTIES DISABLED ON)
   set_target_properties(coll-bench PROPERTIES EXCLUDE_FROM_ALL ON)
 else()
   add_subdirectory(${PROJECT_SOURCE_DIR}/examples examples)

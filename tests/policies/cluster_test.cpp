@@ -60,6 +60,12 @@ std::vector<int> even_cluster(int hosts, int each, bool round_robin = false) {
   return cluster_of(std::vector<int>(static_cast<std::size_t>(hosts), each), round_robin);
 }
 
+std::vector<coll::detail::location> places_on(const std::vector<int>& hosts) {
+  std::vector<coll::detail::location> places(hosts.size());
+  for (std::size_t rank = 0; rank < hosts.size(); ++rank) places[rank].host = hosts[rank];
+  return places;
+}
+
 struct counted_call {
   coll::verification proof;
   std::size_t host_bytes;  ///< That the busiest host sends.
@@ -91,7 +97,7 @@ counted_call count_automatic(const std::vector<int>& hosts, std::size_t bytes,
 
 int log2_of(std::size_t ranks) { return static_cast<int>(std::bit_width(ranks - 1)); }
 
-/// The messages that a policy sends between ranks with different labels.
+/// The bytes that a policy sends between ranks with different labels.
 template <class Policy>
 std::size_t bytes_between(const coll::verify_options& options, const std::vector<int>& labels) {
   coll::verify_options drawn = options;
@@ -114,9 +120,7 @@ std::size_t bytes_between(const coll::verify_options& options, const std::vector
 /// What a policy states must be what it does, or a little more where it cannot know.
 template <class Policy>
 void check_stated_cost(const std::vector<int>& hosts, std::size_t bytes) {
-  std::vector<coll::detail::location> places;
-  for (const int host : hosts) places.push_back({host});
-  const coll::detail::host_map layout(places, false);
+  const coll::detail::host_map layout(places_on(hosts), false);
   const coll::cost stated =
       Policy::cost_for(coll::detail::laid_out({.bytes = bytes}, layout.view()));
   const counted_call found = count_call<Policy>(hosts, bytes);
@@ -317,9 +321,7 @@ TEST_CASE("lanes keep their plan where hosts choose different algorithms", "[clu
 
 TEST_CASE("a choice does not depend on the calls before it", "[cluster]") {
   using namespace coll::detail;
-  std::vector<location> places;
-  for (const int host : even_cluster(128, 8)) places.push_back({host});
-  const host_map layout(places, false);
+  const host_map layout(places_on(even_cluster(128, 8)), false);
   const selector remembering;
   const auto check = [&]<class Collective>(Collective, int root) {
     using policy = typename Collective::template policy<coll::automatic>;

@@ -16,5 +16,6 @@ s/(^|[^:])detail::/\1/g
   s|^  static constexpr std::string_view name\b|/** Identifies the algorithm to other ranks, and in error messages. */&|
   s|^  static constexpr bool keeps_rank_order\b|/** Whether it takes operators that are not commutative. */&|
   s|^  static constexpr plan plan_for\(|/** Returns the promises that it keeps for a call of this shape. */&|
+  s|^  static constexpr cost cost_for\(|/** Returns what it costs for a call of this shape. */&|
   s|^ +static void run\(|/** Makes this rank's steps for one slice of the buffer. */&|
 }

@@ -57,11 +57,9 @@ struct inclusive_scan_policy<ring> {
 ///
 /// Cost: at most ceil(log2 n) steps; a rank sends the buffer at most once in each.
 template <>
-struct inclusive_scan_policy<butterfly> {
+struct inclusive_scan_policy<butterfly> : detail::for_many_ranks {
   static constexpr std::string_view name = "butterfly";
   static constexpr bool keeps_rank_order = true;
-  /// On a few ranks, a ring was measured to be faster: successive calls overlap along it.
-  static constexpr bool may_win(const call_shape& shape) { return !detail::is_few(shape); }
   static constexpr cost cost_for(const call_shape& shape) {
     const auto [n, log, bytes] = detail::sizes_of(shape);
     // A rank sends and then receives in each step, after a first copy.
@@ -91,10 +89,9 @@ struct inclusive_scan_policy<automatic>
 /// once.
 template <class Algo>
   requires detail::defined<inclusive_scan_policy<Algo>>
-struct exclusive_scan_policy<Algo> {
+struct exclusive_scan_policy<Algo> : detail::for_many_ranks {
   static constexpr std::string_view name = inclusive_scan_policy<Algo>::name;
   static constexpr bool keeps_rank_order = inclusive_scan_policy<Algo>::keeps_rank_order;
-  static constexpr bool may_win(const call_shape& shape) { return !detail::is_few(shape); }
   static constexpr cost cost_for(const call_shape& shape)
     requires detail::states_cost<inclusive_scan_policy<Algo>>
   {

@@ -4,6 +4,7 @@
 
 #include "../../coll/policy.hpp"
 #include "../base/bits.hpp"
+#include "thresholds.hpp"
 #include "topology.hpp"
 
 // What the built-in policies state their costs with.
@@ -17,6 +18,12 @@ template <states_cost Policy>
 constexpr cost cost_of(const call_shape& shape) {
   return shape.ranks == 1 ? cost{.pipelined = true} : Policy::cost_for(shape);
 }
+
+/// The base of a scan that is not chosen on a few ranks. A ring was measured to be faster there:
+/// successive calls overlap along it.
+struct for_many_ranks {
+  static constexpr bool may_win(const call_shape& shape) { return !is_few(shape); }
+};
 
 /// The numbers that the textbook formulas have.
 struct sizes_of {
