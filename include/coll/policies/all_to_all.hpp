@@ -123,6 +123,7 @@ struct all_to_all_policy<multilane<direct, direct>>
     const region packed = p.scratch(), collected = p.scratch(), out = p.by_host(p.output());
     auto host = p.host();
     const int n = p.size(), m = host.size(), me = host.rank(), count = (n - me - 1) / m;
+    // Give each rank of this host the blocks for the `count` far ranks that it serves.
     for (int step = 0; step < m; ++step) {
       const int mate = host.wrap(me + step);
       int filled = 0;
@@ -135,6 +136,7 @@ struct all_to_all_policy<multilane<direct, direct>>
       const int mate = host.wrap(me - step);
       host.recv(mate, collected.parts(mate * count, (mate + 1) * count));
     }
+    // Send each of those its blocks from the whole host.
     for (int far = 0; far < count; ++far) {
       for (int mate = 0; mate < m; ++mate)
         p.copy(collected.part(mate * count + far), packed.part(mate));
@@ -142,6 +144,7 @@ struct all_to_all_policy<multilane<direct, direct>>
     }
     const int own = p.host_of(p.rank());
     delegate<all_to_all_policy<direct>>(host, p.by_host(p.input()).part(own), out.part(own));
+    // Go back round the other hosts. `behind` is how far back each one's first rank is.
     for (int behind = me; behind + m - me < n;) {
       const int size = p.host_size(p.neighbour(-behind - 1));
       behind += size;

@@ -25,7 +25,8 @@ class slice_pipeline final : public step_sink {
 
   /// Before the policy gives this its steps, which are the same in every slice.
   void begin(const plan& promised) {
-    width_ = smaller(2 * static_cast<std::size_t>(promised.pipeline_depth) + 2, widest);
+    // TCP shares a link unevenly, so lanes that pass slices on must be free to drift far apart.
+    width_ = promised.pipeline_depth > 1 ? widest : 4;
     steps_.clear();
     layers_ = 0;
   }
@@ -60,7 +61,7 @@ class slice_pipeline final : public step_sink {
   }
 
  private:
-  static constexpr std::size_t widest = 16;
+  static constexpr std::size_t widest = 64;
   static constexpr std::size_t most_scratch = 32 * mebibyte;
 
   [[nodiscard]] std::size_t width_of(const slicing& cuts) const {
