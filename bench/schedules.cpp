@@ -14,7 +14,7 @@
 #include <cstddef>
 #include <cstdio>
 #include <exception>
-#include <optional>
+#include <memory>
 #include <stdexcept>
 #include <string_view>
 #include <vector>
@@ -84,16 +84,19 @@ double microseconds_for(const Work& work) {
 /// What one rank spends before it sends anything. These are timed, and no target applies.
 void time_planning(const cluster& where) {
   using namespace coll::detail;
+  const int ranks = where.hosts * where.per_host;
   std::vector<location> places;
-  for (int rank = 0; rank < where.hosts * where.per_host; ++rank)
+  places.reserve(static_cast<std::size_t>(ranks));
+  for (int rank = 0; rank < ranks; ++rank)
     places.push_back({rank / where.per_host, rank % where.per_host / 4});
-  std::optional<host_map> layout;
+  std::unique_ptr<host_map> layout;
   const std::size_t before = mallinfo2().uordblks + mallinfo2().hblkhd;
-  const double mapping = microseconds_for([&] { layout.emplace(places, false); });
+  const double mapping =
+      microseconds_for([&] { layout = std::make_unique<host_map>(places, false); });
   std::printf("a communicator's tables of hosts and domains: %.0f us and %zu KiB, and it has two\n",
               mapping, (mallinfo2().uordblks + mallinfo2().hblkhd - before) / 1024);
   for (const std::size_t bytes : {8U, 1U << 20, 64U << 20}) {
-    const coll::call_shape shape = laid_out({.bytes = bytes}, layout.value().view());
+    const coll::call_shape shape = laid_out({.bytes = bytes}, layout->view());
     const algorithm_list all = coll::all_reduce_policy<coll::automatic>::algorithms();
     const algorithm* chosen = nullptr;
     const double choosing =

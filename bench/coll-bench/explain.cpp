@@ -1,7 +1,9 @@
 #include "explain.hpp"
 
 #include <algorithm>
+#include <cstdint>
 #include <cstdio>
+#include <map>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -26,7 +28,8 @@ std::vector<coll::detail::location> place_ranks(const described_cluster& cluster
     for (int seat = 0; seat < cluster.host_sizes[static_cast<std::size_t>(host)]; ++seat)
       seats.emplace_back(host, seat);
   }
-  if (cluster.round_robin) std::ranges::stable_sort(seats, {}, &std::pair<int, int>::second);
+  if (cluster.round_robin)
+    std::ranges::sort(seats, {}, [](const auto& at) { return std::pair(at.second, at.first); });
   std::vector<coll::detail::location> places;
   places.reserve(seats.size());
   for (const auto& [host, seat] : seats) places.push_back(cluster.topology.place(host, seat));
@@ -68,7 +71,7 @@ void explain_call(const coll::detail::call_rules& rules, const algorithms& all,
               reason_for(chosen, rules, shape));
   std::printf("  %-30s %12s %7s %13s %13s %15s\n", "algorithm", "time (us)", "slices",
               "steps across", "steps within", "host sends (B)");
-  std::vector<std::pair<coll::detail::estimate, std::string>> priced;
+  std::multimap<std::uint64_t, const algorithm*> by_score;  // Ties keep the order of the list.
   std::string others;
   for (const algorithm& each : all) {
     if (!each.can_serve(shape)) {
@@ -76,13 +79,13 @@ void explain_call(const coll::detail::call_rules& rules, const algorithms& all,
     } else if (each.cost_for == nullptr) {
       others += concat("  ", each.name, " states no cost, so only a rule can choose it\n");
     } else if (each.competes(shape) || &each == &chosen) {
-      priced.emplace_back(estimate_of(each, shape, rules.cut), each.name);
+      by_score.emplace(estimate_of(each, shape, rules.cut).score(), &each);
     }
   }
-  std::ranges::stable_sort(priced, {}, [](const auto& each) { return each.first.score(); });
-  for (const auto& [found, name] : priced) {
+  for (const auto& [score, each] : by_score) {
+    const coll::detail::estimate found = estimate_of(*each, shape, rules.cut);
     const coll::cost& stated = found.stated;
-    std::printf("  %-30s %12.2f %7zu %13zu %13zu %15zu%s\n", name.c_str(),
+    std::printf("  %-30s %12.2f %7zu %13zu %13zu %15zu%s\n", std::string(each->name).c_str(),
                 static_cast<double>(found.nanoseconds) / 1000, found.slices, stated.across.steps,
                 stated.within.steps + stated.within_domain.steps, stated.across.shared_bytes,
                 coll::detail::has_many_links(stated) ? "  (counts twice: many links)" : "");
