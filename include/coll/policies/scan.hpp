@@ -26,6 +26,9 @@ struct inclusive_scan_policy<direct> {
     // A rank first sends, and then reduces.
     return detail::pairwise(shape, 1, 2 * shape.bytes);
   }
+  static constexpr bool may_win(const call_shape& shape) {
+    return !detail::has_many_short_messages(shape, shape.bytes);
+  }
 
   COLL_POLICY static void run(primitives auto& p) {
     p.fold(from(p.input()), to(peers{p.rank() + 1, p.size()}));
@@ -118,6 +121,9 @@ struct exclusive_scan_policy<direct> {
   static constexpr cost cost_for(const call_shape& shape) {
     // A rank first sends, and then reduces.
     return detail::pairwise(shape, 1, 2 * shape.bytes);
+  }
+  static constexpr bool may_win(const call_shape& shape) {
+    return !detail::has_many_short_messages(shape, shape.bytes);
   }
 
   COLL_POLICY static void run(primitives auto& p) {

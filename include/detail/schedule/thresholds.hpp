@@ -62,11 +62,11 @@ constexpr std::size_t shortest_streamed(std::size_t cache_bytes, int ranks) {
 inline constexpr int most_calls_ahead = 24;
 
 /// Whether a message for several ranks of a host is written once, for all of them to read. Where
-/// data also comes back, a few copies cost less, since each goes to lines that have just been read;
-/// more so if they are replies, which are reduced in place. Measured on 3 to 16 ranks.
+/// data also comes back, a few copies cost less, since each goes to lines that have just been read.
+/// Replies are reduced in place, so copies of them always do. Measured on 3 to 16 ranks.
 constexpr bool prefers_multicast(std::size_t bytes, std::size_t readers, bool is_one_way,
                                  bool replies) {
-  return bytes >= 2 * kibibyte && readers >= (is_one_way ? 2U : replies ? 15U : 5U);
+  return bytes >= 2 * kibibyte && (is_one_way ? readers >= 2 : !replies && readers >= 5);
 }
 
 /// The longest point-to-point message that is sent before its receiver asks for it.
@@ -90,6 +90,12 @@ COLL_HOST_DEVICE constexpr bool is_short(const call_shape& shape) {
 constexpr bool is_few(const call_shape& shape) {
   return shape.ranks <= 2 ||
          (shape.ranks <= 8 && shape.hosts == 1 && !has_domains(shape) && !shape.on_device);
+}
+
+/// Whether a message from every rank to every other is known to lose to a tree or a butterfly,
+/// whatever the model says. On 16 ranks of a host it was measured to, where each is short.
+constexpr bool has_many_short_messages(const call_shape& shape, std::size_t message_bytes) {
+  return shape.ranks > 8 && shape.hosts == 1 && !shape.on_device && message_bytes < 8 * kibibyte;
 }
 
 /// Whether `numa` goes level by level. A few ranks do better to pass a short message in one step.
