@@ -41,6 +41,7 @@ struct reduce_policy<direct> {
     return reduce_scatter_policy<direct>::cost_for(in_parts) +
            gather_policy<direct>::cost_for(in_parts);
   }
+  /// Whether `automatic` considers it: not where many ranks of a host each get a short message.
   static constexpr bool may_win(const call_shape& shape) {
     const std::size_t part = shape.bytes / static_cast<std::size_t>(shape.ranks);
     return is_one_shot(shape) || !detail::has_many_short_messages(shape, part);

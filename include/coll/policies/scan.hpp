@@ -26,6 +26,7 @@ struct inclusive_scan_policy<direct> {
     // A rank first sends, and then reduces.
     return detail::pairwise(shape, 1, 2 * shape.bytes);
   }
+  /// Whether `automatic` considers it: not where many ranks of a host each get a short message.
   static constexpr bool may_win(const call_shape& shape) {
     return !detail::has_many_short_messages(shape, shape.bytes);
   }
@@ -122,6 +123,7 @@ struct exclusive_scan_policy<direct> {
     // A rank first sends, and then reduces.
     return detail::pairwise(shape, 1, 2 * shape.bytes);
   }
+  /// Whether `automatic` considers it: not where many ranks of a host each get a short message.
   static constexpr bool may_win(const call_shape& shape) {
     return !detail::has_many_short_messages(shape, shape.bytes);
   }
