@@ -334,3 +334,19 @@ TEST_CASE("a choice does not depend on the calls before it", "[cluster]") {
     REQUIRE((check(all_reduce_call{}, 0) && check(reduce_call{}, root) &&
              check(broadcast_call{}, root)));
 }
+
+TEST_CASE("many ranks of a host do not each send a short message to every other", "[cluster]") {
+  using namespace coll::detail;
+  const auto chosen = []<class Collective>(Collective, int ranks, std::size_t bytes) {
+    using policy = typename Collective::template policy<coll::automatic>;
+    const coll::call_shape shape = regrouped({.bytes = bytes}, ranks, 1);
+    return std::string(choose(policy::algorithms(), shape, Collective::rules).name);
+  };
+  for (const std::size_t bytes : {64U, 512U, 4096U}) {
+    CAPTURE(bytes);
+    CHECK(chosen(inclusive_scan_call{}, 16, bytes) != "direct");
+    CHECK(chosen(exclusive_scan_call{}, 16, bytes) != "direct");
+    CHECK(chosen(reduce_call{}, 16, 16 * bytes) != "direct");
+    CHECK(chosen(reduce_call{}, 8, 16 * bytes) == "direct");
+  }
+}
