@@ -237,6 +237,8 @@ TEST_CASE("a short call takes at most ceil(log2 n) + 2 steps", "[cluster]") {
       check.operator()<all_reduce_policy, reduce_policy, broadcast_policy, all_gather_policy,
                        reduce_scatter_policy, gather_policy, scatter_policy, all_to_all_policy,
                        barrier_policy>();
+      options.ordered = true;
+      check.operator()<all_reduce_policy, reduce_policy, reduce_scatter_policy>();
     }
   }
 }

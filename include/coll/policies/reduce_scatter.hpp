@@ -14,6 +14,7 @@
 #include "../../detail/schedule/chooser.hpp"
 #include "../../detail/schedule/two_levels.hpp"
 #include "../policy.hpp"
+#include "all_reduce.hpp"
 #include "reduce.hpp"
 #include "rounds.hpp"
 #include "scatter.hpp"
@@ -61,6 +62,36 @@ struct reduce_scatter_policy<tree> {
     const region sums = p.scratch();
     delegate<reduce_policy<tree>>(p, p.input(), sums);
     delegate<scatter_policy<tree>>(p, sums, p.output());
+  }
+};
+
+namespace detail {
+struct doubling;
+}
+
+/// Reduces the whole input on every rank by the recursive doubling of the `butterfly` all-reduce,
+/// and keeps this rank's block. `automatic` holds it for short blocks and an operator that needs
+/// the rank order, where it takes half the steps of `tree`.
+///
+/// Cost: at most ceil(log2 n) + 1 steps; a rank sends all n blocks in each.
+template <>
+struct reduce_scatter_policy<detail::doubling> {
+  static constexpr std::string_view name = "doubling";
+  static constexpr bool keeps_rank_order = true;
+  static constexpr cost cost_for(const call_shape& shape) {
+    const auto [n, log, bytes] = detail::sizes_of(shape);
+    const std::size_t steps = n == std::size_t{1} << log ? log : log + 1;
+    return detail::stepwise(shape, steps, steps * n * bytes);
+  }
+  /// Whether `automatic` considers it.
+  static constexpr bool may_win(const call_shape& shape) {
+    return shape.ordered && detail::is_short(shape);
+  }
+
+  COLL_POLICY static void run(primitives auto& p) {
+    const region sums = p.scratch();
+    delegate<all_reduce_policy<butterfly>>(p, p.input(), sums);
+    p.copy(sums.part(p.rank()), p.output());
   }
 };
 
@@ -127,7 +158,7 @@ struct reduce_scatter_policy<multilane<Local, Across>>
 template <>
 struct reduce_scatter_policy<automatic>
     : detail::chooser_among<detail::reduce_scatter_call, direct, ring, tree, butterfly,
-                            multilane<direct, direct>, multilane<direct, ring>,
+                            detail::doubling, multilane<direct, direct>, multilane<direct, ring>,
                             multilane<direct, butterfly>> {};
 
 }  // namespace coll

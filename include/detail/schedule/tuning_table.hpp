@@ -52,8 +52,8 @@ inline constexpr std::array<tunable, 11> tunables{
       "multilane<direct, tree>; multilane<direct, ring>; multilane<direct, two_trees>",
       "hierarchical<tree, tree>"},
      {reduce_scatter_call::rules,
-      "direct; ring; tree; butterfly; multilane<direct, direct>; multilane<direct, ring>; "
-      "multilane<direct, butterfly>"},
+      "direct; ring; tree; butterfly; doubling; multilane<direct, direct>; "
+      "multilane<direct, ring>; multilane<direct, butterfly>"},
      {inclusive_scan_call::rules, "direct; ring; butterfly"},
      {exclusive_scan_call::rules, "direct; ring; butterfly"},
      {broadcast_call::rules,
