@@ -46,6 +46,9 @@ struct call_shape {
   const detail::topology* layout = nullptr;
   /// For `coll::automatic` alone: the site's cost model, if it has one.
   const detail::cost_model* model = nullptr;
+  /// For `coll::automatic` alone: whether the hosts are ranks of one machine that were told not to
+  /// share memory.
+  bool is_loopback = false;
 };
 
 /// Promises that let the library run a policy better. A policy makes them with an optional

@@ -101,7 +101,7 @@ struct reduce_policy<tree> {
 ///
 /// Cost: n-1 steps; each rank sends the buffer once.
 template <>
-struct reduce_policy<ring> {
+struct reduce_policy<ring> : detail::for_separate_links {
   static constexpr std::string_view name = "ring";
   static constexpr bool keeps_rank_order = false;
   static constexpr plan plan_for(const call_shape& shape) {
@@ -125,7 +125,7 @@ struct reduce_policy<ring> {
 ///
 /// Cost: ceil(log2 n) steps; each rank sends the buffer once.
 template <>
-struct reduce_policy<two_trees> {
+struct reduce_policy<two_trees> : detail::for_separate_links {
   static constexpr std::string_view name = "two_trees";
   static constexpr bool keeps_rank_order = false;
   static constexpr plan plan_for(const call_shape& shape) {

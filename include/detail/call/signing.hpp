@@ -34,6 +34,7 @@ inline call_shape shape_of(const call_state& state, const call_form& form, const
                                .on_device = on_device,
                                .root = given.root},
                               hosts);
+  shape.is_loopback = shape.hosts > 1 && state.facts().is_one_machine;
   state.choices().decide(rules, form.algorithms, state.facts().hosts, shape);
   return shape;
 }

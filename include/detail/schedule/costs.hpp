@@ -25,6 +25,12 @@ struct for_many_ranks {
   static constexpr bool may_win(const call_shape& shape) { return !is_few(shape); }
 };
 
+/// The base of a broadcast or a reduce that pays for short slices in order to keep all links busy.
+/// On loopback the links are the ranks' own processors, and it was measured not to pay.
+struct for_separate_links {
+  static constexpr bool may_win(const call_shape& shape) { return !shape.is_loopback; }
+};
+
 /// The numbers that the textbook formulas have.
 struct sizes_of {
   constexpr explicit sizes_of(const call_shape& shape)

@@ -36,6 +36,7 @@ inline job_facts facts_among(const job_facts& whole, const std::vector<int>& mem
                  .host_of = {},
                  .places = {},
                  .local_group = whole.local_group,
+                 .is_one_machine = whole.is_one_machine,
                  .crowded = whole.crowded,
                  .cache_bytes = whole.cache_bytes,
                  .timeout = whole.timeout,

@@ -79,8 +79,9 @@ struct job_facts {
   std::vector<int> host_of{0};  ///< For each rank, a label that it shares with those on its host.
   std::vector<location> places{{}};  ///< The same, with its NUMA node and cache.
   int hosts = 1;
-  int local_group = 0;   ///< A label that this rank shares with those that could share its memory.
-  bool crowded = false;  ///< This machine has more ranks than cores for them.
+  int local_group = 0;  ///< A label that this rank shares with those that could share its memory.
+  bool is_one_machine = true;   ///< All the job's ranks could share memory.
+  bool crowded = false;         ///< This machine has more ranks than cores for them.
   std::size_t cache_bytes = 0;  ///< Of one level-3 cache, or 0 if unknown.
   seconds timeout{};
   std::shared_ptr<const tuning_table> tuning{};

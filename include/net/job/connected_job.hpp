@@ -133,8 +133,9 @@ class connected_job final : public job {
       if (facts_.host_of.back() == rank) ++facts_.hosts;
     }
     const bool knows_hosts = given.transport == "auto" || facts_.hosts < given.size;
-    facts_.local_group =
-        (knows_hosts ? facts_.host_of : find_hosts(meeting))[static_cast<std::size_t>(given.rank)];
+    const std::vector<int> groups = knows_hosts ? facts_.host_of : find_hosts(meeting);
+    facts_.local_group = groups[static_cast<std::size_t>(given.rank)];
+    facts_.is_one_machine = std::count(groups.begin(), groups.end(), 0) == given.size;
 
     const std::vector<cpu_quota> quotas = cpu_quotas();
     member_info own{describe_process(),   address::of(socket.get()).bytes(),
