@@ -51,9 +51,12 @@ if(plain_build)
 endif()
 list(TRANSFORM topics REPLACE ".+" "*/\\0_test.cpp" OUTPUT_VARIABLE patterns)
 file(GLOB sources ${patterns})
-coll_add_program(coll-tests ${sources})
-target_link_libraries(coll-tests PRIVATE coll-test-support)
-coll_share_instantiations(coll-tests 12)
+add_library(coll-test-cases OBJECT ${sources})
+coll_set_up_target(coll-test-cases)
+target_link_libraries(coll-test-cases PRIVATE coll-test-support)
+coll_share_instantiations(coll-test-cases 12)
+coll_add_program(coll-tests)
+target_link_libraries(coll-tests PRIVATE coll-test-support coll-test-cases)
 foreach(topic IN LISTS topics)
   coll_add_test(${topic} coll-tests "[${topic}]")
 endforeach()
@@ -64,6 +67,21 @@ if(plain_build)
   coll_add_test(soak coll-tests "[soak]")
   set_tests_properties(soak PROPERTIES PROCESSORS 2)  # Both of its ranks spin.
   set_tests_properties(verify-1000 PROPERTIES COST 50)
+endif()
+
+# The same program with UCX, on whose own TCP transport it runs the suites again. Sanitizers would
+# report on UCX's insides, so their builds test zero-copy links by support/lazy.hpp alone.
+if(plain_build AND TARGET coll::ucx AND NOT CMAKE_CROSSCOMPILING)
+  coll_add_program(coll-ucx-tests ucx/ucx_test.cpp)
+  target_link_libraries(coll-ucx-tests PRIVATE coll-test-support coll-test-cases coll::ucx)
+  foreach(protocol IN ITEMS eager rendezvous)
+    foreach(topic IN ITEMS property sequence forms requests transfers split policy refusal failure shrink chaos
+        footprint growth ucx)
+      coll_add_test(ucx-${protocol}-${topic} ${CMAKE_COMMAND} -E env COLL_TEST_UCX=${protocol}
+        $<TARGET_FILE:coll-ucx-tests> "[${topic}]")
+      set_tests_properties(ucx-${protocol}-${topic} PROPERTIES LABELS ucx)
+    endforeach()
+  endforeach()
 endif()
 
 set(scripts ${CMAKE_CURRENT_SOURCE_DIR})

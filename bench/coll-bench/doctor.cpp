@@ -30,7 +30,8 @@ constexpr std::chrono::seconds timeout{5};
 struct finding {
   int low = 0;
   int high = 0;
-  bool shares_memory = false;
+  std::array<char, 4> transport{};  ///< "shm", "tcp" or "ucx".
+  std::array<char, 64> route{};     ///< For UCX, the lower rank's transport and device.
   double latency = 0;    ///< One way, in microseconds.
   double bandwidth = 0;  ///< One way, in GB/s.
   std::array<char, 600> failure{};
@@ -77,7 +78,7 @@ finding test_pair(const coll::communicator& world, int low, int high) {
       coll::detail::access::make<void>(coll::detail::access::context(world).make_part(
           {coll::detail::mix(1, name), name, {low, high}}));
   constexpr std::size_t bulk = std::size_t{4} << 20;
-  finding found{low, high, coll::detail::access::context(pair).state().facts().hosts == 1};
+  finding found{low, high};
   try {
     found.latency = bounce(pair, 8, 101);
     found.bandwidth = bulk / bounce(pair, bulk, 5) / 1e3;
@@ -85,6 +86,11 @@ finding test_pair(const coll::communicator& world, int low, int high) {
   } catch (const coll::error& failure) {
     std::string_view(failure.what()).copy(found.failure.data(), found.failure.size() - 1);
   }
+  // Only now, since a link may fall back as it opens.
+  const coll::detail::call_state& state = coll::detail::access::context(pair).state();
+  const std::string route = state.owner()->rdma_route(high);
+  route.copy(found.route.data(), found.route.size() - 1);
+  std::string_view(state.facts().hosts == 1 ? "shm" : route.empty() ? "tcp" : "ucx").copy(found.transport.data(), 3);
   return found;
 }
 
@@ -105,19 +111,19 @@ void test_all(coll::communicator& comm, std::vector<finding>& own) {
   }
 }
 
-void rate(std::vector<finding>& all, bool shares_memory) {
+void rate(std::vector<finding>& all, const char* transport) {
   std::vector<double> latencies, bandwidths;
   for (const finding& each : all) {
-    if (each.shares_memory != shares_memory || each.failed()) continue;
+    if (std::string_view(transport) != each.transport.data() || each.failed()) continue;
     latencies.push_back(each.latency);
     bandwidths.push_back(each.bandwidth);
   }
   if (latencies.empty()) return;
   const double latency = median(latencies), bandwidth = median(bandwidths);
-  std::printf("# %s: %zu pairs work; median %.2f us, %.2f GB/s\n", shares_memory ? "shm" : "tcp",
+  std::printf("# %s: %zu pairs work; median %.2f us, %.2f GB/s\n", transport,
               latencies.size(), latency, bandwidth);
   for (finding& each : all) {
-    if (each.shares_memory != shares_memory || each.failed()) continue;
+    if (std::string_view(transport) != each.transport.data() || each.failed()) continue;
     each.badness = std::max(each.latency / latency, bandwidth / each.bandwidth);
   }
 }
@@ -126,8 +132,7 @@ using host_label = std::array<char, 64>;
 
 void print(std::vector<finding>& all, const std::vector<host_label>& hosts) {
   std::printf("# coll-bench --doctor: %zu ranks, %zu pairs\n", hosts.size(), all.size());
-  rate(all, true);
-  rate(all, false);
+  for (const char* transport : {"shm", "tcp", "ucx"}) rate(all, transport);
   const auto failed = std::ranges::count_if(all, &finding::failed);
   const auto slow =
       std::ranges::count_if(all, [](const finding& each) { return each.badness > tolerance; });
@@ -143,9 +148,10 @@ void print(std::vector<finding>& all, const std::vector<host_label>& hosts) {
               "hosts");
   for (const finding& each : all) {
     std::printf("%6d %5d %9s %12.2f %10.3f  %s %s", each.low, each.high,
-                each.shares_memory ? "shm" : "tcp", each.latency, each.bandwidth,
+                each.transport.data(), each.latency, each.bandwidth,
                 hosts[static_cast<std::size_t>(each.low)].data(),
                 hosts[static_cast<std::size_t>(each.high)].data());
+    if (each.route[0] != '\0') std::printf(", by %s", each.route.data());
     if (each.failed())
       std::printf("  <-- FAILED (rank 0 below is %d, and rank 1 is %d)\n%s", each.low, each.high,
                   each.failure.data());

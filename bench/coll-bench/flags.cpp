@@ -39,7 +39,7 @@ Times collectives over a range of sizes, and checks their results.
   -d, --datatype LIST      int8 uint8 int32 uint32 int64 uint64 half bfloat16 float double (float)
   -o, --op LIST            sum prod min max avg (sum)
   -A, --algorithm LIST     any of the algorithms below (automatic)
-  -T, --transport NAME     auto, shm or tcp (COLL_TRANSPORT, or auto)
+  -T, --transport NAME     auto, shm, tcp or ucx (COLL_TRANSPORT, or auto)
       --topology TEXT      none, or such as numa=32,cache=8 (COLL_TOPOLOGY, or the ranks' binding)
   -J, --json FILE          also write the results as JSON; "-" prints that in place of the table
       --doctor             in place of all that, test the link of every pair of ranks
@@ -112,7 +112,7 @@ std::vector<std::string> parse_names(std::string_view flag, std::string_view val
 
 std::string parse_transport(std::string_view value) {
   std::string name = lower_case(trim(value));
-  if (name != "auto" && name != "shm" && name != "tcp") reject("-T", value, "auto, shm or tcp");
+  if (name != "auto" && name != "shm" && name != "tcp" && name != "ucx") reject("-T", value, "auto, shm, tcp or ucx");
   return name;
 }
 

@@ -93,9 +93,13 @@ measurement measure(coll::communicator& comm, const flags& given, const bench_ca
 }
 
 const char* transport_in_use(const coll::communicator& comm) {
-  const int hosts = coll::detail::access::context(comm).state().facts().hosts;
+  const coll::detail::call_state& state = coll::detail::access::context(comm).state();
+  const int hosts = state.facts().hosts;
   if (comm.size() == 1) return "none";
   if (hosts == 1) return "shm";
+  for (const int peer : state.history().members()) {
+    if (!state.owner()->rdma_route(peer).empty()) return hosts == comm.size() ? "ucx" : "shm+ucx";
+  }
   return hosts == comm.size() ? "tcp" : "shm+tcp";
 }
 

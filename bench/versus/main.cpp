@@ -23,6 +23,7 @@
 #include <vector>
 
 #include <coll/mpi.hpp>
+#include <detail/config/quantities.hpp>
 
 #include "bare_loop.hpp"
 #include "contest.hpp"

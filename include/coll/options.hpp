@@ -28,7 +28,7 @@ struct options {
   std::string root{};
   /// The job's secret (`COLL_TOKEN`). A process that does not have it cannot join.
   std::string token{};
-  /// "auto" (the default), "shm" or "tcp" (`COLL_TRANSPORT`). A transport that is named as a
+  /// "auto" (the default), "shm", "tcp" or "ucx" (`COLL_TRANSPORT`). A transport that is named as a
   /// template argument wins over it.
   std::string transport{};
   /// The network interfaces for TCP, such as "ib", "=eth0" or "^docker,lo" (`COLL_INTERFACE`, or

@@ -7,8 +7,9 @@
 
 namespace coll::net {
 
-/// The default transport: shared memory for each pair of ranks that can have it, and TCP for the
-/// rest. `COLL_TRANSPORT` or `options::transport` can force one of the two. It models
+/// The default transport: shared memory for each pair of ranks that can have it. The rest use
+/// RDMA if the program is linked with `coll::ucx` and they can, and otherwise TCP.
+/// `COLL_TRANSPORT` or `options::transport` can force one of these. It models
 /// `mapped_transport`.
 class automatic : public detail::socket_transport<automatic> {
  public:

@@ -63,6 +63,29 @@ concept mapped_link = link<L> && requires(L& l) {
   { l.memory() } -> std::same_as<std::span<std::byte>>;
 };
 
+/// A link that can move bytes straight from and to the library's buffers, as RDMA does.
+///
+/// - `zero_copy_threshold()` returns the shortest body that is worth sending in place, or
+///   `SIZE_MAX` if none is. It never changes.
+/// - `try_send_in_place(head, body)` is like `try_send`, but may go on reading what it took of
+///   `body`. It copies `head`. It must be done with 512 KiB of such bytes even if the peer never
+///   asks for them, so the receiving end must then set them aside.
+/// - `in_flight()` returns how many of the last bytes that the link has taken, in either way, lie
+///   from the first that it may still read to the end. It is 0 when every send is complete.
+/// - `try_receive_in_place(head, body)` is like `try_receive`, but may go on writing to the rest of
+///   `body`. The library calls it again with just that rest, until it has been filled.
+/// - `revoke()` ends all reading and writing of the library's buffers before it returns, without
+///   waiting for the peer. If a transfer was in flight, the link may be of no use afterwards.
+template <class L>
+concept zero_copy_link =
+    link<L> && requires(L& l, std::span<const std::byte> out, std::span<std::byte> in) {
+      { l.zero_copy_threshold() } -> std::same_as<std::size_t>;
+      { l.try_send_in_place(out, out) } -> std::same_as<std::size_t>;
+      { l.in_flight() } -> std::same_as<std::size_t>;
+      { l.try_receive_in_place(in, in) } -> std::same_as<std::size_t>;
+      { l.revoke() } noexcept;
+    };
+
 /// What a transport's constructor is given, to learn about the job and exchange addresses.
 ///
 /// Every rank constructs its transport at the same point of `coll::connect`. This object lasts only

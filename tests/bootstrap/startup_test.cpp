@@ -120,7 +120,7 @@ TEST_CASE("a bad setting is named with its value and what is allowed", "[startup
       {"COLL_ROOT", "localhost:70000", "65535"},
       {"COLL_ROOT", "::1:80", "[IPv6"},
       {"COLL_ROOT", "", "not set"},
-      {"COLL_TRANSPORT", "ib", "auto, shm or tcp"},
+      {"COLL_TRANSPORT", "ib", "auto, shm, tcp or ucx"},
       {"COLL_INTERFACE", "^", "such as ib"},
       {"COLL_LOG", "debug", "error, warn or info"},
       {"COLL_TIMEOUT", "-1", "positive"},

@@ -21,6 +21,7 @@ layers=(
   "detail/trace/*"
   "detail/device/* coll/cuda.cuh net/cuda_ipc.cuh"
   "net/socket/* net/{automatic,shm,tcp}.hpp"
+  "net/ucx/* net/ucx.hpp"
   "net/bootstrap/*"
   "net/monitor/*"
   "net/job/* coll/{connect,coll,mpi}.hpp"
@@ -43,7 +44,7 @@ violations() {
   # If coll's -I came first, it would hide a user's own header of that name.
   find detail -maxdepth 1 -type f -printf '%p lies directly in detail\n'
 
-  local system_header='^#include <(?!mpi\.h|cuda|\w*intrin\.h|cpuid\.h|arm_\w+\.h).*\.h>'
+  local system_header='^#include <(?!mpi\.h|cuda|uc[ps]/|\w*intrin\.h|cpuid\.h|arm_\w+\.h).*\.h>'
   local system_call='^(?!\s*//).*(?<![\w>])::[a-z_0-9]+\(' kernel_file='"/(proc|sys|dev)/'
   grep -rnP --exclude-dir=os "$system_header|$system_call|$kernel_file" . | sed 's|^|outside detail/os: |' || true
 }

@@ -28,8 +28,10 @@
 #include <detail/os/process.hpp>
 #include <detail/os/socket.hpp>
 
+#include "lazy.hpp"
 #include "placed.hpp"
 #include "trickle.hpp"
+#include "ucx.hpp"
 
 namespace test {
 namespace {
@@ -134,6 +136,7 @@ bool can_mix() {
 }
 
 std::vector<setting> settings() {
+  if (replaces_tcp_by_ucx()) return {{ranks_as::threads, "tcp"}, {ranks_as::processes, "tcp"}};
   return {{ranks_as::threads, "shm"},
           {ranks_as::threads, "tcp"},
           {ranks_as::processes, "shm"},
@@ -143,7 +146,9 @@ std::vector<setting> settings() {
 std::vector<setting> all_settings() {
   std::vector<setting> all = settings();
   all.push_back({ranks_as::processes, "mixed"});
+  if (replaces_tcp_by_ucx()) return all;
   all.push_back({ranks_as::threads, "trickle"});
+  all.push_back({ranks_as::threads, "lazy"});
   return all;
 }
 
@@ -153,6 +158,8 @@ outcomes run_job(const setting& how, int ranks, const rank_body& body, coll::opt
   if (!given.timeout)
     given.timeout = std::chrono::seconds(limit ? limit.integer(1, 600) : int{watchdog_seconds / 2});
   if (given.log.empty()) given.log = "error";
+  const bool by_ucx = how.transport == "tcp" && replaces_tcp_by_ucx();
+  if (by_ucx) given.transport = "ucx";
   if (how.mode == ranks_as::threads) {
     outcomes ended(static_cast<std::size_t>(ranks));
     const rank_body observed = [&](coll::communicator& comm) {
@@ -163,6 +170,10 @@ outcomes run_job(const setting& how, int ranks, const rank_body& body, coll::opt
       coll::run<trickle>(ranks, observed, given);
     } else if (how.transport == "placed") {
       coll::run<placed>(ranks, observed, given);
+    } else if (how.transport == "lazy") {
+      coll::run<lazy>(ranks, observed, given);
+    } else if (by_ucx) {
+      coll::run(ranks, observed, given);
     } else if (how.transport == "tcp") {
       coll::run<coll::net::tcp>(ranks, observed, given);
     } else {
@@ -176,7 +187,7 @@ outcomes run_job(const setting& how, int ranks, const rank_body& body, coll::opt
   given.root = port.root();
   given.token = coll::detail::random_token();
   const bool mixes = how.transport == "mixed" && can_mix();
-  if (!mixes) given.transport = how.transport == "mixed" ? "tcp" : how.transport;
+  if (!mixes && !by_ucx) given.transport = how.transport == "mixed" ? "tcp" : how.transport;
   return fork_each(ranks, [&](int rank) {
     given.rank = rank;
     outcome own;

@@ -21,7 +21,8 @@ enum class ranks_as { threads, processes };
 struct setting {
   ranks_as mode = ranks_as::threads;
   /// "shm" or "tcp"; "mixed" (processes only) denies every third rank shared memory and leaves
-  /// the choice to the library; "trickle" and "placed" (threads only) are users' transports.
+  /// the choice to the library; "trickle", "placed" and "lazy" (threads only) are users'
+  /// transports. With COLL_TEST_UCX set, "tcp" and "mixed" go by UCX's TCP instead; see ucx.hpp.
   std::string transport = "shm";
 
   [[nodiscard]] std::string name() const;
@@ -36,7 +37,7 @@ bool can_mix();
 
 /// Both transports, as threads and as processes.
 std::vector<setting> settings();
-/// Those, and the two unusual ones.
+/// Those, and the unusual ones.
 std::vector<setting> all_settings();
 
 struct outcome {

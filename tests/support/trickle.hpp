@@ -6,18 +6,17 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <span>
-#include <string>
 #include <string_view>
 #include <thread>
-#include <tuple>
 #include <vector>
 
 #include <net/transport.hpp>
+
+#include "shared_pipes.hpp"
 
 namespace test {
 
@@ -30,11 +29,6 @@ class trickle {
     std::atomic<bool> writer_gone{};
   };
   using pipe_pair = std::array<pipe, 2>;
-
-  struct exchange {
-    std::mutex mutex;
-    std::map<std::tuple<int, int, std::uint64_t>, std::shared_ptr<pipe_pair>> pairs;
-  };
 
  public:
   static constexpr std::string_view name = "trickle";
@@ -78,30 +72,14 @@ class trickle {
     std::shared_ptr<pipe> in_;
   };
 
-  explicit trickle(coll::net::setup& job) : rank_(job.rank()) {
-    static std::mutex mutex;
-    static std::map<std::string, std::weak_ptr<exchange>> exchanges;
-    std::string key;
-    if (rank_ == 0) {
-      const std::lock_guard lock(mutex);
-      key = std::to_string(exchanges.size());
-      exchanges[key] = exchange_ = std::make_shared<exchange>();
-    }
-    key = job.all_gather(key).front();
-    const std::lock_guard lock(mutex);
-    exchange_ = exchanges[key].lock();
-  }
+  explicit trickle(coll::net::setup& job) : pipes_(job) {}
 
   std::optional<link> try_open(int peer, std::uint64_t channel) {
-    const std::lock_guard lock(exchange_->mutex);
-    auto& pipes = exchange_->pairs[{std::min(rank_, peer), std::max(rank_, peer), channel}];
-    if (!pipes) pipes = std::make_shared<pipe_pair>();
-    return link(pipes, rank_ < peer);
+    return link(pipes_.between(peer, channel), pipes_.rank() < peer);
   }
 
  private:
-  int rank_;
-  std::shared_ptr<exchange> exchange_;
+  shared_pipes<pipe_pair> pipes_;
 };
 
 static_assert(coll::net::transport<trickle>);

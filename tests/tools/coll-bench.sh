@@ -101,5 +101,5 @@ expect 2 '-g is "8", but must be 1' "$bench" -g 8
 expect 2 '-n is "-3"' "$bench" -n -3
 expect 2 "bfloat16" "$bench" -d quad
 expect 2 "floating-point" "$bench" -d int32 -o avg
-expect 2 "auto, shm or tcp" "$bench" -T ib
+expect 2 "auto, shm, tcp or ucx" "$bench" -T ib
 expect 1 "cannot write" "${job[@]}" --json "$scratch/no/such/folder"

@@ -66,7 +66,7 @@ struct broadcast_policy<tree> {
 ///
 /// Cost: n-1 steps; a rank sends the buffer once.
 template <>
-struct broadcast_policy<ring> : detail::for_separate_links {
+struct broadcast_policy<ring> {
   static constexpr std::string_view name = "ring";
   static constexpr plan plan_for(const call_shape& shape) {
     return {.pipeline_depth = shape.ranks - 1};
@@ -88,7 +88,7 @@ struct broadcast_policy<ring> : detail::for_separate_links {
 ///
 /// Cost: ceil(log2 n) steps; a rank sends the buffer once.
 template <>
-struct broadcast_policy<two_trees> : detail::for_separate_links {
+struct broadcast_policy<two_trees> : detail::needs_overlap {
   static constexpr std::string_view name = "two_trees";
   static constexpr plan plan_for(const call_shape& shape) {
     return detail::tree_of_two::plan_for(shape);

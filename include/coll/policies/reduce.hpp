@@ -101,7 +101,7 @@ struct reduce_policy<tree> {
 ///
 /// Cost: n-1 steps; each rank sends the buffer once.
 template <>
-struct reduce_policy<ring> : detail::for_separate_links {
+struct reduce_policy<ring> {
   static constexpr std::string_view name = "ring";
   static constexpr bool keeps_rank_order = false;
   static constexpr plan plan_for(const call_shape& shape) {
@@ -125,7 +125,7 @@ struct reduce_policy<ring> : detail::for_separate_links {
 ///
 /// Cost: ceil(log2 n) steps; each rank sends the buffer once.
 template <>
-struct reduce_policy<two_trees> : detail::for_separate_links {
+struct reduce_policy<two_trees> : detail::needs_overlap {
   static constexpr std::string_view name = "two_trees";
   static constexpr bool keeps_rank_order = false;
   static constexpr plan plan_for(const call_shape& shape) {

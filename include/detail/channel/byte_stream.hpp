@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include "../base/bits.hpp"
@@ -10,15 +11,32 @@
 
 namespace coll::detail {
 
-/// A link's stream of bytes, carried by its shared memory if it has any.
+/// A link's stream of bytes, carried by its shared memory if it has any. What goes in place is as
+/// in net::zero_copy_link.
 class byte_stream {
  public:
-  byte_stream(any_link& link, bool lower) : link_(link) {
+  byte_stream(any_link& link, bool lower) : link_(link), threshold_(link.zero_copy_threshold()) {
     if (!link.memory().empty()) queue_ = shm_queue(link.memory(), lower);
   }
 
-  std::size_t try_send(std::span<const std::byte> head, std::span<const std::byte> body) {
-    if (!queue_) return link_.try_send(head, body);
+  [[nodiscard]] bool is_zero_copy() const { return threshold_ != SIZE_MAX && !queue_; }
+
+  /// How many bytes the link has taken, and from how many it is done with them all.
+  [[nodiscard]] std::uint64_t sent() const { return sent_; }
+  [[nodiscard]] std::uint64_t complete() const { return sent_ - link_.in_flight(); }
+
+  void revoke() noexcept { link_.revoke(); }
+
+  /// With `in_place`, the link may read `body` until that is complete.
+  std::size_t try_send(std::span<const std::byte> head, std::span<const std::byte> body,
+                       bool in_place) {
+    if (!queue_) {
+      const std::size_t taken = in_place && body.size() >= threshold_
+                                    ? link_.try_send_in_place(head, body)
+                                    : link_.try_send(head, body);
+      sent_ += taken;
+      return taken;
+    }
     body = body.first(smaller(body.size(), message_capacity - head.size()));
     const std::size_t bytes = head.size() + body.size();
     if (!queue_.has_room(bytes)) return 0;
@@ -29,9 +47,10 @@ class byte_stream {
     return bytes;
   }
 
-  /// The message stays in the shared-memory queue until all of it has been read.
+  /// The next call must be given the rest of `into`, to which the link may go on writing. A message
+  /// stays in the shared-memory queue until all of it has been read.
   std::size_t try_receive(std::span<std::byte> into) {
-    if (!queue_) return link_.try_receive({}, into);
+    if (!queue_) return link_.try_receive_in_place({}, into);
     if (!queue_.has_message()) return 0;
     const std::span<const std::byte> message = queue_.peek();
     const std::size_t bytes = smaller(into.size(), message.size() - read_);
@@ -47,7 +66,9 @@ class byte_stream {
 
  private:
   any_link& link_;
+  std::size_t threshold_;
   shm_queue queue_;
+  std::uint64_t sent_ = 0;
   std::size_t read_ = 0;
 };
 

@@ -82,6 +82,11 @@ class p2p_channel {
   /// The link has closed, so there is room for all that is left in it.
   void note_end() { has_ended_ = true; }
 
+  /// The link lets go of the buffers of all transfers.
+  void revoke() noexcept {
+    if (stream_) stream_->revoke();
+  }
+
   /// Given a link. Returns whether anything moved.
   bool pump() {
     while (early_.has_short_offers() && early_.has_room() && !is_held_up_ && !has_ended_) {
@@ -158,6 +163,7 @@ class p2p_channel {
   [[nodiscard]] std::size_t next_piece(const p2p_transfer& item) const {
     const call_kind& type = *item.what.made.kind;
     std::size_t piece = link_->memory().empty() ? message_capacity : 64 * kibibyte;
+    if (stream_->is_zero_copy()) piece = mebibyte;  // The receiver fetches one frame at a time.
     if (type.clear_padding != nullptr) piece = round_up(piece, type.element_size);
     return smaller(piece, item.bytes - item.moved);
   }
@@ -185,12 +191,15 @@ class p2p_channel {
   }
 
   bool write() {
-    bool moved = false;
+    bool moved = finish_complete_sends();
     for (int turn = 0; turn < most_turns && (out_.item != nullptr || choose_frame()); ++turn) {
       const std::span head = std::as_bytes(std::span(&out_.head, 1));
       const std::size_t of_head = smaller(out_.done, head.size());
+      // A body whose padding has been cleared is a copy, which the next frame replaces.
+      const bool in_place =
+          out_.head.is == kind::data && out_.item->what.made.kind->clear_padding == nullptr;
       const std::size_t more =
-          stream_->try_send(head.subspan(of_head), out_.body.subspan(out_.done - of_head));
+          stream_->try_send(head.subspan(of_head), out_.body.subspan(out_.done - of_head), in_place);
       if (more == 0) break;
       moved = true;
       out_.done += more;
@@ -200,16 +209,33 @@ class p2p_channel {
         case kind::whole: finish(item); break;
         case kind::offer: offered_.push(item); break;
         case kind::accept: accepted_.push(item); break;
-        case kind::data: advance(sending_, out_.body.size()); break;
+        case kind::data:
+          if (advance(item, out_.body.size())) finish_sending(sending_.pop());
+          break;
       }
     }
     return moved;
   }
 
-  void advance(transfer_queue& queue, std::size_t bytes) {
-    p2p_transfer& item = *queue.front();
-    item.moved += bytes;
-    if (item.moved == item.bytes) finish(queue.pop());
+  /// Returns whether that was the last of it.
+  static bool advance(p2p_transfer& item, std::size_t bytes) {
+    return (item.moved += bytes) == item.bytes;
+  }
+
+  /// The link has taken all of it, but may still be reading it.
+  void finish_sending(p2p_transfer& item) {
+    if (!stream_->is_zero_copy()) return finish(item);
+    item.end = stream_->sent();
+    completing_.push(item);
+  }
+
+  bool finish_complete_sends() {
+    if (completing_.front() == nullptr) return false;
+    const std::uint64_t complete = stream_->complete();
+    const bool any = completing_.front()->end <= complete;
+    while (completing_.front() != nullptr && completing_.front()->end <= complete)
+      finish(completing_.pop());
+    return any;
   }
 
   [[nodiscard]] bool expects() const {
@@ -233,7 +259,8 @@ class p2p_channel {
       moved = true;
       if (fault_ || in_.done < head.size() + in_.body.size()) continue;
       const auto ended = std::exchange(in_, {});
-      if (ended.head.is == kind::data) advance(accepted_, ended.body.size());
+      if (ended.head.is == kind::data && advance(*accepted_.front(), ended.body.size()))
+        finish(accepted_.pop());
       if (ended.item != nullptr) finish(*ended.item);
     }
     return moved;
@@ -280,7 +307,8 @@ class p2p_channel {
 
   transfer_queue unsent_;               // A send's way: here, and if it is offered,
   keyed_queues<p2p_transfer> offered_;  // here
-  transfer_queue sending_;              // and here.
+  transfer_queue sending_;              // and here,
+  transfer_queue completing_;           // and here while a zero-copy link reads it.
   keyed_queues<p2p_transfer> posted_;   // A receive's, likewise.
   transfer_queue accepting_;
   transfer_queue accepted_;

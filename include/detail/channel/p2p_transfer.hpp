@@ -16,6 +16,7 @@ struct p2p_transfer {
   std::uint32_t key = 0;  ///< Its tag, or once it has been offered, the sender's number for it.
   std::size_t bytes = 0;
   std::size_t moved = 0;
+  std::uint64_t end = 0;  ///< Of a send in its link's stream, once the link has taken all of it.
   p2p_transfer* next = nullptr;
 };
 

@@ -13,33 +13,12 @@
 #include "../base/cpu.hpp"
 #include "../state/call_state.hpp"
 #include "../state/job.hpp"
-#include "message_stream.hpp"
+#include "channel.hpp"
 #include "outbox.hpp"
 #include "padding_filter.hpp"
 #include "peer_wait.hpp"
-#include "shm_queue.hpp"
 
 namespace coll::detail {
-
-/// All that a communicator holds for one peer.
-struct channel {
-  channel(int rank, int peer_rank, std::unique_ptr<any_link> opened)
-      : peer(peer_rank), link(std::move(opened)), stream(*link) {
-    if (link->memory().empty()) {
-      stream.prepare();
-    } else {
-      queue = shm_queue(link->memory(), rank < peer);
-    }
-  }
-
-  shm_queue queue;
-  int peer;
-  std::unique_ptr<any_link> link;
-  message_stream stream;
-  bool has_offered = false;   ///< This rank has sent the peer its outbox.
-  bool reads_outbox = false;  ///< The message that is being written for it is there.
-  std::shared_ptr<mapping> peer_outbox;
-};
 
 /// Blocking, checked messages between this rank and its peers, over whichever link each pair has.
 /// All of the host's waiting happens here.
@@ -50,12 +29,14 @@ class peer_channels {
         rank_(state.facts().rank),
         spins_(state.facts().crowded ? 0 : 256),
         channels_(static_cast<std::size_t>(state.facts().size)) {
-    backlogged_.reserve(channels_.size());
+    sending_.reserve(channels_.size());
   }
 
   /// `oversized` says that a message may outgrow a shared-memory queue, so the call goes by stream
-  /// alone.
-  void begin(const call_kind& kind, std::uint64_t signature, seconds timeout, bool oversized) {
+  /// alone. `swaps` says that it receives into what it has just sent, which must then be copied.
+  void begin(const call_kind& kind, std::uint64_t signature, seconds timeout, bool oversized,
+             bool swaps) {
+    swaps_ = swaps;
     kind_ = &kind;
     signature_ = signature;
     block_bytes_.reset();
@@ -71,7 +52,7 @@ class peer_channels {
 
   /// No byte stays behind when a call returns: the caller may not be back for a long time.
   void finish() {
-    if (!backlogged_.empty()) [[unlikely]] {
+    if (!sending_.empty()) [[unlikely]] {
       drain();
     }
   }
@@ -85,6 +66,36 @@ class peer_channels {
   }
 
   [[nodiscard]] bool in_memory(const channel& with) const { return with.queue && !oversized_; }
+
+  [[nodiscard]] bool has_zero_copy() const { return has_zero_copy_; }
+
+  /// Whether a message of this length is moved by the link from and to where it lies.
+  [[nodiscard]] bool goes_in_place(const channel& with, std::size_t bytes) const {
+    return with.stream.is_long(bytes) && !with.queue && !oversized_;
+  }
+
+  /// Whether a link may still read any of this memory, so that it must not be written.
+  [[nodiscard]] bool is_being_sent(std::span<const std::byte> memory) const {
+    return std::ranges::any_of(sending_,
+                               [&](const channel* each) { return each->stream.reads(memory); });
+  }
+
+  /// Waits until it is not.
+  [[gnu::noinline]] void reclaim(std::span<const std::byte> memory) {
+    for (std::size_t at = 0; at < sending_.size();) {
+      channel& to = *sending_[at++];
+      if (!to.stream.reads(memory)) continue;
+      stall(to, net::direction::send, [&] { return !to.stream.reads(memory); });
+      at = 0;
+    }
+  }
+
+  /// Call before an exception leaves a call, whose buffers the links may still be using.
+  void revoke() noexcept {
+    for (const std::unique_ptr<channel>& each : channels_) {
+      if (each) each->link->revoke();
+    }
+  }
 
   /// Whether a message has begun to arrive, or there is room for any.
   bool is_ready(channel& with, net::direction way) {
@@ -101,7 +112,21 @@ class peer_channels {
     return in_memory(from) ? borrow(from, bytes) : read(from, bytes, landing);
   }
 
-  /// The same for a channel in memory.
+  /// Like take() for a stream, but it waits for nothing. Before each part of the message is used,
+  /// await_start() must have said that it is there.
+  const std::byte* begin_read(channel& from, std::size_t bytes) {
+    from.arrived = 0;
+    read_more(from, bytes);
+    return from.stream.inbox(bytes);
+  }
+
+  /// Waits for the first `needed` bytes of that message.
+  void await_start(channel& from, std::size_t bytes, std::size_t needed) {
+    const auto is_there = [&] { return from.arrived >= needed || read_more(from, bytes) >= needed; };
+    if (!is_there()) stall(from, net::direction::receive, is_there);
+  }
+
+  /// The same as take(), for a channel in memory.
   [[gnu::always_inline]] const std::byte* borrow(channel& from, std::size_t bytes) {
     await(from, net::direction::receive, [&from] { return from.queue.has_message(); });
     const std::byte* const data =
@@ -151,26 +176,29 @@ class peer_channels {
                                           : post(to, bytes);
   }
 
-  /// For any channel. `data` is free again on return.
+  /// For any channel. `data` must be reclaimed before it is written.
   [[gnu::always_inline]] void send(channel& to, std::span<const std::byte> data) {
-    if (!in_memory(to)) return write(to, data);
+    if (!in_memory(to)) return write(to, data, true);
     copy_bytes(reserve(to, data.size()), data.data(), data.size());
     post(to, data.size());
   }
 
-  /// For a channel that is not in memory.
-  [[gnu::noinline]] void write(channel& to, std::span<const std::byte> data) {
+  /// For a channel that is not in memory. `data` is free again on return, unless it `is_kept`
+  /// until it has been reclaimed or the call has finished.
+  [[gnu::noinline]] void write(channel& to, std::span<const std::byte> data, bool is_kept) {
     flush();
     if (!to.stream.has_room(data.size()))
       stall(to, net::direction::send, [&] { return to.stream.has_room(data.size()); });
-    const bool was_listed = to.stream.has_backlog();
-    to.stream.send(signature_, padding_.apply(*kind_, data));
-    if (!was_listed && to.stream.has_backlog()) backlogged_.push_back(&to);
+    const bool was_listed = to.stream.is_sending();
+    const std::span<const std::byte> body = padding_.apply(*kind_, data);
+    is_kept = is_kept && !swaps_ && body.data() == data.data();
+    to.stream.send(signature_, body, is_kept && goes_in_place(to, data.size()));
+    if (!was_listed && to.stream.is_sending()) sending_.push_back(&to);
   }
 
   /// Closes every link.
   void hang_up() {
-    backlogged_.clear();
+    sending_.clear();
     outbox_ = {};
     for (std::unique_ptr<channel>& each : channels_) each.reset();
   }
@@ -206,9 +234,9 @@ class peer_channels {
         state_.report_loss(with.peer, {state_.history().calls()}, "the link has closed");
         state_.throw_failure();
       }
-      // Only one link can wake a sleeper, so a backlog on another has to be polled.
-      const bool wakes_for_backlog = way == net::direction::send && !in_memory(with);
-      if (has_others || backlogged_.size() > (wakes_for_backlog ? 1U : 0U))
+      // Only one link can wake a sleeper, so a send on another has to be polled.
+      const bool wakes_for_send = way == net::direction::send && !in_memory(with);
+      if (has_others || sending_.size() > (wakes_for_send ? 1U : 0U))
         nap = std::min(*nap / 8, std::chrono::microseconds(1000));
       if (in_memory(with)) {
         with.queue.sleep_unless(ready, *nap);
@@ -228,30 +256,37 @@ class peer_channels {
   }
 
   [[gnu::noinline]] void drain() {
-    while (!backlogged_.empty()) {
-      channel& to = *backlogged_.back();
-      stall(to, net::direction::send, [&] { return !to.stream.has_backlog(); });
+    while (!sending_.empty()) {
+      channel& to = *sending_.back();
+      stall(to, net::direction::send, [&] { return !to.stream.is_sending(); });
       flush();
     }
   }
 
   void flush() {
     std::size_t kept = 0;
-    for (channel* each : backlogged_) {
+    for (channel* each : sending_) {
       each->stream.flush();
-      if (each->stream.has_backlog()) backlogged_[kept++] = each;
+      if (each->stream.is_sending()) sending_[kept++] = each;
     }
-    backlogged_.resize(kept);
+    sending_.resize(kept);
+  }
+
+  /// Returns whether the message is whole.
+  bool try_read(channel& from, std::span<std::byte> into) const {
+    const message_stream::progress result = from.stream.receive(signature_, into);
+    if (result == message_stream::progress::unexpected) reject(from, from.stream.last_signature());
+    return result == message_stream::progress::done;
+  }
+
+  std::size_t read_more(channel& from, std::size_t bytes) const {
+    const bool is_whole = try_read(from, {from.stream.inbox(bytes), bytes});
+    return from.arrived = is_whole ? bytes : from.stream.body_received();
   }
 
   [[gnu::noinline]] std::byte* read(channel& from, std::size_t bytes, std::byte* landing) {
     std::byte* const data = landing != nullptr ? landing : from.stream.inbox(bytes);
-    const auto arrived = [&] {
-      const message_stream::progress result = from.stream.receive(signature_, {data, bytes});
-      if (result == message_stream::progress::unexpected)
-        reject(from, from.stream.last_signature());
-      return result == message_stream::progress::done;
-    };
+    const auto arrived = [&] { return try_read(from, {data, bytes}); };
     if (!arrived()) stall(from, net::direction::receive, arrived);
     return data;
   }
@@ -261,6 +296,7 @@ class peer_channels {
     slot = std::make_unique<channel>(
         rank_, peer,
         open_link(state_, deadline_, peer, state_.history().id(), [this] { flush(); }));
+    has_zero_copy_ |= slot->stream.is_zero_copy();
     return *slot;
   }
 
@@ -292,12 +328,14 @@ class peer_channels {
   int rank_;
   int spins_;  ///< Polls before the first look at the clock.
   bool oversized_ = false;
+  bool swaps_ = false;
+  bool has_zero_copy_ = false;
   const call_kind* kind_ = nullptr;
   std::uint64_t signature_ = 0;
   std::optional<std::size_t> block_bytes_;
   deadline deadline_;
   std::vector<std::unique_ptr<channel>> channels_;
-  std::vector<channel*> backlogged_;
+  std::vector<channel*> sending_;
   padding_filter padding_;
   outbox outbox_;
 };

@@ -33,6 +33,10 @@ struct settings : launch_info {
   log_level log = log_level::warn;
 };
 
+inline bool is_built_in_transport(std::string_view name) {
+  return name == "auto" || name == "shm" || name == "tcp" || name == "ucx";
+}
+
 inline seconds read_duration(const char* variable, const char* field,
                              const std::optional<seconds>& given, seconds otherwise) {
   const setting source(variable, field, given ? concat(*given) : "");
@@ -73,8 +77,7 @@ settings read_settings(const options& given, std::string_view named = "auto",
                                         given.silence_timeout, found.silence_timeout);
   if (const setting transport{"COLL_TRANSPORT", "transport", given.transport}) {
     found.transport = lower_case(transport.text());
-    if (found.transport != "auto" && found.transport != "shm" && found.transport != "tcp")
-      transport.reject("auto, shm or tcp");
+    if (!is_built_in_transport(found.transport)) transport.reject("auto, shm, tcp or ucx");
   }
   if (named != "auto") found.transport = named;
   if (const setting log{"COLL_LOG", "log", given.log}) {

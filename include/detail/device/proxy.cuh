@@ -17,7 +17,8 @@ namespace coll::detail::device {
 /// Stands in for a peer whose device memory is out of reach. Kernels use inboxes in pinned host
 /// memory, and pump() mirrors them over a host link: messages one way, credits the other. A credit
 /// comes from the far kernel, so a message always has a free slot and none holds up another.
-/// pump() makes no CUDA call and never waits.
+/// pump() makes no CUDA call and never waits. A zero-copy link reads and writes the slots in place:
+/// no slot is used again before its credit has come.
 class proxy {
  public:
   proxy(any_link& link, bool lower, const geometry& sizes)
@@ -29,6 +30,8 @@ class proxy {
     for (int index = 0; index < 2 * sizes.blocks; ++index)
       std::memset(static_cast<void*>(at(index)), 0xFF, sizeof(inbox));
   }
+
+  ~proxy() { stream_.revoke(); }
 
   [[nodiscard]] inbox* incoming(int block) const { return at(2 * block); }
   [[nodiscard]] inbox* outgoing(int block) const { return at(2 * block + 1); }
@@ -111,7 +114,7 @@ class proxy {
       const std::span body(outgoing(turn_)->data_of(leaving_.number, sizes_), leaving_.payload());
       const std::size_t of_head = smaller(sent_, head.size());
       const std::size_t more =
-          stream_.try_send(head.subspan(of_head), body.subspan(sent_ - of_head));
+          stream_.try_send(head.subspan(of_head), body.subspan(sent_ - of_head), true);
       if (more == 0) break;
       moved = true;
       sent_ += more;

@@ -229,7 +229,9 @@ class p2p_engine : immovable {
     owes_fetches_ = false;
     // The links stay open: a peer that saw them close would take this rank for lost.
     for (std::unique_ptr<peer_state>& each : peers_) {
-      if (each) dead_peers_.push_back(std::move(each));
+      if (!each) continue;
+      each->channel.revoke();
+      dead_peers_.push_back(std::move(each));
     }
     while (oldest_ != nullptr)
       retire(*oldest_, std::make_exception_ptr(*state_.history().failure()));

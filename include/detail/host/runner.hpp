@@ -72,7 +72,9 @@ class host_runner {
 
   [[gnu::always_inline]] void open_call(const host_call& call, std::uint64_t hash, bool oversized) {
     if (call.type.prepare != nullptr) call.type.prepare(call.op);
-    peers_.begin(call.type.form.kind, hash, call.timeout, oversized);
+    const bool swaps = call.type.form.rules.gives == meaning::transposed &&
+                       call.given.input.data == call.given.output.data;
+    peers_.begin(call.type.form.kind, hash, call.timeout, oversized, swaps);
     calls_ahead_ = call.type.form.rules.synchronises() ? 0 : calls_ahead_ + 1;
     if (calls_ahead_ > most_calls_ahead) [[unlikely]] {
       catch_up();
@@ -199,7 +201,8 @@ class host_runner {
   }
 
   /// Call while handling an exception that is leaving a call. Peers must not wait for the rest.
-  [[gnu::cold, gnu::noinline]] void abandon_call() const {
+  [[gnu::cold, gnu::noinline]] void abandon_call() {
+    peers_.revoke();
     try {
       throw;
     } catch (const std::bad_alloc&) {

@@ -51,9 +51,8 @@ class host_transfer {
     bases_[1] = output;
   }
 
-  /// One copy of the code that moves bytes serves both recording and playing.
-  [[gnu::noinline]] void play(const schedule_word* first, const schedule_word* last) {
-    while (first != last) first = perform(first);
+  void play(const schedule_word* first, const schedule_word* last) {
+    peers_.has_zero_copy() ? play_zero_copy(first, last) : play_copying(first, last);
   }
 
   [[nodiscard]] bool has_operator() const { return with_->fold != nullptr; }
@@ -108,11 +107,14 @@ class host_transfer {
                                   [this](const schedule_word& each) { return has_target(each); }));
         targets_[target] = data;
       });
+      if (peers_.has_zero_copy()) {
+        for (std::size_t i = 0; i < target_count_; ++i) peers_.reclaim({targets_[i], bytes_});
+      }
       compute();
       for (std::size_t i = 0; i < source_count_; ++i) sources_[i] += bytes_;
       for (std::size_t i = 0; i < target_count_; ++i) targets_[i] += bytes_;
     }
-    finish(from, to, packed, bytes, kind == step_kind::multicast);
+    finish(from, to, {packed, bytes}, kind == step_kind::multicast, packed != spare_.data());
   }
 
  private:
@@ -143,6 +145,74 @@ class host_transfer {
   [[nodiscard]] bool has_target(const schedule_word& each) const {
     return each.operand.where != space::peers ||
            !(is_stream(each) || each.operand.peer->reads_outbox);
+  }
+
+  /// One copy of the code that moves bytes serves both recording and playing.
+  [[gnu::noinline]] void play_copying(const schedule_word* first, const schedule_word* last) {
+    while (first != last) first = perform(first);
+  }
+
+  /// Where some links read a message after it has been sent, a region is reclaimed from them before
+  /// it is written.
+  [[gnu::noinline]] void play_zero_copy(const schedule_word* first, const schedule_word* last) {
+    while (first != last) {
+      const auto [bytes, sources, targets, kind] = first->heading;
+      const side from(first + 1, sources), to(first + 1 + sources, targets);
+      const schedule_word* const step = std::exchange(first, to.data() + to.size());
+      if (kind != step_kind::send && (any_in_place(from, bytes) || any_in_place(to, bytes))) {
+        perform_in_place(from, to, bytes, kind == step_kind::multicast);
+        continue;
+      }
+      reclaim(from, to, bytes);
+      play_copying(step, first);
+    }
+  }
+
+  [[nodiscard]] bool goes_in_place(const schedule_word& each, std::size_t bytes) const {
+    return each.operand.where == space::peers && peers_.goes_in_place(*each.operand.peer, bytes);
+  }
+  [[nodiscard]] bool any_in_place(side operands, std::size_t bytes) const {
+    return std::ranges::any_of(operands, [&](auto& each) { return goes_in_place(each, bytes); });
+  }
+
+  /// The region that a step only copies, or null.
+  [[nodiscard]] std::byte* copied_region(side from) const {
+    return from.size() == 1 && from[0].operand.where != space::peers ? address(from[0]) : nullptr;
+  }
+
+  void reclaim(side from, side to, std::size_t bytes) {
+    for (const schedule_word& each : to) {
+      if (each.operand.where != space::peers && address(each) != copied_region(from))
+        peers_.reclaim({address(each), bytes});
+    }
+  }
+
+  /// A step with a message that a zero-copy link moves. The result is sent from a region, or else
+  /// from a spare buffer. A fold starts on the first bytes of its messages while the rest arrive.
+  void perform_in_place(side from, side to, std::size_t bytes, bool multicasts) {
+    std::byte* result = copied_region(from);
+    bool is_free = true;
+    for (const schedule_word& each : to) {
+      if (each.operand.where == space::peers) continue;
+      if (result == nullptr) result = address(each);
+      is_free &= !peers_.is_being_sent({address(each), bytes});
+    }
+    const bool is_spare = result == nullptr;
+    if (is_spare) result = next_spare(bytes);
+    // The peer that reads a target may be waiting likewise, so the messages are then taken first.
+    const bool overlaps = is_free && from.size() > 1;
+    start(from, to, bytes, is_free && from.size() == 1 ? result : nullptr, multicasts, overlaps);
+    if (is_spare) targets_[target_count_++] = result;
+    if (!is_free) reclaim(from, to, bytes);
+    if (!overlaps) compute();
+    for (std::size_t done = 0; overlaps && done < bytes;) {
+      const std::size_t end = smaller(done + with_->block_bytes, bytes);
+      for (const schedule_word& each : from) {
+        if (goes_in_place(each, bytes)) peers_.await_start(*each.operand.peer, bytes, end);
+      }
+      fold(std::exchange(done, end), end);
+    }
+    finish(from, to, {result, bytes}, multicasts, result != spare_.data());
   }
 
   /// Returns the word after the step.
@@ -204,7 +274,7 @@ class host_transfer {
     // A message that is only copied can be read from its stream straight into its region.
     const bool lands = from.size() == 1 && !to.empty() && to[0].operand.where != space::peers;
     start(from, to, bytes, lands ? address(to[0]) : nullptr, multicasts);
-    finish(from, to, compute(), bytes, multicasts);
+    finish(from, to, {compute(), bytes}, multicasts, false);
   }
 
   /// Nothing is borrowed, so each target is served in turn, and the first message leaves as early
@@ -225,20 +295,22 @@ class host_transfer {
     streamed_ = nullptr;
     bytes_ = sums.size();
     const int divisor = std::exchange(task_.divisor, ranks_);
-    fold();
+    fold(0, bytes_);
     task_.divisor = divisor;
   }
 
+  /// With `overlaps`, it does not wait for the messages that go in place.
   [[gnu::always_inline]] void start(side from, side to, std::size_t bytes, std::byte* landing,
-                                    bool multicasts) {
+                                    bool multicasts, bool overlaps = false) {
     bytes_ = bytes;
     source_count_ = from.size();
     streamed_ = nullptr;
     const std::byte** source = sources_.data();
     for (const schedule_word& each : from) {
-      *source++ = each.operand.where == space::peers
-                      ? peers_.take(*each.operand.peer, bytes, landing)
-                      : address(each);
+      *source++ = each.operand.where != space::peers ? address(each)
+                  : overlaps && goes_in_place(each, bytes)
+                      ? peers_.begin_read(*each.operand.peer, bytes)
+                      : peers_.take(*each.operand.peer, bytes, landing);
     }
     std::byte** target = targets_.data();
     std::byte* const shared = multicasts ? peers_.reserve_shared() : nullptr;
@@ -261,10 +333,18 @@ class host_transfer {
     target_count_ = static_cast<std::size_t>(target - targets_.data());
   }
 
-  std::byte* add_spare_target() {
-    spare_.grow(larger(bytes_, message_capacity));
-    return targets_[target_count_++] = spare_.data();
+  /// Zero-copy links have two more buffers that they may go on reading. The first one they copy.
+  std::byte* next_spare(std::size_t bytes) {
+    const std::size_t count = peers_.has_zero_copy() && bytes <= message_capacity ? 3 : 1;
+    spare_.grow(larger(bytes, count * message_capacity));
+    for (std::size_t index = count - 1; index > 0; --index) {
+      std::byte* const next = spare_.data() + index * message_capacity;
+      if (!peers_.is_being_sent({next, bytes})) return next;
+    }
+    return spare_.data();
   }
+
+  std::byte* add_spare_target() { return targets_[target_count_++] = next_spare(bytes_); }
 
   /// Returns where the result is.
   [[gnu::always_inline]] const std::byte* compute() {
@@ -273,15 +353,15 @@ class host_transfer {
       return sources_[0];
     }
     if (target_count_ == 0) add_spare_target();
-    fold();
+    fold(0, bytes_);
     return targets_[0];
   }
 
-  [[gnu::always_inline]] void fold() {
+  [[gnu::always_inline]] void fold(std::size_t first, std::size_t last) {
     task_.source_count = source_count_;
     task_.out = targets_[0];
-    for (task_.offset = 0; task_.offset < bytes_; task_.offset += task_.bytes) {
-      task_.bytes = smaller(with_->block_bytes, bytes_ - task_.offset);
+    for (task_.offset = first; task_.offset < last; task_.offset += task_.bytes) {
+      task_.bytes = smaller(with_->block_bytes, last - task_.offset);
       if (source_count_ == 2 && with_->combine != nullptr) {
         std::byte* const out = task_.out + task_.offset;
         with_->combine(sources_[0] + task_.offset, sources_[1] + task_.offset, out, out,
@@ -293,12 +373,13 @@ class host_transfer {
     }
   }
 
-  [[gnu::always_inline]] void finish(side from, side to, const std::byte* data, std::size_t bytes,
-                                     bool multicasts) {
+  [[gnu::always_inline]] void finish(side from, side to, std::span<const std::byte> data,
+                                     bool multicasts, bool is_kept) {
+    const std::size_t bytes = data.size();
     // Streams go first, since `data` may lie in a shared-memory queue; then releases, so that each
     // reply carries the credit for what it answers.
     for (const schedule_word& each : to) {
-      if (is_stream(each)) peers_.write(*each.operand.peer, {data, bytes});
+      if (is_stream(each)) peers_.write(*each.operand.peer, data, is_kept);
     }
     for (const schedule_word& each : from) {
       if (each.operand.where == space::peers) peers_.release(*each.operand.peer);

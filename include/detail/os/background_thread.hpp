@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
 #include <cstddef>
 #include <functional>
 #include <utility>
@@ -12,6 +11,7 @@
 #include "../base/immovable.hpp"
 #include "descriptor.hpp"
 #include "float_environment.hpp"
+#include "signals.hpp"
 
 namespace coll::detail {
 
@@ -38,21 +38,14 @@ class background_thread : immovable {
 
   void start(std::function<void()> body, std::size_t stack = usual_stack) {
     body_ = std::move(body);
-    sigset_t all{};
-    sigset_t before{};
-    ::sigfillset(&all);
-    // Blocked, these would kill the process without running the application's handler.
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS})
-      ::sigdelset(&all, fault);
+    const signals_blocked inherited;
     pthread_attr_t sized{};
     ::pthread_attr_init(&sized);
     ::pthread_attr_setstacksize(&sized, stack);
-    ::pthread_sigmask(SIG_SETMASK, &all, &before);
     int failure = ::pthread_create(&thread_, &sized, enter, this);
     // The program's thread-local variables may not fit in that stack, or `ulimit -v` may forbid it.
     if (failure != 0) failure = ::pthread_create(&thread_, nullptr, enter, this);
     ::pthread_attr_destroy(&sized);
-    ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
     if (failure != 0) throw_system_error(failure, "starting a thread");
     owner_ = ::getpid();
   }

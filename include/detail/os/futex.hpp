@@ -45,11 +45,16 @@ class event_count {
     // A wake costs several yields, and a short call ends within a few.
     for (int yields = 0; yields < 20 && value() == old; ++yields) yield_processor();
     while (value() == old) {
-      std::uint32_t expected = 2 * old;
-      word_.compare_exchange_strong(expected, expected | sleepers, std::memory_order_relaxed);
-      futex(FUTEX_WAIT_PRIVATE, 2 * old | sleepers, limit);
+      sleep_on(old, limit);
       if (limit != nullptr) return;
     }
+  }
+
+  /// Sleeps at once while value() is `old`, for at most `limit`. A signal may cut it short.
+  void sleep_on(std::uint32_t old, const timespec* limit) {
+    std::uint32_t expected = 2 * old;
+    word_.compare_exchange_strong(expected, expected | sleepers, std::memory_order_relaxed);
+    futex(FUTEX_WAIT_PRIVATE, 2 * old | sleepers, limit);
   }
 
  private:

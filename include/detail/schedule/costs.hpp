@@ -25,9 +25,8 @@ struct for_many_ranks {
   static constexpr bool may_win(const call_shape& shape) { return !is_few(shape); }
 };
 
-/// The base of a broadcast or a reduce that pays for short slices in order to keep all links busy.
-/// On loopback the links are the ranks' own processors, and it was measured not to pay.
-struct for_separate_links {
+/// The base of a policy that is slow unless its slices overlap, which on loopback they do not.
+struct needs_overlap {
   static constexpr bool may_win(const call_shape& shape) { return !shape.is_loopback; }
 };
 

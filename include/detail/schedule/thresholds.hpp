@@ -28,9 +28,10 @@ constexpr std::size_t chunk_bytes(const call_shape& shape, const plan& plan) {
   return smaller(chunk, round_up(share, 4 * kibibyte));
 }
 
-/// Whether the host keeps several slices of a call going at once.
+/// Whether the host keeps several slices of a call going at once. On loopback the links are the
+/// ranks' own processors, and that was measured to be slower.
 constexpr bool overlaps_slices(const call_shape& shape, const plan& plan) {
-  return shape.hosts > 1 && plan.pipeline_depth > 0;
+  return shape.hosts > 1 && !shape.is_loopback && plan.pipeline_depth > 0;
 }
 
 /// How the host cuts a call into slices.

@@ -37,6 +37,19 @@ class any_link : immovable {
   virtual void wait(net::direction way, std::chrono::microseconds limit) = 0;
   virtual bool closed() = 0;
   virtual std::span<std::byte> memory() = 0;
+
+  // As in net::zero_copy_link.
+  virtual std::size_t zero_copy_threshold() { return SIZE_MAX; }
+  virtual std::size_t try_send_in_place(std::span<const std::byte> head,
+                                        std::span<const std::byte> body) {
+    return try_send(head, body);
+  }
+  virtual std::size_t in_flight() { return 0; }
+  virtual std::size_t try_receive_in_place(std::span<std::byte> head, std::span<std::byte> body) {
+    return try_receive(head, body);
+  }
+  virtual void revoke() noexcept {}
+
   /// Only the built-in links within a host can pass a file. It goes between two of the stream's
   /// messages, and the peer must be told by other means to receive it.
   virtual bool send_file(const descriptor& /*file*/) { return false; }
@@ -98,6 +111,8 @@ class job : immovable {
   /// be.
   virtual std::unique_ptr<any_link> try_open(int peer, std::uint64_t communicator,
                                              std::uint64_t channel) = 0;
+  /// UCX's transport and device for the links to a rank of the job; empty if UCX has none of them.
+  [[nodiscard]] virtual std::string rdma_route(int /*peer*/) const { return {}; }
   /// Maps shared memory of that size. Throws std::system_error.
   virtual std::shared_ptr<mapping> map(const descriptor& /*file*/, std::size_t /*bytes*/) {
     return nullptr;

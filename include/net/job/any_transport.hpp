@@ -1,52 +1,16 @@
 #pragma once
 
-#include <chrono>
-#include <concepts>
-#include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <string>
 #include <utility>
 
-#include "../../detail/os/socket_link.hpp"
 #include "../../detail/state/job.hpp"
+#include "../socket/erased_link.hpp"
 #include "../transport.hpp"
 
 // Hides a transport's type, so that the rest of `connect` is compiled once for all transports.
 namespace coll::detail {
-
-template <net::link Link>
-class erased_link final : public any_link {
- public:
-  explicit erased_link(Link link) : link_(std::move(link)) {}
-
-  std::size_t try_send(std::span<const std::byte> head, std::span<const std::byte> body) override {
-    return link_.try_send(head, body);
-  }
-  std::size_t try_receive(std::span<std::byte> head, std::span<std::byte> body) override {
-    return link_.try_receive(head, body);
-  }
-  void wait(net::direction way, std::chrono::microseconds limit) override {
-    link_.wait(way, limit);
-  }
-  bool closed() override { return link_.closed(); }
-  std::span<std::byte> memory() override {
-    if constexpr (net::mapped_link<Link>) return link_.memory();
-    return {};
-  }
-  bool send_file([[maybe_unused]] const descriptor& file) override {
-    if constexpr (std::same_as<Link, socket_link>) return link_.send_file(file);
-    return false;
-  }
-  descriptor receive_file() override {
-    if constexpr (std::same_as<Link, socket_link>) return link_.receive_file();
-    return {};
-  }
-
- private:
-  Link link_;
-};
 
 /// Any model of net::transport.
 class any_transport : immovable {
@@ -65,8 +29,7 @@ class erased_transport final : public any_transport {
 
   std::unique_ptr<any_link> try_open(int peer, std::uint64_t channel) override {
     auto link = transport_.try_open(peer, channel);
-    return std::unique_ptr<any_link>(
-        link ? new erased_link<typename Transport::link>(std::move(*link)) : nullptr);
+    return link ? erase_link(std::move(*link)) : nullptr;
   }
   void close_channel([[maybe_unused]] std::uint64_t channel) override {
     if constexpr (requires { transport_.close_channel(channel); })

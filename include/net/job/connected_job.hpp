@@ -14,6 +14,7 @@
 #include "../bootstrap/rendezvous_root.hpp"
 #include "../monitor/monitor.hpp"
 #include "../socket/host_finder.hpp"
+#include "../socket/rdma_source.hpp"
 #include "any_transport.hpp"
 #include "crowding.hpp"
 #include "metered_link.hpp"
@@ -41,6 +42,7 @@ class connected_job final : public job {
       : own_network_(launch ? launch->networks.at(given.rank).release() : new network) {
     const default_float_environment own;
     network_.forced_transport = given.transport;
+    network_.warns = given.log != log_level::error;
     network_.mappings = launch ? launch->mappings : std::make_shared<mapping_table<>>();
     const std::atomic<bool>* const cancelled = launch ? &launch->cancelled : nullptr;
     if (given.rank == 0) {
@@ -61,6 +63,10 @@ class connected_job final : public job {
     const std::shared_ptr<link_meter> meter(new link_meter{communicator, channel, peer});
     monitor_->watch(meter);
     return std::unique_ptr<any_link>(new metered_link(std::move(link), meter));
+  }
+
+  [[nodiscard]] std::string rdma_route(int peer) const override {
+    return network_.rdma != nullptr ? network_.rdma->route(peer) : "";
   }
 
   std::shared_ptr<mapping> map(const descriptor& file, std::size_t bytes) override {
@@ -156,8 +162,10 @@ class connected_job final : public job {
     network_.link_timeout =
         std::min(given.connect_timeout, heartbeat::of(members).timeout + seconds(0.5));
     meeting.finish();  // No rank opens a link before every transport is ready.
-    if (given.rank == 0 && given.log == log_level::info)
-      std::fputs(report_routes(given, root.text, facts_, members).c_str(), stderr);
+    if (given.rank == 0 && given.log == log_level::info) {
+      const std::string rdma = network_.rdma != nullptr ? network_.rdma->describe_routes() : "";
+      std::fputs(report_routes(given, root.text, facts_, members, rdma).c_str(), stderr);
+    }
     monitor_ =
         std::make_unique<monitor<>>(network_, given.rank, std::move(socket), std::move(members),
                                     meeting.connections(), given.log != log_level::error);

@@ -20,14 +20,36 @@ class metered_link final : public any_link {
       : link_(std::move(link)), meter_(std::move(meter)) {}
 
   std::size_t try_send(std::span<const std::byte> head, std::span<const std::byte> body) override {
-    const std::size_t bytes = link_->try_send(head, body);
+    return count_sent(link_->try_send(head, body));
+  }
+  std::size_t try_receive(std::span<std::byte> head, std::span<std::byte> body) override {
+    return count_received(link_->try_receive(head, body));
+  }
+  void wait(net::direction way, std::chrono::microseconds limit) override {
+    link_->wait(way, limit);
+  }
+  bool closed() override { return link_->closed(); }
+  std::span<std::byte> memory() override { return {}; }
+
+  std::size_t zero_copy_threshold() override { return link_->zero_copy_threshold(); }
+  std::size_t try_send_in_place(std::span<const std::byte> head,
+                                std::span<const std::byte> body) override {
+    return count_sent(link_->try_send_in_place(head, body));
+  }
+  std::size_t in_flight() override { return link_->in_flight(); }
+  std::size_t try_receive_in_place(std::span<std::byte> head, std::span<std::byte> body) override {
+    return count_received(link_->try_receive_in_place(head, body));
+  }
+  void revoke() noexcept override { link_->revoke(); }
+
+ private:
+  std::size_t count_sent(std::size_t bytes) {
     sent_ += bytes;
     meter_->offered.store(sent_ + (bytes == 0 ? 1 : 0), std::memory_order_relaxed);
     return bytes;
   }
 
-  std::size_t try_receive(std::span<std::byte> head, std::span<std::byte> body) override {
-    const std::size_t bytes = link_->try_receive(head, body);
+  std::size_t count_received(std::size_t bytes) {
     if (bytes == 0) {
       meter_->empty_reads.store(++empty_reads_, std::memory_order_relaxed);
     } else {
@@ -36,13 +58,6 @@ class metered_link final : public any_link {
     return bytes;
   }
 
-  void wait(net::direction way, std::chrono::microseconds limit) override {
-    link_->wait(way, limit);
-  }
-  bool closed() override { return link_->closed(); }
-  std::span<std::byte> memory() override { return {}; }
-
- private:
   std::unique_ptr<any_link> link_;
   std::shared_ptr<link_meter> meter_;
   std::uint64_t sent_ = 0;

@@ -13,13 +13,13 @@
 namespace coll::detail {
 
 /// Which transport and address each pair of ranks has, and why, for COLL_LOG=info. It goes by
-/// hosts, so that it stays short.
+/// hosts, so that it stays short. `rdma` is from rdma_source::describe_routes().
 template <class = void>
 std::string report_routes(const settings& given, std::string_view root, const job_facts& facts,
-                          const member_table& members) {
+                          const member_table& members, const std::string& rdma) {
   std::string text =
       concat("coll: ", facts.size, " ranks, started by ", given.launcher, ", met at ", root, "\n");
-  if (given.transport != "auto" && given.transport != "shm" && given.transport != "tcp") {
+  if (!is_built_in_transport(given.transport)) {
     return concat(text, "  every pair: the transport \"", given.transport,
                   "\", which the program names\n");
   }
@@ -38,8 +38,10 @@ std::string report_routes(const settings& given, std::string_view root, const jo
                    " (", members.at(leader).process, ")\n");
   }
   if (hosts.size() == 1) return text;
-  text += given.transport == "tcp"
-              ? "  every pair: tcp, because it was asked for\n"
+  if (given.transport == "ucx") return concat(text, "  every other pair: ucx, because it was asked for\n", rdma);
+  if (!rdma.empty()) text += "  every other pair: ucx, unless a warning has said otherwise\n" + rdma;
+  text += given.transport == "tcp" ? "  every pair: tcp, because it was asked for\n"
+          : !rdma.empty()          ? "  to fall back on:\n"
               : "  every other pair: tcp, because they could not pass memory over a local socket\n";
   int_map<int, std::string> lines;
   for (const auto& [where, ranks] : addresses)

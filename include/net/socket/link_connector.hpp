@@ -17,6 +17,7 @@
 #include "greeting.hpp"
 #include "listener.hpp"
 #include "network.hpp"
+#include "rdma_source.hpp"
 
 namespace coll::detail {
 
@@ -44,6 +45,9 @@ class link_connector {
     return address(addresses_[static_cast<std::size_t>(rank)]);
   }
 
+  /// The links to the peers that it serves then go to `rdma`, and try_open() only starts them.
+  void hand_over_to(rdma_source& rdma) { rdma_ = &rdma; }
+
   /// May be called from any thread.
   std::optional<socket_link> try_open(int peer, std::uint64_t channel) {
     const link_id id{peer, channel};
@@ -60,6 +64,7 @@ class link_connector {
     post_to(network_.io, [this, channel] {
       const std::lock_guard lock(mutex_);
       links_.erase(channel);
+      if (rdma_ != nullptr) rdma_->close_channel(channel);
       closed_.push_back(channel);
       if (closed_.size() > most_closed) closed_.erase(closed_.begin());
     });
@@ -193,7 +198,7 @@ class link_connector {
     }
     const descriptor memory = std::move(state.memory);
     if (shared_bytes_ != 0 && !memory) throw_system_error(EMFILE, "receiving shared memory");
-    settle(state, socket.detach(), map(memory));
+    settle(id, state, socket.detach(), map(memory));
   }
 
   void on_greeting(const connection_ptr& caller, std::string_view frame) {
@@ -223,7 +228,7 @@ class link_connector {
     const descriptor memory = shared_bytes_ != 0 ? make_shared_memory(shared_bytes_) : descriptor();
     std::shared_ptr<mapping> shared = map(memory);
     const auto sent = send_some(state.caller.get(), bytes, memory);
-    if (sent == std::ssize(bytes)) return settle(state, std::move(state.caller), std::move(shared));
+    if (sent == std::ssize(bytes)) return settle(id, state, std::move(state.caller), std::move(shared));
     const int failure = sent < 0 ? errno : ENOBUFS;
     const bool may_pass = sent < 0 && (failure == ETOOMANYREFS || lacks_buffers());
     if (!may_pass || is_overdue(state)) throw_system_error(failure, "answering");
@@ -243,8 +248,13 @@ class link_connector {
     return memory ? network_.mappings->map(memory, shared_bytes_) : nullptr;
   }
 
-  static void settle(link_state& state, descriptor socket, std::shared_ptr<mapping> shared) {
-    state.link.emplace(std::move(socket), std::move(shared));
+  void settle(link_id id, link_state& state, descriptor socket, std::shared_ptr<mapping> shared) {
+    socket_link link(std::move(socket), std::move(shared));
+    if (rdma_ != nullptr && rdma_->serves(id.peer)) {
+      rdma_->adopt(id.peer, id.channel, std::move(link));
+    } else {
+      state.link.emplace(std::move(link));
+    }
     state.is_settled = true;
     state.next_look.reset();
   }
@@ -253,6 +263,7 @@ class link_connector {
   int rank_;
   std::size_t shared_bytes_;
   std::vector<std::string> addresses_;
+  rdma_source* rdma_ = nullptr;
   std::mutex mutex_;
   int_map<std::uint64_t, int_map<int, link_state>> links_;  ///< By channel, and then by peer.
   std::vector<std::uint64_t> closed_;

@@ -3,18 +3,21 @@
 #include <cerrno>
 #include <memory>
 #include <optional>
+#include <numeric>
 #include <string>
 #include <system_error>
 #include <vector>
 
 #include "../../coll/error.hpp"
+#include "erased_link.hpp"
 #include "host_finder.hpp"
 #include "link_connector.hpp"
 #include "link_source.hpp"
 
 namespace coll::detail {
 
-/// Sends each link to the right connector: shared memory within a host, and TCP beyond.
+/// Sends each link to the right connector: shared memory within a host, and TCP beyond, which
+/// RDMA replaces where it can.
 template <class Lazy = void>
 class routed_links final : public link_source {
  public:
@@ -29,7 +32,9 @@ class routed_links final : public link_source {
     for (int rank = 0; rank < job.size(); ++rank) {
       if (host(rank) != 0) elsewhere.push_back(rank);
     }
-    if (elsewhere.empty()) return;
+    if (elsewhere.empty() && transport != "ucx") return;
+    // On one host, asking for UCX would otherwise mean nothing.
+    if (elsewhere.empty()) std::iota(host_of.begin(), host_of.end(), 0);
     if (transport == "shm") {
       throw error(errc::bootstrap, elsewhere,
                   concat("coll: the shm transport was asked for, but ", name_ranks(elsewhere),
@@ -37,11 +42,14 @@ class routed_links final : public link_source {
                          "them over TCP"));
     }
     tcp_.emplace(job, job.network().listen(), 0);
+    if (transport != "tcp") add_rdma(job, transport == "ucx");
   }
 
-  std::optional<socket_link> try_open(int peer, std::uint64_t channel) override {
+  std::unique_ptr<any_link> try_open(int peer, std::uint64_t channel) override {
     auto& connector = shm_ && host(peer) == host(rank_) ? shm_ : tcp_;
-    return connector ? connector->try_open(peer, channel) : std::nullopt;
+    if (!connector) return nullptr;
+    if (auto socket = connector->try_open(peer, channel)) return erase_link(std::move(*socket));
+    return rdma_ && rdma_->serves(peer) ? rdma_->try_open(peer, channel) : nullptr;
   }
 
   void close_channel(std::uint64_t channel) override {
@@ -52,7 +60,28 @@ class routed_links final : public link_source {
  private:
   int& host(int rank) { return host_of[static_cast<std::size_t>(rank)]; }
 
+  void add_rdma(net::setup& job, bool is_required) {
+    const std::vector<std::string> linked = job.all_gather(make_rdma_source != nullptr ? "y" : "");
+    std::vector<int> without;
+    for (int rank = 0; rank < job.size(); ++rank) {
+      if (linked[static_cast<std::size_t>(rank)].empty()) without.push_back(rank);
+    }
+    network& common = job.network();
+    if (without.empty()) {
+      rdma_ = make_rdma_source(job, {host_of, common.secret, is_required, common.warns});
+      tcp_->hand_over_to(*(common.rdma = rdma_.get()));
+      return;
+    }
+    const std::string why =
+        concat("the program of ", name_ranks(without), " was not linked with coll::ucx");
+    if (is_required)
+      throw error(errc::bootstrap, without, "coll: the ucx transport was asked for, but " + why);
+    if (rank_ == 0 && common.warns && without.size() < linked.size())
+      warn_of_fallback("all ranks", why);
+  }
+
   int rank_;
+  std::unique_ptr<rdma_source> rdma_;
   std::optional<link_connector<Lazy>> shm_;
   std::optional<link_connector<Lazy>> tcp_;
 };

@@ -10,6 +10,8 @@
 
 namespace coll::detail {
 
+class rdma_source;
+
 /// What the rendezvous, the monitor and the built-in transports of one rank have in common.
 struct network {
   template <class Lazy = void>
@@ -25,7 +27,9 @@ struct network {
   std::string secret;       ///< Drawn by rank 0 for this one job. A rank shows it when it connects.
   std::string answer;       ///< Likewise. A rank shows it when it accepts a link.
   seconds link_timeout{};   ///< How long a link over TCP may take to open.
-  std::string forced_transport;  ///< "auto", "shm" or "tcp".
+  std::string forced_transport;  ///< "auto", "shm", "tcp" or "ucx".
+  bool warns = true;
+  rdma_source* rdma = nullptr;  ///< The transport's, if it has one.
   std::shared_ptr<mapping_table<>> mappings;
 
   /// Listens on a free port, where the other ranks can reach it.

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <ucp/api/ucp.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "../../detail/base/bits.hpp"
+#include "../../detail/base/immovable.hpp"
+#include "../../detail/config/setting.hpp"
+#include "../../detail/os/machine.hpp"
+#include "../../detail/os/process.hpp"
+#include "../../detail/os/rdma_ports.hpp"
+
+// Starts UCX on the right device, or says why it cannot be.
+namespace coll::detail {
+
+inline void check_ucx(ucs_status_t status, std::string_view doing) {
+  if (status != UCS_OK)
+    throw std::runtime_error(concat("UCX could not ", doing, ": ", ucs_status_string(status)));
+}
+
+/// Counts the contexts that are open. A forked child inherits them without UCX's own thread, which
+/// UCX would then not start again.
+class ucx_in_use : immovable {
+ public:
+  ucx_in_use() {
+    if (count != 0 && process != process_id())
+      throw std::runtime_error("the process was forked while its parent was using UCX");
+    process = process_id();
+    ++count;
+  }
+  ~ucx_in_use() { --count; }
+
+ private:
+  static inline std::atomic<int> count;
+  static inline std::atomic<int> process;
+};
+
+/// UCX's own variables win over the choices that are made here.
+class ucx_context {
+ public:
+  /// Throws std::runtime_error.
+  explicit ucx_context(int rank_in_host) {
+    ucp_config_t* read = nullptr;
+    check_ucx(ucp_config_read(nullptr, nullptr, &read), "read its settings");
+    const std::unique_ptr<ucp_config_t, void (*)(ucp_config_t*)> config(read, ucp_config_release);
+    configure(*config, rank_in_host);
+    ucp_params_t wanted{};
+    wanted.field_mask = UCP_PARAM_FIELD_FEATURES;
+    wanted.features = UCP_FEATURE_AM;
+    ucp_context_h made = nullptr;
+    check_ucx(ucp_init(&wanted, config.get(), &made), "start");
+    handle_.reset(made);
+  }
+
+  [[nodiscard]] ucp_context_h get() const { return handle_.get(); }
+
+ private:
+  /// UCX pins about 100 MiB of buffers as it needs them, and if it cannot, it tries for ever.
+  static constexpr std::size_t least_pinnable = 256 * mebibyte;
+
+  static unsigned minor_version() {
+    unsigned major = 0, minor = 0, release = 0;
+    ucp_get_version(&major, &minor, &release);
+    return minor;
+  }
+
+  /// Whether a value of UCX_TLS may let UCX use an RDMA device.
+  static bool allows_verbs(const std::string& transports) {
+    for (const char* const name : {"^", "all", "ib", "rc", "dc", "ud", "srd"}) {
+      if (concat(",", transports).find(concat(",", name)) != std::string::npos) return true;
+    }
+    return false;
+  }
+
+  static void configure(ucp_config_t& config, int rank_in_host) {
+    const auto choose = [&](const char* name, const std::string& value) {
+      if (!variable(concat("UCX_", name).c_str()))
+        check_ucx(ucp_config_modify(&config, name, value.c_str()), concat("set ", name));
+    };
+    // Closing a reliable connection ends the peer's access to memory, which a revoke relies on.
+    choose("TLS", "rc");
+    const setting transports = variable("UCX_TLS");
+    if (transports && !allows_verbs(transports.text())) {
+      // With its default of 8 KiB, UCX's TCP moves long messages at half the speed.
+      if (transports.text().find("tcp") == std::string::npos || variable("UCX_TCP_TX_SEG_SIZE") ||
+          variable("UCX_TCP_RX_SEG_SIZE"))
+        return;
+      const char* const prefix = minor_version() >= 17 ? "TCP_" : "";
+      choose(concat(prefix, "TX_SEG_SIZE").c_str(), "264k");
+      choose(concat(prefix, "RX_SEG_SIZE").c_str(), "264k");
+      return;
+    }
+    if (!transports && !variable("UCX_NET_DEVICES"))
+      choose("NET_DEVICES", nearest_rdma_port(affinity_mask(), rank_in_host));
+
+    const std::size_t pinnable = pinnable_bytes();
+    if (pinnable == SIZE_MAX || list_rdma_ports("/sys").empty()) return;
+    if (pinnable < least_pinnable) {
+      throw std::runtime_error(concat("`ulimit -l` allows ", pinnable / kibibyte,
+                                      " KiB of locked memory, and RDMA needs ",
+                                      least_pinnable / kibibyte, "; set it to unlimited"));
+    }
+    choose("RCACHE_MAX_SIZE", concat(pinnable / 4));
+  }
+
+  ucx_in_use in_use_;
+  std::unique_ptr<ucp_context, void (*)(ucp_context_h)> handle_{nullptr, ucp_cleanup};
+};
+
+}  // namespace coll::detail

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "../../detail/base/hash.hpp"
+#include "../../detail/base/int_map.hpp"
+#include "stream.hpp"
+
+namespace coll::detail {
+
+/// One rank's worker, and what it knows of the other ranks'. `mutex` guards all that uses UCX.
+class ucx_peers : immovable {
+ public:
+  ucx_peers(int own_rank, std::string_view secret) : rank(own_rank), salt_(mix(1, secret)) {}
+
+  const int rank;
+  std::mutex mutex;
+  std::optional<ucx_worker> worker;
+  std::vector<std::string> addresses;  ///< Empty for a rank that has no worker.
+  int_map<int, std::string> failures;  ///< The peers that UCX does not reach, and why.
+
+  /// For the lower rank of a pair, which numbers the pair's streams.
+  std::uint32_t next_number(int peer) { return pairs_[peer].made; }
+
+  /// The stream that the peer opens with the same number. Throws std::runtime_error.
+  std::unique_ptr<ucx_stream> open(int peer, std::uint32_t number) {
+    if (const std::string* const why = failures.find(peer)) throw std::runtime_error(*why);
+    if (number >= most_streams)
+      throw std::runtime_error(concat("the pair has opened ", most_streams, " links, UCX's limit"));
+    // Both ends make their endpoints in the order of the numbers, so that UCX pairs the right ones.
+    pair_state& pair = pairs_[peer];
+    while (pair.made <= number) {
+      const std::uint32_t next = pair.made++;
+      pair.unused[next] =
+          std::make_unique<ucx_endpoint>(*worker, addresses[static_cast<std::size_t>(peer)]);
+    }
+    std::unique_ptr<ucx_endpoint> endpoint = pair.unused.take(number);
+    if (!endpoint) throw std::runtime_error("the peer has opened a link twice");
+    return std::make_unique<ucx_stream>(*worker, std::move(endpoint), key(peer, rank, number),
+                                        key(rank, peer, number));
+  }
+
+ private:
+  /// UCX pairs endpoints by a 16-bit count.
+  static constexpr std::uint32_t most_streams = 65'000;
+
+  struct pair_state {
+    std::uint32_t made = 0;
+    int_map<std::uint32_t, std::unique_ptr<ucx_endpoint>> unused;
+  };
+
+  [[nodiscard]] std::uint64_t key(int from, int to, std::uint32_t number) const {
+    return mix(mix(mix(salt_, static_cast<unsigned>(from)), static_cast<unsigned>(to)), number);
+  }
+
+  std::uint64_t salt_;
+  int_map<int, pair_state> pairs_;
+};
+
+}  // namespace coll::detail
