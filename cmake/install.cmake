@@ -8,7 +8,8 @@ install(EXPORT coll-targets NAMESPACE coll:: DESTINATION ${coll_package_dir})
 write_basic_package_version_file(coll-config-version.cmake
   COMPATIBILITY AnyNewerVersion ARCH_INDEPENDENT)
 install(FILES cmake/coll-config.cmake cmake/coll-dependencies.cmake cmake/coll-cuda-standard.cmake
-  cmake/coll-compiled.cmake cmake/coll-bench.cmake src/coll.cpp ${PROJECT_BINARY_DIR}/coll-config-version.cmake
+  cmake/coll-compiled.cmake cmake/coll-bench.cmake cmake/coll-ucx.cmake src/coll.cpp src/ucx.cpp
+  ${PROJECT_BINARY_DIR}/coll-config-version.cmake
   DESTINATION ${coll_package_dir})
 install(DIRECTORY bench/coll-bench DESTINATION ${coll_package_dir} PATTERN main.cpp EXCLUDE)
 

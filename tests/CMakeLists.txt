@@ -45,7 +45,7 @@ endfunction()
 
 # One program, with one CTest test for each file's tag.
 set(topics property sequence numbers types interface forms transform requests transfers split policy verify
-  flaws cluster placement tuning compatibility refusal failure startup launch report loss shrink chaos links trace process)
+  flaws cluster placement tuning compatibility refusal failure revoke ports startup launch report loss shrink chaos links trace process)
 if(plain_build)
   list(APPEND topics footprint growth)
 endif()
@@ -67,21 +67,6 @@ if(plain_build)
   coll_add_test(soak coll-tests "[soak]")
   set_tests_properties(soak PROPERTIES PROCESSORS 2)  # Both of its ranks spin.
   set_tests_properties(verify-1000 PROPERTIES COST 50)
-endif()
-
-# The same program with UCX, on whose own TCP transport it runs the suites again. Sanitizers would
-# report on UCX's insides, so their builds test zero-copy links by support/lazy.hpp alone.
-if(plain_build AND TARGET coll::ucx AND NOT CMAKE_CROSSCOMPILING)
-  coll_add_program(coll-ucx-tests ucx/ucx_test.cpp)
-  target_link_libraries(coll-ucx-tests PRIVATE coll-test-support coll-test-cases coll::ucx)
-  foreach(protocol IN ITEMS eager rendezvous)
-    foreach(topic IN ITEMS property sequence forms requests transfers split policy refusal failure shrink chaos
-        footprint growth ucx)
-      coll_add_test(ucx-${protocol}-${topic} ${CMAKE_COMMAND} -E env COLL_TEST_UCX=${protocol}
-        $<TARGET_FILE:coll-ucx-tests> "[${topic}]")
-      set_tests_properties(ucx-${protocol}-${topic} PROPERTIES LABELS ucx)
-    endforeach()
-  endforeach()
 endif()
 
 set(scripts ${CMAKE_CURRENT_SOURCE_DIR})
@@ -163,6 +148,11 @@ if(plain_build)
     compilers valgrind srun
     PROPERTIES LABELS users)
   set_tests_properties(headers compilers PROPERTIES COST 100)
+endif()
+
+# Sanitizers would report on UCX's insides, so their builds test zero-copy links by support/lazy.hpp.
+if(plain_build AND TARGET coll::ucx AND NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(ucx EXCLUDE_FROM_ALL)
 endif()
 
 # AddressSanitizer cannot follow the stand-in's fibers.

@@ -48,6 +48,12 @@ packages_for() {
       has_command cmark-gfm || echo cmark-gfm
       has_command python3 || echo python3
       ;;
+    ucx) has_header ucp/api/ucp.h || echo libucx-dev ;;
+    guests)
+      has_command qemu-system-x86_64 || echo qemu-system-x86
+      has_command busybox && ! ldd "$(command -v busybox)" &>/dev/null || echo busybox-static
+      [[ -e /etc/libibverbs.d/rxe.driver ]] || echo ibverbs-providers
+      ;;
     slurm) has_command srun && has_command munge || echo slurmctld slurmd slurm-client munge ;;
     valgrind) has_command valgrind || echo valgrind ;;
     gloo) has_header gloo/allreduce.h || echo libgloo-dev ;;

@@ -32,8 +32,8 @@ struct finding {
   int high = 0;
   std::array<char, 4> transport{};  ///< "shm", "tcp" or "ucx".
   std::array<char, 64> route{};     ///< For UCX, the lower rank's transport and device.
-  double latency = 0;    ///< One way, in microseconds.
-  double bandwidth = 0;  ///< One way, in GB/s.
+  double latency = 0;               ///< One way, in microseconds.
+  double bandwidth = 0;             ///< One way, in GB/s.
   std::array<char, 600> failure{};
   double badness = 0;
 
@@ -90,7 +90,10 @@ finding test_pair(const coll::communicator& world, int low, int high) {
   const coll::detail::call_state& state = coll::detail::access::context(pair).state();
   const std::string route = state.owner()->rdma_route(high);
   route.copy(found.route.data(), found.route.size() - 1);
-  std::string_view(state.facts().hosts == 1 ? "shm" : route.empty() ? "tcp" : "ucx").copy(found.transport.data(), 3);
+  std::string_view(state.facts().hosts == 1 ? "shm"
+                   : route.empty()          ? "tcp"
+                                            : "ucx")
+      .copy(found.transport.data(), 3);
   return found;
 }
 
@@ -120,8 +123,8 @@ void rate(std::vector<finding>& all, const char* transport) {
   }
   if (latencies.empty()) return;
   const double latency = median(latencies), bandwidth = median(bandwidths);
-  std::printf("# %s: %zu pairs work; median %.2f us, %.2f GB/s\n", transport,
-              latencies.size(), latency, bandwidth);
+  std::printf("# %s: %zu pairs work; median %.2f us, %.2f GB/s\n", transport, latencies.size(),
+              latency, bandwidth);
   for (finding& each : all) {
     if (std::string_view(transport) != each.transport.data() || each.failed()) continue;
     each.badness = std::max(each.latency / latency, bandwidth / each.bandwidth);
@@ -147,9 +150,8 @@ void print(std::vector<finding>& all, const std::vector<host_label>& hosts) {
   std::printf("#%5s %5s %9s %12s %10s  %s\n", "rank", "rank", "transport", "latency (us)", "GB/s",
               "hosts");
   for (const finding& each : all) {
-    std::printf("%6d %5d %9s %12.2f %10.3f  %s %s", each.low, each.high,
-                each.transport.data(), each.latency, each.bandwidth,
-                hosts[static_cast<std::size_t>(each.low)].data(),
+    std::printf("%6d %5d %9s %12.2f %10.3f  %s %s", each.low, each.high, each.transport.data(),
+                each.latency, each.bandwidth, hosts[static_cast<std::size_t>(each.low)].data(),
                 hosts[static_cast<std::size_t>(each.high)].data());
     if (each.route[0] != '\0') std::printf(", by %s", each.route.data());
     if (each.failed())

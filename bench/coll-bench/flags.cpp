@@ -112,7 +112,8 @@ std::vector<std::string> parse_names(std::string_view flag, std::string_view val
 
 std::string parse_transport(std::string_view value) {
   std::string name = lower_case(trim(value));
-  if (name != "auto" && name != "shm" && name != "tcp" && name != "ucx") reject("-T", value, "auto, shm, tcp or ucx");
+  if (name != "auto" && name != "shm" && name != "tcp" && name != "ucx")
+    reject("-T", value, "auto, shm, tcp or ucx");
   return name;
 }
 

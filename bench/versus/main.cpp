@@ -27,8 +27,10 @@
 
 #include "bare_loop.hpp"
 #include "contest.hpp"
-#include "gloo_peer.hpp"
 #include "workload.hpp"
+#ifndef VERSUS_WITHOUT_GLOO
+#include "gloo_peer.hpp"
+#endif
 
 namespace versus {
 namespace {
@@ -46,7 +48,10 @@ class meeting {
     const runner ours = with_coll(name, work);
     if (name == "bare") return report(name, race(ours, fastest_of(bare_loops(work))));
     if (name == "policies") return report(name, race(ours, fastest_of(policies(work))));
-    report(name, race(ours, name == "gloo" ? with_gloo(work) : with_mpi(name, work)));
+#ifndef VERSUS_WITHOUT_GLOO
+    if (name == "gloo") return report(name, race(ours, with_gloo(work)));
+#endif
+    report(name, race(ours, with_mpi(name, work)));
   }
 
  private:
@@ -97,6 +102,7 @@ class meeting {
     return summing(w, [=] { MPI_Allreduce(in, out, count, type, MPI_SUM, all); });
   }
 
+#ifndef VERSUS_WITHOUT_GLOO
   runner with_gloo(workload<float>& w) {
     if (!gloo_) {
       const auto folder = std::filesystem::temp_directory_path() /
@@ -109,6 +115,8 @@ class meeting {
     }
     return summing(w, [&w, &peer = *gloo_] { peer.all_reduce(w.in, w.out); });
   }
+  std::optional<gloo_peer> gloo_;
+#endif
 
   std::vector<runner> bare_loops(workload<float>& w) {
     if (comm_.size() != 2) throw std::invalid_argument("the bare loop is for 2 ranks");
@@ -155,7 +163,6 @@ class meeting {
   coll::communicator& comm_;
   std::size_t bytes_ = 0;
   std::optional<bare_loop> bare_;
-  std::optional<gloo_peer> gloo_;
 };
 
 std::vector<std::size_t> read_sizes(std::span<char*> words) {

@@ -28,7 +28,8 @@ namespace coll {
 /// `COLL_SIZE` and `COLL_ROOT`, or else from the launcher: `coll-run`, `mpirun`, `srun` or
 /// `torchrun`. With none of those, this process is the only rank.
 ///
-/// @tparam Transport  How bytes travel. By default, shared memory within a host, and TCP or RDMA beyond.
+/// @tparam Transport  How bytes travel. By default, shared memory within a host, and TCP or RDMA
+/// beyond.
 /// @param given  Settings, each of which wins over its environment variable.
 /// @return  The communicator "world". It keeps one sleeping thread, which watches for faults.
 /// @throws coll::error  `bootstrap` if the ranks cannot meet in time or a variable is malformed;

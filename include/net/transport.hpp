@@ -67,6 +67,9 @@ concept mapped_link = link<L> && requires(L& l) {
 ///
 /// - `zero_copy_threshold()` returns the shortest body that is worth sending in place, or
 ///   `SIZE_MAX` if none is. It never changes.
+/// - `try_register(buffer)` is told of each of a call's whole buffers before a part of it goes in
+///   place. If it returns `false`, they are copied instead. The buffer may be freed after the call,
+///   with no word to the link. The library's own buffers go in place without it.
 /// - `try_send_in_place(head, body)` is like `try_send`, but may go on reading what it took of
 ///   `body`. It copies `head`. It must be done with 512 KiB of such bytes even if the peer never
 ///   asks for them, so the receiving end must then set them aside.
@@ -80,6 +83,7 @@ template <class L>
 concept zero_copy_link =
     link<L> && requires(L& l, std::span<const std::byte> out, std::span<std::byte> in) {
       { l.zero_copy_threshold() } -> std::same_as<std::size_t>;
+      { l.try_register(out) } -> std::same_as<bool>;
       { l.try_send_in_place(out, out) } -> std::same_as<std::size_t>;
       { l.in_flight() } -> std::same_as<std::size_t>;
       { l.try_receive_in_place(in, in) } -> std::same_as<std::size_t>;

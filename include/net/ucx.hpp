@@ -1,7 +1,8 @@
 #pragma once
 
 /// @file
-/// RDMA through UCX: InfiniBand and RoCE. It needs UCX's headers, and its libraries `ucp` and `ucs`.
+/// RDMA through UCX: InfiniBand and RoCE. It needs UCX's headers, and its libraries `ucp` and
+/// `ucs`.
 ///
 /// A program that has this header in any of its files, or is linked with `coll::ucx`, also uses
 /// RDMA between hosts in a plain `coll::connect()`. docs/rdma.md is the guide.

@@ -105,8 +105,11 @@ TEST_CASE("a receiver that needs a later message gets it, and gives the memory b
       INFO(transport << (is_blocking ? ", blocking" : ", asynchronous"));
       const auto body = [&](coll::communicator& comm) {
         const std::vector<int> data = numbers(flood + length);
-        const std::size_t before = allocated();
+        // The links' own buffers depend on the transport, and are no part of this.
         int last = 0;
+        coll::send_recv(comm, 0, 1 - comm.rank(), last, 1 - comm.rank());
+        coll::barrier(comm);
+        const std::size_t before = allocated();
         std::vector<coll::request> requests;
         for (std::size_t serial = 0; comm.rank() == 1 && serial < flood; ++serial) {
           requests.push_back(
@@ -121,7 +124,7 @@ TEST_CASE("a receiver that needs a later message gets it, and gives the memory b
         coll::barrier(comm);  // Which the sender reaches only once the receiver holds them all.
         if (comm.rank() == 1) return;
         receive_flood(comm);
-        expect_growth_below(before, 4 * mebibyte);
+        expect_growth_below(before, 3 * mebibyte);
       };
       test::require_success(test::run_job({test::ranks_as::processes, transport}, 2, body));
     }

@@ -21,8 +21,8 @@
 namespace test {
 
 /// A zero-copy transport between threads that takes every liberty of the public concept. It reads a
-/// sender's buffer at the last moment, delivers it in pieces, and meanwhile scribbles on the rest of
-/// the receiver's.
+/// sender's buffer at the last moment, delivers it in pieces, and meanwhile scribbles on the rest
+/// of the receiver's.
 class lazy {
   struct piece {
     std::span<const std::byte> rest;
@@ -54,7 +54,8 @@ class lazy {
     std::size_t try_send(std::span<const std::byte> head, std::span<const std::byte> body) {
       return add(head, body, false);
     }
-    std::size_t try_send_in_place(std::span<const std::byte> head, std::span<const std::byte> body) {
+    std::size_t try_send_in_place(std::span<const std::byte> head,
+                                  std::span<const std::byte> body) {
       return add(head, body, true);
     }
 
@@ -94,6 +95,11 @@ class lazy {
 
     [[nodiscard]] static std::size_t zero_copy_threshold() { return 1000; }
 
+    /// It refuses some buffers, so that often only one end of a message goes in place.
+    static bool try_register(std::span<const std::byte> buffer) {
+      return reinterpret_cast<std::uintptr_t>(buffer.data()) / 16 % 7 != 0;
+    }
+
     void revoke() noexcept {
       set_aside();
       const std::lock_guard lock(in_->mutex);
@@ -114,7 +120,8 @@ class lazy {
       one.rest = one.copy;
     }
 
-    std::size_t add(std::span<const std::byte> head, std::span<const std::byte> body, bool in_place) {
+    std::size_t add(std::span<const std::byte> head, std::span<const std::byte> body,
+                    bool in_place) {
       const std::lock_guard lock(out_->mutex);
       const std::size_t before = out_->bytes;
       const auto push = [&](std::span<const std::byte> bytes, bool copies) {

@@ -25,6 +25,11 @@ class byte_stream {
   [[nodiscard]] std::uint64_t sent() const { return sent_; }
   [[nodiscard]] std::uint64_t complete() const { return sent_ - link_.in_flight(); }
 
+  /// Whether parts of this buffer may go in place.
+  bool try_register(std::span<const std::byte> buffer) {
+    return is_zero_copy() && buffer.size() >= threshold_ && link_.try_register(buffer);
+  }
+
   void revoke() noexcept { link_.revoke(); }
 
   /// With `in_place`, the link may read `body` until that is complete.
@@ -47,10 +52,11 @@ class byte_stream {
     return bytes;
   }
 
-  /// The next call must be given the rest of `into`, to which the link may go on writing. A message
-  /// stays in the shared-memory queue until all of it has been read.
-  std::size_t try_receive(std::span<std::byte> into) {
-    if (!queue_) return link_.try_receive_in_place({}, into);
+  /// With `in_place`, the next call must be given the rest of `into`, to which the link may go on
+  /// writing. A message stays in the shared-memory queue until all of it has been read.
+  std::size_t try_receive(std::span<std::byte> into, bool in_place) {
+    if (!queue_)
+      return in_place ? link_.try_receive_in_place({}, into) : link_.try_receive({}, into);
     if (!queue_.has_message()) return 0;
     const std::span<const std::byte> message = queue_.peek();
     const std::size_t bytes = smaller(into.size(), message.size() - read_);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <utility>
 
@@ -25,9 +26,11 @@ struct channel {
   int peer;
   std::unique_ptr<any_link> link;
   message_stream stream;
-  std::size_t arrived = 0;    ///< Of the message that begin_read() began.
-  bool has_offered = false;   ///< This rank has sent the peer its outbox.
-  bool reads_outbox = false;  ///< The message that is being written for it is there.
+  std::size_t arrived = 0;           ///< Of the message that begin_read() began.
+  std::uint64_t registered_for = 0;  ///< The last call whose buffers the link has been told of.
+  bool is_registered = false;        ///< Whether it took them.
+  bool has_offered = false;          ///< This rank has sent the peer its outbox.
+  bool reads_outbox = false;         ///< The message that is being written for it is there.
   std::shared_ptr<mapping> peer_outbox;
 };
 

@@ -81,9 +81,10 @@ class message_stream {
     }
     if (in_place_count_ == 0) return;
     const std::uint64_t complete = sent_ - link_.in_flight();
-    in_place_count_ -= std::ranges::remove_if(std::span(in_place_).first(in_place_count_),
-                                              [&](const auto& each) { return each.end <= complete; })
-                           .size();
+    in_place_count_ -=
+        std::ranges::remove_if(std::span(in_place_).first(in_place_count_), [&](const auto& each) {
+          return each.end <= complete;
+        }).size();
   }
 
   /// Whether the next message has begun to arrive. Its sender then needs nothing to finish it.
@@ -100,14 +101,15 @@ class message_stream {
   }
 
   /// Call with the same arguments until it is no longer `waiting`. Header and body are read
-  /// together, so `body` may hold rubbish after `unexpected`; nothing beyond it is written. A
-  /// zero-copy link may write to `body` until it is `done`, or the link is revoked.
-  progress receive(std::uint64_t signature, std::span<std::byte> body) {
+  /// together, so `body` may hold rubbish after `unexpected`; nothing beyond it is written. With
+  /// `in_place`, the link may write to `body` until it is `done`, or the link is revoked.
+  progress receive(std::uint64_t signature, std::span<std::byte> body, bool in_place) {
     const std::span<std::byte> head = std::as_writable_bytes(std::span(&arriving_, 1));
     while (received_ < head.size() + body.size()) {
       const std::size_t of_head = smaller(received_, head.size());
-      const std::size_t got =
-          link_.try_receive_in_place(head.subspan(of_head), body.subspan(received_ - of_head));
+      const std::span<std::byte> rest = body.subspan(received_ - of_head);
+      const std::size_t got = in_place ? link_.try_receive_in_place(head.subspan(of_head), rest)
+                                       : link_.try_receive(head.subspan(of_head), rest);
       if (got == 0) return progress::waiting;
       received_ += got;
       if (received_ < head.size()) continue;

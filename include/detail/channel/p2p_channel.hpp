@@ -195,11 +195,8 @@ class p2p_channel {
     for (int turn = 0; turn < most_turns && (out_.item != nullptr || choose_frame()); ++turn) {
       const std::span head = std::as_bytes(std::span(&out_.head, 1));
       const std::size_t of_head = smaller(out_.done, head.size());
-      // A body whose padding has been cleared is a copy, which the next frame replaces.
-      const bool in_place =
-          out_.head.is == kind::data && out_.item->what.made.kind->clear_padding == nullptr;
-      const std::size_t more =
-          stream_->try_send(head.subspan(of_head), out_.body.subspan(out_.done - of_head), in_place);
+      const std::size_t more = stream_->try_send(
+          head.subspan(of_head), out_.body.subspan(out_.done - of_head), out_.item->in_place);
       if (more == 0) break;
       moved = true;
       out_.done += more;
@@ -224,7 +221,7 @@ class p2p_channel {
 
   /// The link has taken all of it, but may still be reading it.
   void finish_sending(p2p_transfer& item) {
-    if (!stream_->is_zero_copy()) return finish(item);
+    if (!item.in_place) return finish(item);
     item.end = stream_->sent();
     completing_.push(item);
   }
@@ -250,7 +247,8 @@ class p2p_channel {
       const bool in_header = is_held_up_ || in_.done < head.size();
       if (!is_held_up_) {
         const std::size_t more = stream_->try_receive(
-            in_header ? head.subspan(in_.done) : in_.body.subspan(in_.done - head.size()));
+            in_header ? head.subspan(in_.done) : in_.body.subspan(in_.done - head.size()),
+            !in_header && in_.head.is == kind::data && accepted_.front()->in_place);
         if (more == 0) break;
         in_.done += more;
       }
@@ -272,9 +270,13 @@ class p2p_channel {
     if (head.is == kind::accept) {
       p2p_transfer& item = *require(offered_.extract(head.offer));
       if (item.bytes <= eager_bytes) --short_offers_;
+      // A body whose padding has been cleared is a copy, which the next frame replaces.
+      item.in_place = item.what.made.kind->clear_padding == nullptr &&
+                      stream_->try_register({item.what.data, item.bytes});
       sending_.push(item);
     } else if (head.is == kind::data) {
-      const p2p_transfer& item = *require(accepted_.front());
+      p2p_transfer& item = *require(accepted_.front());
+      if (item.moved == 0) item.in_place = stream_->try_register({item.what.data, item.bytes});
       require(head.bytes <= item.bytes - item.moved);
       in_.body = {item.what.data + item.moved, head.bytes};
     } else if (p2p_transfer* const item = posted_.extract(head.tag)) {

@@ -13,6 +13,7 @@ struct p2p_transfer {
   p2p_message what{};
   bool done = false;
   bool is_early = false;  ///< It belongs to an `early_message`, and not to a call.
+  bool in_place = false;  ///< Its data goes by a zero-copy link, which has registered it.
   std::uint32_t key = 0;  ///< Its tag, or once it has been offered, the sender's number for it.
   std::size_t bytes = 0;
   std::size_t moved = 0;

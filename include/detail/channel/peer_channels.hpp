@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "../base/cpu.hpp"
+#include "../call/call_form.hpp"
 #include "../state/call_state.hpp"
 #include "../state/job.hpp"
 #include "channel.hpp"
@@ -33,11 +34,11 @@ class peer_channels {
   }
 
   /// `oversized` says that a message may outgrow a shared-memory queue, so the call goes by stream
-  /// alone. `swaps` says that it receives into what it has just sent, which must then be copied.
-  void begin(const call_kind& kind, std::uint64_t signature, seconds timeout, bool oversized,
-             bool swaps) {
-    swaps_ = swaps;
-    kind_ = &kind;
+  /// alone. `form` and `given` must last until the call ends.
+  void begin(const call_form& form, const arguments& given, std::uint64_t signature,
+             seconds timeout, bool oversized) {
+    form_ = &form;
+    given_ = &given;
     signature_ = signature;
     block_bytes_.reset();
     deadline_ = deadline(timeout);
@@ -70,8 +71,8 @@ class peer_channels {
   [[nodiscard]] bool has_zero_copy() const { return has_zero_copy_; }
 
   /// Whether a message of this length is moved by the link from and to where it lies.
-  [[nodiscard]] bool goes_in_place(const channel& with, std::size_t bytes) const {
-    return with.stream.is_long(bytes) && !with.queue && !oversized_;
+  [[nodiscard]] bool goes_in_place(channel& with, std::size_t bytes) const {
+    return with.stream.is_long(bytes) && !with.queue && !oversized_ && is_registered(with);
   }
 
   /// Whether a link may still read any of this memory, so that it must not be written.
@@ -122,7 +123,9 @@ class peer_channels {
 
   /// Waits for the first `needed` bytes of that message.
   void await_start(channel& from, std::size_t bytes, std::size_t needed) {
-    const auto is_there = [&] { return from.arrived >= needed || read_more(from, bytes) >= needed; };
+    const auto is_there = [&] {
+      return from.arrived >= needed || read_more(from, bytes) >= needed;
+    };
     if (!is_there()) stall(from, net::direction::receive, is_there);
   }
 
@@ -190,9 +193,10 @@ class peer_channels {
     if (!to.stream.has_room(data.size()))
       stall(to, net::direction::send, [&] { return to.stream.has_room(data.size()); });
     const bool was_listed = to.stream.is_sending();
-    const std::span<const std::byte> body = padding_.apply(*kind_, data);
-    is_kept = is_kept && !swaps_ && body.data() == data.data();
-    to.stream.send(signature_, body, is_kept && goes_in_place(to, data.size()));
+    const std::span<const std::byte> body = padding_.apply(form_->kind, data);
+    to.stream.send(
+        signature_, body,
+        is_kept && goes_in_place(to, data.size()) && body.data() == data.data() && !swaps());
     if (!was_listed && to.stream.is_sending()) sending_.push_back(&to);
   }
 
@@ -247,6 +251,21 @@ class peer_channels {
   }
 
  private:
+  /// Whether the call receives into what it has just sent, which must then be copied.
+  [[nodiscard]] bool swaps() const {
+    return form_->rules.gives == meaning::transposed && given_->input.data == given_->output.data;
+  }
+
+  [[gnu::noinline]] bool is_registered(channel& with) const {
+    const std::uint64_t call = state_.history().calls();
+    if (std::exchange(with.registered_for, call) == call) return with.is_registered;
+    const auto takes = [&](const arguments::side& buffer) {
+      const std::size_t bytes = buffer.size * form_->element;
+      return !with.stream.is_long(bytes) || with.link->try_register({buffer.data, bytes});
+    };
+    return with.is_registered = takes(given_->input) && takes(given_->output);
+  }
+
   template <class Ready>
   void await(channel& with, net::direction way, const Ready& ready) {
     for (int spins = spins_; !ready(); --spins) {
@@ -274,7 +293,8 @@ class peer_channels {
 
   /// Returns whether the message is whole.
   bool try_read(channel& from, std::span<std::byte> into) const {
-    const message_stream::progress result = from.stream.receive(signature_, into);
+    const message_stream::progress result =
+        from.stream.receive(signature_, into, goes_in_place(from, into.size()));
     if (result == message_stream::progress::unexpected) reject(from, from.stream.last_signature());
     return result == message_stream::progress::done;
   }
@@ -328,9 +348,9 @@ class peer_channels {
   int rank_;
   int spins_;  ///< Polls before the first look at the clock.
   bool oversized_ = false;
-  bool swaps_ = false;
   bool has_zero_copy_ = false;
-  const call_kind* kind_ = nullptr;
+  const call_form* form_ = nullptr;
+  const arguments* given_ = nullptr;
   std::uint64_t signature_ = 0;
   std::optional<std::size_t> block_bytes_;
   deadline deadline_;

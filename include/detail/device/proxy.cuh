@@ -29,6 +29,8 @@ class proxy {
         forwarded_(static_cast<std::size_t>(sizes.blocks)) {
     for (int index = 0; index < 2 * sizes.blocks; ++index)
       std::memset(static_cast<void*>(at(index)), 0xFF, sizeof(inbox));
+    in_place_ =
+        stream_.try_register({memory_.get(), reinterpret_cast<std::byte*>(at(2 * sizes.blocks))});
   }
 
   ~proxy() { stream_.revoke(); }
@@ -114,7 +116,7 @@ class proxy {
       const std::span body(outgoing(turn_)->data_of(leaving_.number, sizes_), leaving_.payload());
       const std::size_t of_head = smaller(sent_, head.size());
       const std::size_t more =
-          stream_.try_send(head.subspan(of_head), body.subspan(sent_ - of_head), true);
+          stream_.try_send(head.subspan(of_head), body.subspan(sent_ - of_head), in_place_);
       if (more == 0) break;
       moved = true;
       sent_ += more;
@@ -128,7 +130,8 @@ class proxy {
     for (bool moved = false;; moved = true) {
       const std::size_t more =
           stream_.try_receive(received_ < head.size() ? head.subspan(received_)
-                                                      : body().subspan(received_ - head.size()));
+                                                      : body().subspan(received_ - head.size()),
+                              in_place_);
       if (more == 0) return moved;
       received_ += more;
       if (received_ >= head.size() && received_ == head.size() + body().size()) deliver();
@@ -160,6 +163,7 @@ class proxy {
   geometry sizes_;
   pinned_memory memory_;
   std::vector<progress> forwarded_;
+  bool in_place_ = false;
   int turn_ = 0;
   frame leaving_;
   bool sending_ = false;

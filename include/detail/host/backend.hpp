@@ -8,6 +8,7 @@
 #include "../schedule/slice.hpp"
 #include "../schedule/step.hpp"
 #include "../state/call_state.hpp"
+#include "classify.hpp"
 #include "schedule_cache.hpp"
 #include "transfer.hpp"
 
@@ -62,7 +63,7 @@ class host_backend final : public step_sink {
     verb.targets.each(spell);
     const auto targets = static_cast<std::uint32_t>(length - 1 - sources);
     words_[0].heading = {found.bytes, sources, targets & 0xFFFFFFU, step_kind::other};
-    words_[0].heading.kind = runner_.classify(words_.data(), is_one_way);
+    words_[0].heading.kind = classify(words_.data(), peers_, is_one_way, runner_.can_combine());
     if (found.pieces == 1) return play(length);
     draft_ = nullptr;
     perform_pieces(verb, found.pieces);

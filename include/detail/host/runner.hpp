@@ -72,9 +72,7 @@ class host_runner {
 
   [[gnu::always_inline]] void open_call(const host_call& call, std::uint64_t hash, bool oversized) {
     if (call.type.prepare != nullptr) call.type.prepare(call.op);
-    const bool swaps = call.type.form.rules.gives == meaning::transposed &&
-                       call.given.input.data == call.given.output.data;
-    peers_.begin(call.type.form.kind, hash, call.timeout, oversized, swaps);
+    peers_.begin(call.type.form, call.given, hash, call.timeout, oversized);
     calls_ahead_ = call.type.form.rules.synchronises() ? 0 : calls_ahead_ + 1;
     if (calls_ahead_ > most_calls_ahead) [[unlikely]] {
       catch_up();

@@ -56,32 +56,9 @@ class host_transfer {
   }
 
   [[nodiscard]] bool has_operator() const { return with_->fold != nullptr; }
+  [[nodiscard]] bool can_combine() const { return with_->combine != nullptr; }
   [[nodiscard]] std::byte* base(space where) const {
     return bases_[static_cast<std::size_t>(where)];
-  }
-
-  [[nodiscard]] step_kind classify(const schedule_word* step, bool is_one_way) const {
-    const std::span from(step + 1, step->heading.sources);
-    const std::span to(from.data() + from.size(), step->heading.targets);
-    const auto is_local = [](const schedule_word& each) {
-      return each.operand.where != space::peers;
-    };
-    const auto in_memory = [&](const schedule_word& each) { return !is_stream(each); };
-    if (to.size() > 1) {
-      const auto is_near = [&](const schedule_word& each) {
-        return !is_local(each) && in_memory(each);
-      };
-      const auto readers = static_cast<std::size_t>(std::ranges::count_if(to, is_near));
-      if (prefers_multicast(step->heading.bytes, readers, is_one_way, from.size() > readers))
-        return step_kind::multicast;
-    }
-    if (from.size() == 1 && is_local(from[0])) return step_kind::send;
-    if (!std::ranges::all_of(std::span(from.data(), from.size() + to.size()), in_memory))
-      return step_kind::other;
-    if (from.size() == 1 && to.size() == 1 && is_local(to[0])) return step_kind::receive;
-    const bool is_pair = from.size() == 2 && is_local(from[0]) != is_local(from[1]);
-    const bool is_plain = to.size() == 1 || (to.size() == 2 && is_local(to[0]) && !is_local(to[1]));
-    return is_pair && is_plain && with_->combine != nullptr ? step_kind::combine : step_kind::other;
   }
 
   /// For a step whose regions come in pieces: `locate(point)` moves to the next, calls

@@ -95,7 +95,8 @@ inline std::size_t pinnable_bytes() {
   constexpr int may_lock_any = 14;  // CAP_IPC_LOCK, which counts only outside a user namespace.
   const std::string status = read_system_file("/proc/self/status");
   const std::size_t at = status.find("CapEff:");
-  if (at != std::string::npos && (std::strtoull(&status[at + 7], nullptr, 16) >> may_lock_any & 1) &&
+  if (at != std::string::npos &&
+      (std::strtoull(&status[at + 7], nullptr, 16) >> may_lock_any & 1) &&
       read_system_file("/proc/self/uid_map").find("4294967295") != std::string::npos)
     return SIZE_MAX;
   rlimit limit{RLIM_INFINITY, RLIM_INFINITY};

@@ -38,8 +38,9 @@ struct cost_model {
 
 inline constexpr cost_model host_model{};
 /// For TCP within a machine, where a message's whole journey is work for its sender.
-inline constexpr cost_model loopback_model{
-    {{{6000, 5000, 2000, cost_model::highest_bandwidth}, host_model.levels[1], host_model.levels[2]}}};
+inline constexpr cost_model loopback_model{{{{6000, 5000, 2000, cost_model::highest_bandwidth},
+                                             host_model.levels[1],
+                                             host_model.levels[2]}}};
 /// For kernels, whose peers progress together. From data sheets; it has not been measured.
 inline constexpr cost_model device_model{{{{15'000, 2000, 2000, 1250},
                                            {3000, 50, 200'000, cost_model::highest_bandwidth},

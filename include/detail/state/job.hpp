@@ -40,6 +40,7 @@ class any_link : immovable {
 
   // As in net::zero_copy_link.
   virtual std::size_t zero_copy_threshold() { return SIZE_MAX; }
+  virtual bool try_register(std::span<const std::byte> /*buffer*/) { return false; }
   virtual std::size_t try_send_in_place(std::span<const std::byte> head,
                                         std::span<const std::byte> body) {
     return try_send(head, body);

@@ -32,6 +32,9 @@ class metered_link final : public any_link {
   std::span<std::byte> memory() override { return {}; }
 
   std::size_t zero_copy_threshold() override { return link_->zero_copy_threshold(); }
+  bool try_register(std::span<const std::byte> buffer) override {
+    return link_->try_register(buffer);
+  }
   std::size_t try_send_in_place(std::span<const std::byte> head,
                                 std::span<const std::byte> body) override {
     return count_sent(link_->try_send_in_place(head, body));

@@ -38,10 +38,13 @@ std::string report_routes(const settings& given, std::string_view root, const jo
                    " (", members.at(leader).process, ")\n");
   }
   if (hosts.size() == 1) return text;
-  if (given.transport == "ucx") return concat(text, "  every other pair: ucx, because it was asked for\n", rdma);
-  if (!rdma.empty()) text += "  every other pair: ucx, unless a warning has said otherwise\n" + rdma;
+  if (given.transport == "ucx")
+    return concat(text, "  every other pair: ucx, because it was asked for\n", rdma);
+  if (!rdma.empty())
+    text += "  every other pair: ucx, unless a warning has said otherwise\n" + rdma;
   text += given.transport == "tcp" ? "  every pair: tcp, because it was asked for\n"
-          : !rdma.empty()          ? "  to fall back on:\n"
+          : !rdma.empty()
+              ? "  to fall back on:\n"
               : "  every other pair: tcp, because they could not pass memory over a local socket\n";
   int_map<int, std::string> lines;
   for (const auto& [where, ranks] : addresses)

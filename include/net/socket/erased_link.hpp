@@ -39,6 +39,10 @@ class erased_link final : public any_link {
     if constexpr (net::zero_copy_link<Link>) return link_.zero_copy_threshold();
     return SIZE_MAX;
   }
+  bool try_register([[maybe_unused]] std::span<const std::byte> buffer) override {
+    if constexpr (net::zero_copy_link<Link>) return link_.try_register(buffer);
+    return false;
+  }
   std::size_t try_send_in_place(std::span<const std::byte> head,
                                 std::span<const std::byte> body) override {
     if constexpr (net::zero_copy_link<Link>) return link_.try_send_in_place(head, body);
@@ -90,6 +94,7 @@ class built_in_link {
   [[nodiscard]] std::span<std::byte> memory() const { return link_->memory(); }
 
   [[nodiscard]] std::size_t zero_copy_threshold() const { return link_->zero_copy_threshold(); }
+  bool try_register(std::span<const std::byte> buffer) { return link_->try_register(buffer); }
   std::size_t try_send_in_place(std::span<const std::byte> head, std::span<const std::byte> body) {
     return link_->try_send_in_place(head, body);
   }

@@ -228,7 +228,8 @@ class link_connector {
     const descriptor memory = shared_bytes_ != 0 ? make_shared_memory(shared_bytes_) : descriptor();
     std::shared_ptr<mapping> shared = map(memory);
     const auto sent = send_some(state.caller.get(), bytes, memory);
-    if (sent == std::ssize(bytes)) return settle(id, state, std::move(state.caller), std::move(shared));
+    if (sent == std::ssize(bytes))
+      return settle(id, state, std::move(state.caller), std::move(shared));
     const int failure = sent < 0 ? errno : ENOBUFS;
     const bool may_pass = sent < 0 && (failure == ETOOMANYREFS || lacks_buffers());
     if (!may_pass || is_overdue(state)) throw_system_error(failure, "answering");

@@ -2,8 +2,8 @@
 
 #include <cerrno>
 #include <memory>
-#include <optional>
 #include <numeric>
+#include <optional>
 #include <string>
 #include <system_error>
 #include <vector>

@@ -37,7 +37,7 @@ class rdma_source : immovable {
 struct rdma_request {
   std::span<const int> host_of;  ///< Ranks with equal labels need no RDMA.
   std::string_view secret;
-  bool is_required;              ///< A pair that cannot have it is an error, and not a warning.
+  bool is_required;  ///< A pair that cannot have it is an error, and not a warning.
   bool warns;
 };
 

@@ -72,8 +72,8 @@ class ucx_connection : immovable {
     }
     if (!is_leaving_) return;
     if (phase_ == phase::open) has_said_goodbye_ = has_said_goodbye_ || stream_->say_goodbye();
-    const bool is_over = phase_ == phase::open ? closed() || stream_->failure() != UCS_OK
-                                               : phase_ != phase::opening;
+    const bool is_over =
+        phase_ == phase::open ? closed() || stream_->failure() != UCS_OK : phase_ != phase::opening;
     // A frozen peer must not keep this process from ending.
     if (is_over || has_waited(std::chrono::seconds(1))) phase_ = phase::done;
   }
@@ -149,6 +149,10 @@ class ucx_link final : public any_link {
   std::span<std::byte> memory() override { return {}; }
 
   std::size_t zero_copy_threshold() override { return stream_.zero_copy_threshold(); }
+  bool try_register(std::span<const std::byte> buffer) override {
+    const std::lock_guard lock(peers_.mutex);
+    return stream_.try_register(buffer);
+  }
   std::size_t try_send_in_place(std::span<const std::byte> head,
                                 std::span<const std::byte> body) override {
     const std::lock_guard lock(peers_.mutex);

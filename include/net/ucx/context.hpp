@@ -53,13 +53,17 @@ class ucx_context {
     configure(*config, rank_in_host);
     ucp_params_t wanted{};
     wanted.field_mask = UCP_PARAM_FIELD_FEATURES;
-    wanted.features = UCP_FEATURE_AM;
+    // Without RMA, ucp_mem_map() would cache registrations that a rendezvous cannot use.
+    wanted.features = UCP_FEATURE_AM | UCP_FEATURE_RMA;
     ucp_context_h made = nullptr;
     check_ucx(ucp_init(&wanted, config.get(), &made), "start");
     handle_.reset(made);
   }
 
   [[nodiscard]] ucp_context_h get() const { return handle_.get(); }
+
+  /// A quarter of the limit for each of a call's two buffers, the cache, and UCX's own.
+  [[nodiscard]] std::size_t longest_registration() const { return pinnable_ / 4; }
 
  private:
   /// UCX pins about 100 MiB of buffers as it needs them, and if it cannot, it tries for ever.
@@ -79,13 +83,15 @@ class ucx_context {
     return false;
   }
 
-  static void configure(ucp_config_t& config, int rank_in_host) {
+  void configure(ucp_config_t& config, int rank_in_host) const {
     const auto choose = [&](const char* name, const std::string& value) {
       if (!variable(concat("UCX_", name).c_str()))
         check_ucx(ucp_config_modify(&config, name, value.c_str()), concat("set ", name));
     };
     // Closing a reliable connection ends the peer's access to memory, which a revoke relies on.
     choose("TLS", "rc");
+    // The monitor finds lost peers, and allows a frozen one the time that the user has set.
+    choose("KEEPALIVE_INTERVAL", "inf");
     const setting transports = variable("UCX_TLS");
     if (transports && !allows_verbs(transports.text())) {
       // With its default of 8 KiB, UCX's TCP moves long messages at half the speed.
@@ -100,16 +106,16 @@ class ucx_context {
     if (!transports && !variable("UCX_NET_DEVICES"))
       choose("NET_DEVICES", nearest_rdma_port(affinity_mask(), rank_in_host));
 
-    const std::size_t pinnable = pinnable_bytes();
-    if (pinnable == SIZE_MAX || list_rdma_ports("/sys").empty()) return;
-    if (pinnable < least_pinnable) {
-      throw std::runtime_error(concat("`ulimit -l` allows ", pinnable / kibibyte,
+    if (pinnable_ == SIZE_MAX || list_rdma_ports("/sys").empty()) return;
+    if (pinnable_ < least_pinnable) {
+      throw std::runtime_error(concat("`ulimit -l` allows ", pinnable_ / kibibyte,
                                       " KiB of locked memory, and RDMA needs ",
                                       least_pinnable / kibibyte, "; set it to unlimited"));
     }
-    choose("RCACHE_MAX_SIZE", concat(pinnable / 4));
+    choose("RCACHE_MAX_SIZE", concat(longest_registration()));
   }
 
+  std::size_t pinnable_ = pinnable_bytes();
   ucx_in_use in_use_;
   std::unique_ptr<ucp_context, void (*)(ucp_context_h)> handle_{nullptr, ucp_cleanup};
 };

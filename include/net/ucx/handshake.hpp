@@ -22,7 +22,8 @@ namespace coll::detail {
 class ucx_handshake : immovable {
  public:
   /// It opens `stream`.
-  ucx_handshake(ucx_peers& peers, int peer, socket_link& socket, std::unique_ptr<ucx_stream>& stream)
+  ucx_handshake(ucx_peers& peers, int peer, socket_link& socket,
+                std::unique_ptr<ucx_stream>& stream)
       : peers_(peers), peer_(peer), socket_(socket), stream_(stream) {
     if (peers.rank < peer) open(peers.next_number(peer));
   }

@@ -12,8 +12,9 @@
 
 namespace coll::detail {
 
-/// Proves a new stream. Each end sends a pattern, partly copied and partly in place, and longer than
-/// any packet. So it needs both protocols, the registration of memory, and a path for long packets.
+/// Proves a new stream. Each end sends a pattern, partly copied and partly in place, and longer
+/// than any packet. So it needs both protocols, the registration of memory, and a path for long
+/// packets.
 class ucx_probe : immovable {
  public:
   explicit ucx_probe(ucx_stream& stream) : stream_(stream), out_(length), in_(length) {
@@ -24,8 +25,10 @@ class ucx_probe : immovable {
   /// Nothing while it goes on; and then why it has failed, or an empty text.
   std::optional<std::string> advance() {
     const std::span<const std::byte> rest = std::span(out_).subspan(sent_);
-    if (sent_ < copied) sent_ += stream_.send({}, rest.first(copied - sent_), false);
-    else if (sent_ < length) sent_ += stream_.send({}, rest, true);
+    if (sent_ < copied)
+      sent_ += stream_.send({}, rest.first(copied - sent_), false);
+    else if (sent_ < length)
+      sent_ += stream_.send({}, rest, true);
     received_ += stream_.receive({}, std::span(in_).subspan(received_), true);
     if (sent_ == length && received_ == length && stream_.in_flight() == 0)
       return in_ == out_ ? "" : concat("a test message over ", stream_.route(), " arrived changed");

@@ -73,18 +73,21 @@ class ucx_receive_queue {
   /// How much of the window has been consumed since the last call.
   std::size_t take_credit() { return std::exchange(credit_, 0); }
 
-  /// Fetches what nobody has asked for since the last call, so that its sender can go on.
+  /// If nobody has asked for the oldest rendezvous since the last call, this fetches the first few,
+  /// so that their sender can go on.
   void set_aside() {
-    for (std::size_t index = first_; index < smaller(last_, first_ + aside_slots); ++index) {
-      if (std::exchange(at(index).state.is_old, true)) fetch(index, slot_for(index));
-    }
+    if (first_ == last_ || at(first_).state.in_place) return;
+    if (!std::exchange(at(first_).state.is_old, true)) return;
+    for (std::size_t index = first_; index < smaller(last_, first_ + aside_slots); ++index)
+      fetch(index, slot_for(index));
   }
 
-  /// Whether UCX may be writing to a caller's memory.
-  bool is_writing_in_place() {
+  /// Whether UCX may be writing to any buffer, or to one of a caller's.
+  bool has_requests(bool only_in_place) {
     bool found = false;
     for (std::size_t index = first_; index < last_; ++index)
-      found |= at(index).state.in_place && at(index).request.status() == UCS_INPROGRESS;
+      found |= (at(index).state.in_place || !only_in_place) &&
+               at(index).request.status() == UCS_INPROGRESS;
     return found;
   }
 
@@ -128,7 +131,8 @@ class ucx_receive_queue {
   }
 
   std::size_t read_ring(std::span<std::byte> into, std::uint64_t end) {
-    const std::span<std::byte> some = ring_at(read_, smaller<std::size_t>(into.size(), end - read_));
+    const std::span<std::byte> some =
+        ring_at(read_, smaller<std::size_t>(into.size(), end - read_));
     copy_bytes(into.data(), some.data(), some.size());
     read_ += some.size();
     credit_ += some.size();

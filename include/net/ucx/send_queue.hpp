@@ -2,6 +2,7 @@
 
 #include <ucp/api/ucp.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -28,6 +29,8 @@ class ucx_send_queue {
 
   [[nodiscard]] std::size_t zero_copy_threshold() const { return sizes_.zero_copy_threshold; }
 
+  [[nodiscard]] bool is_rdma() const { return sizes_.is_rdma; }
+
   /// As net::link::try_send().
   std::size_t send(bytes head, bytes body) {
     std::size_t taken = 0;
@@ -47,12 +50,14 @@ class ucx_send_queue {
   std::size_t send_in_place(bytes head, bytes body) {
     if (head.size() > ucx_longest_head || body.empty()) return send(head, {});
     const std::uint64_t before = sent_;
-    const std::size_t length = divide_up(body.size(), divide_up(body.size(), sizes_.longest_in_place));
+    const std::size_t length =
+        divide_up(body.size(), divide_up(body.size(), sizes_.longest_in_place));
     for (reap(); !body.empty(); head = {}) {
       const bytes piece = body.first(smaller(body.size(), length));
       const std::size_t charge =
           head.size() + (sizes_.is_rdma ? ucx_rendezvous_charge : piece.size());
-      if (!endpoint_.works() || charge > window_ || started_ - completed_ == in_place_.size()) break;
+      if (!endpoint_.works() || charge > window_ || started_ - completed_ == in_place_.size())
+        break;
       body = body.subspan(piece.size());
       slot& next = in_place_[started_++ % in_place_.size()];
       copy_bytes(next.head.data(), head.data(), head.size());
@@ -74,6 +79,12 @@ class ucx_send_queue {
     return sent_ - in_place_[completed_ % in_place_.size()].start;
   }
 
+  /// Whether UCX may be reading any buffer.
+  bool has_requests() {
+    const auto is_busy = [](slot& each) { return each.request.status() == UCS_INPROGRESS; };
+    return std::ranges::any_of(copied_, is_busy) || std::ranges::any_of(in_place_, is_busy);
+  }
+
   /// The peer has consumed so much of this direction's window.
   void add_room(std::size_t credit) { window_ += credit; }
 
@@ -92,7 +103,7 @@ class ucx_send_queue {
   struct slot {
     ucx_header header{};
     std::array<std::byte, ucx_longest_head> head{};
-    ucp_dt_iov_t vector{};  ///< The payload.
+    ucp_dt_iov_t vector{};    ///< The payload.
     std::uint64_t start = 0;  ///< In the stream, of bytes that are sent in place.
     ucx_request request;
   };
@@ -107,7 +118,8 @@ class ucx_send_queue {
   bool send_copy(ucx_header::kind is, bytes head, bytes body) {
     for (std::size_t index = 0; index < copied_.size() && endpoint_.works(); ++index) {
       if (!endpoint_.note(copied_[index].request.status())) continue;
-      const std::span copy(copies_.data() + index * sizes_.longest_copied, head.size() + body.size());
+      const std::span copy(copies_.data() + index * sizes_.longest_copied,
+                           head.size() + body.size());
       copy_bytes(copy.data(), head.data(), head.size());
       copy_bytes(copy.data() + head.size(), body.data(), body.size());
       sent_ += copy.size();

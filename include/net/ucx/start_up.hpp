@@ -103,7 +103,9 @@ class ucx_start_up {
     if (!is_valid) throw std::runtime_error("a malformed greeting");
   }
 
-  [[nodiscard]] int host(int rank) const { return request_.host_of[static_cast<std::size_t>(rank)]; }
+  [[nodiscard]] int host(int rank) const {
+    return request_.host_of[static_cast<std::size_t>(rank)];
+  }
 
   [[nodiscard]] bool is_proved_now(int peer) const {
     const int n = job_.size(), ahead = wrap(peer - peers_.rank, n);
@@ -112,9 +114,7 @@ class ucx_start_up {
            (n <= most_ranks_proved_in_full || is_power_of_two(ahead) || is_power_of_two(n - ahead));
   }
 
-  bool is_any(bool own) {
-    return std::ranges::count(job_.all_gather(own ? "y" : ""), "y") != 0;
-  }
+  bool is_any(bool own) { return std::ranges::count(job_.all_gather(own ? "y" : ""), "y") != 0; }
 
   void open_trials(stable_list<trial>& trials, findings& own) {
     const std::lock_guard lock(peers_.mutex);
@@ -164,14 +164,16 @@ class ucx_start_up {
       for (std::size_t at = 0; at < theirs.peers.size(); ++at) {
         const int peer = theirs.peers[at];
         require(peer >= 0 && peer < job_.size());
-        failed.try_emplace(std::int64_t{smaller(rank, peer)} << 32 | larger(rank, peer), theirs.reasons[at]);
+        failed.try_emplace(std::int64_t{smaller(rank, peer)} << 32 | larger(rank, peer),
+                           theirs.reasons[at]);
       }
       ++rank;
     }
     const std::lock_guard lock(peers_.mutex);
     for (const auto& [pair, why] : failed) {
       const auto [low, high] = ranks_of(pair);
-      if (low == peers_.rank || high == peers_.rank) peers_.failures[low + high - peers_.rank] = why;
+      if (low == peers_.rank || high == peers_.rank)
+        peers_.failures[low + high - peers_.rank] = why;
     }
     if (failed.empty()) return routes;
     const auto [low, high] = ranks_of(failed.front().key);
@@ -185,8 +187,8 @@ class ucx_start_up {
   void report(const std::vector<int>& ranks, const std::string& who, const std::string& why) const {
     if (request_.is_required) {
       throw error(errc::bootstrap, ranks,
-                  concat("coll: the ucx transport was asked for, but ", who, " cannot use it: ", why,
-                         "; leave COLL_TRANSPORT at auto to fall back to TCP"));
+                  concat("coll: the ucx transport was asked for, but ", who, " cannot use it: ",
+                         why, "; leave COLL_TRANSPORT at auto to fall back to TCP"));
     }
     if (request_.warns && peers_.rank == 0) warn_of_fallback(who, why);
   }

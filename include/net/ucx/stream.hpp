@@ -2,6 +2,7 @@
 
 #include <ucp/api/ucp.h>
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -11,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "../../detail/state/deadline.hpp"
 #include "receive_queue.hpp"
 #include "send_queue.hpp"
 
@@ -38,6 +40,10 @@ class ucx_stream final : ucx_receiver, immovable {
   /// The peer has said goodbye, behind all that it sent.
   [[nodiscard]] bool has_ended() const { return has_ended_; }
   [[nodiscard]] std::size_t zero_copy_threshold() const { return out_.zero_copy_threshold(); }
+
+  bool try_register(std::span<const std::byte> buffer) {
+    return !out_.is_rdma() || worker_.try_register(buffer);
+  }
 
   std::size_t send(std::span<const std::byte> head, std::span<const std::byte> body,
                    bool in_place) {
@@ -74,7 +80,7 @@ class ucx_stream final : ucx_receiver, immovable {
   }
 
   void revoke() noexcept {
-    if (out_.in_flight() != 0 || in_.is_writing_in_place()) close();
+    if (out_.in_flight() != 0 || in_.has_requests(true)) close();
   }
 
   /// Returns whether this end has said it, and is otherwise to be called again.
@@ -83,7 +89,7 @@ class ucx_stream final : ucx_receiver, immovable {
     return out_.say_goodbye();
   }
 
-  /// What has arrived can still be read.
+  /// UCX uses no buffer of this stream afterwards. What has arrived can still be read.
   void close() noexcept {
     worker_.remove(key_);
     in_.release();
@@ -92,6 +98,12 @@ class ucx_stream final : ucx_receiver, immovable {
     }
     early_.clear();
     endpoint_->close();
+    // That takes a few turns, and nothing of the peer. The limit is for a device that has hung.
+    for (stopwatch waited; out_.has_requests() || in_.has_requests(false);) {
+      worker_.progress();
+      waited.advance(clock::now());
+      if (waited.elapsed() > std::chrono::seconds(10)) return;
+    }
   }
 
  private:

@@ -104,6 +104,25 @@ class ucx_worker : immovable {
   /// Returns whether anything happened.
   bool progress() const { return ucp_worker_progress(get()) != 0; }
 
+  /// Puts a whole buffer in UCX's cache of registrations. Left to itself, UCX would register each
+  /// message, merged with all those before it, which takes quadratic time.
+  bool try_register(std::span<const std::byte> buffer) {
+    if (buffer.size() > context_.longest_registration() || buffer.data() == refused_) return false;
+    ucp_mem_map_params_t wanted{};
+    wanted.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                        UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE;
+    wanted.address = const_cast<std::byte*>(buffer.data());
+    wanted.length = buffer.size();
+    wanted.memory_type = UCS_MEMORY_TYPE_HOST;
+    ucp_mem_h mapped = nullptr;
+    if (ucp_mem_map(context_.get(), &wanted, &mapped) != UCS_OK) {
+      refused_ = buffer.data();
+      return false;
+    }
+    ucp_mem_unmap(context_.get(), mapped);
+    return true;
+  }
+
   void add(std::uint64_t key, ucx_receiver& receiver) { receivers_[key] = &receiver; }
   void remove(std::uint64_t key) { receivers_.erase(key); }
 
@@ -128,6 +147,7 @@ class ucx_worker : immovable {
   }
 
   int_map<std::uint64_t, ucx_receiver*> receivers_;
+  const std::byte* refused_ = nullptr;  ///< The last that failed. UCX logs each attempt.
   ucx_context context_;
   std::unique_ptr<ucp_worker, void (*)(ucp_worker_h)> handle_{nullptr, ucp_worker_destroy};
 };
@@ -161,7 +181,7 @@ class ucx_endpoint : immovable {
     return status == UCS_OK;
   }
 
-  /// Cancels every operation. That needs nothing of the peer.
+  /// Starts to cancel every operation. They end in later turns of the worker.
   void close() noexcept {
     if (handle_ == nullptr) return;
     note(UCS_ERR_CANCELED);
@@ -184,7 +204,9 @@ class ucx_endpoint : immovable {
     std::fclose(file);
     const std::unique_ptr<char, void (*)(void*)> owned(text, std::free);
     std::string_view line(text, length);
-    const std::size_t lane = line.rfind("]: ", line.find(" am ", line.find("lane[")));
+    const std::size_t lanes = line.find("lane[");
+    const std::size_t lane =
+        line.rfind("]: ", smaller(line.find(" am ", lanes), line.find(" am\n", lanes)));
     if (lane == std::string_view::npos) return "unknown";
     line.remove_prefix(line.find(':', lane + 2) + 1);
     return std::string(line.substr(0, line.rfind('.', line.find(' '))));

@@ -1,0 +1,82 @@
+#include "ucx_faults.hpp"
+
+#include <ucp/api/ucp.h>
+
+#include <cstdlib>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <net/ucx/protocol.hpp>
+
+namespace {
+
+/// See ../support/ucx.hpp.
+[[maybe_unused]] const bool is_set_up = [] {
+  const char* const protocol = std::getenv("COLL_TEST_UCX");
+  const std::string_view name = protocol != nullptr ? protocol : "";
+  if (name == "rendezvous") coll::detail::ucx_sizes_on_tcp = coll::detail::ucx_sizes_on_rdma;
+  return name == "rdma" ||
+         ::setenv("UCX_TLS", "tcp", 1) + ::setenv("UCX_NET_DEVICES", "lo", 1) == 0;
+}();
+
+struct held_message {
+  void* worker;
+  std::string header;
+  std::string payload;
+};
+
+std::atomic<ucp_am_recv_callback_t> handler;
+thread_local std::vector<held_message> held;
+
+ucs_status_t hold_or_pass(void* worker, const void* header, std::size_t header_bytes, void* data,
+                          std::size_t bytes, const ucp_am_recv_param_t* how) {
+  if (!held.empty()) ++test::ucx::overtaken;
+  if (!test::ucx::reorders || (how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0)
+    return handler.load()(worker, header, header_bytes, data, bytes, how);
+  held.push_back({worker,
+                  {static_cast<const char*>(header), header_bytes},
+                  {static_cast<const char*>(data), bytes}});
+  return UCS_OK;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker sets these names.
+extern "C" {
+decltype(ucp_ep_create) __real_ucp_ep_create;
+decltype(ucp_ep_close_nbx) __real_ucp_ep_close_nbx;
+decltype(ucp_worker_set_am_recv_handler) __real_ucp_worker_set_am_recv_handler;
+decltype(ucp_worker_progress) __real_ucp_worker_progress;
+
+ucs_status_t __wrap_ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t* wanted,
+                                  ucp_ep_h* made) {
+  if (test::ucx::refuses_endpoints) return UCS_ERR_UNREACHABLE;
+  const ucs_status_t status = __real_ucp_ep_create(worker, wanted, made);
+  if (status == UCS_OK) ++test::ucx::endpoints;
+  return status;
+}
+
+ucs_status_ptr_t __wrap_ucp_ep_close_nbx(ucp_ep_h endpoint, const ucp_request_param_t* how) {
+  --test::ucx::endpoints;
+  return __real_ucp_ep_close_nbx(endpoint, how);
+}
+
+ucs_status_t __wrap_ucp_worker_set_am_recv_handler(ucp_worker_h worker,
+                                                   const ucp_am_handler_param_t* given) {
+  ucp_am_handler_param_t changed = *given;
+  handler = std::exchange(changed.cb, hold_or_pass);
+  return __real_ucp_worker_set_am_recv_handler(worker, &changed);
+}
+
+unsigned __wrap_ucp_worker_progress(ucp_worker_h worker) {
+  const unsigned events = __real_ucp_worker_progress(worker);
+  for (const ucp_am_recv_param_t eager{}; !held.empty(); held.pop_back()) {
+    auto& [receiver, header, payload] = held.back();
+    handler.load()(receiver, header.data(), header.size(), payload.data(), payload.size(), &eager);
+  }
+  return events;
+}
+}
+// NOLINTEND(bugprone-reserved-identifier)

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <atomic>
+
+// Watches and disturbs this process's use of UCX, through the linker's --wrap.
+namespace test::ucx {
+
+inline std::atomic<int> endpoints;  ///< That are open.
+inline std::atomic<bool> refuses_endpoints;
+
+/// Delivers the eager messages of each turn of the worker last, and in reverse.
+inline std::atomic<bool> reorders;
+inline std::atomic<int> overtaken;  ///< How many messages that has put behind a later one.
+
+}  // namespace test::ucx
