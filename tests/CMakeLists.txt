@@ -150,11 +150,6 @@ if(plain_build)
   set_tests_properties(headers compilers PROPERTIES COST 100)
 endif()
 
-# Sanitizers would report on UCX's insides, so their builds test zero-copy links by support/lazy.hpp.
-if(plain_build AND TARGET coll::ucx AND NOT CMAKE_CROSSCOMPILING)
-  add_subdirectory(ucx EXCLUDE_FROM_ALL)
-endif()
-
 # AddressSanitizer cannot follow the stand-in's fibers.
 find_package(CUDAToolkit 12 QUIET)
 if(NOT CUDAToolkit_FOUND AND no_skips AND NOT CMAKE_CROSSCOMPILING)
@@ -165,4 +160,9 @@ elseif(COLL_BUILD_GPU_CHECK)
   add_subdirectory(device/gpu-check)
 elseif(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=address")
   add_subdirectory(device)
+endif()
+
+# Sanitizers would report on UCX's insides, so their builds test zero-copy links by support/lazy.hpp.
+if(plain_build AND TARGET coll::ucx AND NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(ucx EXCLUDE_FROM_ALL)
 endif()

@@ -39,9 +39,14 @@ coll_add_stand_in_program(stand-in-nccl-tests coll-nccl-tests ${coll_nccl_tests}
 target_link_libraries(stand-in-nccl-tests PRIVATE stand-in-nccl coll-test-support)
 coll_share_instantiations(stand-in-nccl-tests 2)
 
-coll_add_stand_in_program(stand-in-tests coll-gpu-tests ${coll_device_tests} cost_test.cu stand_in_test.cu)
-target_link_libraries(stand-in-tests PRIVATE coll-test-support)
-coll_share_instantiations(stand-in-tests 12)
+set(cases ${coll_device_tests} cost_test.cu stand_in_test.cu)
+set_source_files_properties(${cases} PROPERTIES LANGUAGE CXX)
+add_library(stand-in-cases OBJECT ${cases})
+coll_set_up_target(stand-in-cases)
+target_link_libraries(stand-in-cases PUBLIC cuda-stand-in coll-test-support)
+coll_share_instantiations(stand-in-cases 12)
+coll_add_stand_in_program(stand-in-tests coll-gpu-tests)
+target_link_libraries(stand-in-tests PRIVATE stand-in-cases coll-test-support)
 coll_add_test(device-threads stand-in-tests "[threads]")
 
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")

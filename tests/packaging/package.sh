@@ -53,6 +53,10 @@ case $way in
       expect 1 libboost-dev "${without[@]}" -DCMAKE_DISABLE_FIND_PACKAGE_Boost=ON \
         -DBoost_INCLUDE_DIR="$scratch" -DCMAKE_DISABLE_FIND_PACKAGE_nlohmann_json=OFF
     done
+    rm -rf "$scratch/user"
+    without=(cmake -S "$root" -B "$scratch/user" "${options[@]}" -DCMAKE_DISABLE_FIND_PACKAGE_ucx=ON)
+    expect 0 "" "${without[@]}"
+    expect 1 libucx-dev "${without[@]}" -DCOLL_WITH_UCX=ON
     exit
     ;;
   installed | cuda)
@@ -62,6 +66,12 @@ case $way in
       build_compiled_with_cmake
       expect 0 "" cmake --build "$scratch/user" --target race
       expect 0 " torus " "$run" -n 2 "$scratch/user/race" -A torus -b 8 -e 8
+      over_ucx=(env COLL_TRANSPORT=ucx UCX_TLS=tcp UCX_NET_DEVICES=lo "$run" -n 2)
+      expect 1 "not linked with coll::ucx" "${over_ucx[@]}" "$scratch/user/hello-compiled"
+      if available pkg-config --exists ucx; then
+        expect 0 "" cmake --build "$scratch/user" --target hello-ucx
+        expect 0 "sum of ranks: 1" "${over_ucx[@]}" "$scratch/user/hello-ucx"
+      fi
     fi
     ;;
   fetched) # This is add_subdirectory too.

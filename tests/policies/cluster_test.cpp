@@ -352,3 +352,18 @@ TEST_CASE("many ranks of a host do not each send a short message to every other"
     CHECK(chosen(reduce_call{}, 8, 16 * bytes) == "direct");
   }
 }
+
+TEST_CASE("on loopback, a message costs its sender more and no slices overlap", "[cluster]") {
+  using namespace coll::detail;
+  const auto chosen = []<class Collective>(Collective, int ranks, std::size_t bytes, bool loopback) {
+    using policy = typename Collective::template policy<coll::automatic>;
+    const coll::call_shape shape = regrouped({.bytes = bytes, .is_loopback = loopback}, ranks, ranks);
+    const algorithm& one = choose(policy::algorithms(), shape, Collective::rules);
+    return concat(one.name, overlaps_slices(shape, one.plan_for(shape)) ? ", overlapped" : "");
+  };
+  CHECK(chosen(all_gather_call{}, 8, 64, false) == "direct");
+  CHECK(chosen(all_gather_call{}, 8, 64, true) == "butterfly");
+  CHECK(chosen(all_gather_call{}, 4, 64, true) == "direct");
+  CHECK(chosen(broadcast_call{}, 8, long_buffer, false).ends_with("overlapped"));
+  CHECK(chosen(broadcast_call{}, 8, 16 * mebibyte, true) == "ring");
+}

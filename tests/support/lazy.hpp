@@ -93,7 +93,7 @@ class lazy {
       return in_->is_writer_gone && in_->pieces.empty();
     }
 
-    [[nodiscard]] static std::size_t zero_copy_threshold() { return 1000; }
+    [[nodiscard]] static std::size_t zero_copy_threshold() { return 0; }
 
     /// It refuses some buffers, so that often only one end of a message goes in place.
     static bool try_register(std::span<const std::byte> buffer) {

@@ -1,7 +1,7 @@
 # `tools/dev ucx` runs the tests with the label ucx, and `tools/dev rdma` those with the label rdma.
 set(COLL_TEST_NEWEST_UCX "" CACHE PATH "The libraries of a newer UCX, to run some tests with")
 
-coll_add_program(coll-ucx-tests ucx_test.cpp ucx_faults.cpp)
+coll_add_program(coll-ucx-tests set_up.cpp ucx_test.cpp ucx_faults.cpp)
 target_link_libraries(coll-ucx-tests PRIVATE coll-test-support coll-test-cases coll::ucx)
 set(wrapped ucp_ep_create ucp_ep_close_nbx ucp_worker_set_am_recv_handler ucp_worker_progress)
 list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
@@ -36,6 +36,16 @@ if(COLL_TEST_NEWEST_UCX)
   add_suites(ucx-newest rendezvous LD_LIBRARY_PATH=${COLL_TEST_NEWEST_UCX} ${all})
 else()
   add_suites(ucx-rendezvous rendezvous "" ${all})
+endif()
+
+# The device's proxy, on the CPU stand-in.
+if(TARGET stand-in-cases)
+  coll_add_program(stand-in-ucx-tests set_up.cpp)
+  target_link_libraries(stand-in-ucx-tests PRIVATE stand-in-cases coll-test-support coll::ucx)
+  add_dependencies(ucx-programs stand-in-ucx-tests)
+  coll_add_test(ucx-device ${CMAKE_COMMAND} -E env COLL_TEST_UCX=rendezvous
+    $<TARGET_FILE:stand-in-ucx-tests> "[processes]")
+  set_tests_properties(ucx-device PROPERTIES LABELS ucx RUN_SERIAL ON)
 endif()
 
 coll_add_test(ucx-hosts ${CMAKE_CURRENT_SOURCE_DIR}/hosts.sh ${bin})

@@ -166,6 +166,20 @@ TEST_CASE("a buffer that cannot be registered is copied", "[ucx]") {
   }));
 }
 
+TEST_CASE("a link holds a second message while its receiver waits for another rank", "[ucx]") {
+  test::require_success(test::run_job(in_processes, 3, [](coll::communicator& comm) {
+    const auto on = comm.within(20s).with(coll::direct{});
+    std::vector<int> in(5000, 1), out(in.size());
+    int token = 0;
+    coll::barrier(on);
+    if (comm.rank() == 0) test::pause(3ms);
+    if (comm.rank() == 1) coll::recv(on, token, 2);
+    for (int turn = 0; turn < 2; ++turn) coll::reduce(on, in, out, 0);
+    if (comm.rank() == 2) coll::send(on, token, 1);
+    expect(comm.rank() != 0 || std::ranges::count(out, 3) == std::ssize(out));
+  }));
+}
+
 TEST_CASE("messages that overtake one another are put back in order", "[ucx]") {
   test::require_success(test::run_job(in_processes, 2, [](coll::communicator& comm) {
     test::ucx::reorders = true;

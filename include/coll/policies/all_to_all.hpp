@@ -136,11 +136,12 @@ struct all_to_all_policy<multilane<direct, direct>>
       const int mate = host.wrap(me - step);
       host.recv(mate, collected.parts(mate * count, (mate + 1) * count));
     }
-    // Send each of those its blocks from the whole host.
+    // Send each of those its blocks from the whole host. Each message has a place of its own, since
+    // a zero-copy link may still be reading the one before.
     for (int far = 0; far < count; ++far) {
       for (int mate = 0; mate < m; ++mate)
-        p.copy(collected.part(mate * count + far), packed.part(mate));
-      p.send(p.neighbour((far + 1) * m), packed.parts(0, m));
+        p.copy(collected.part(mate * count + far), packed.part(far * m + mate));
+      p.send(p.neighbour((far + 1) * m), packed.parts(far * m, (far + 1) * m));
     }
     const int own = p.host_of(p.rank());
     delegate<all_to_all_policy<direct>>(host, p.by_host(p.input()).part(own), out.part(own));

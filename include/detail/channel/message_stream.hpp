@@ -36,7 +36,7 @@ class message_stream {
   }
 
   [[nodiscard]] bool is_zero_copy() const { return threshold_ != SIZE_MAX; }
-  [[nodiscard]] bool is_long(std::size_t bytes) const { return bytes >= threshold_; }
+  [[nodiscard]] bool is_long(std::size_t bytes) const { return bytes >= threshold_ && bytes != 0; }
 
   /// Whether some message needs flush() to be called again.
   [[nodiscard]] bool is_sending() const { return has_backlog() || in_place_count_ != 0; }

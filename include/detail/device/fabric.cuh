@@ -38,12 +38,12 @@ struct probe_kernel {
 class fabric {
  public:
   struct route {
+    std::optional<proxy> relay;      ///< First, so that it outlasts the link that uses its memory.
     std::unique_ptr<any_link> link;  ///< Its closing is how a peer's departure shows.
     std::byte* arena = nullptr;      ///< The peer's, if kernels write to it.
     bool imports_ours = false;  ///< It is another process, and may have this rank's arena open.
     bool shares_gpu = false;    ///< It is a thread of this process, on the same GPU.
     bool said_goodbye = false;
-    std::optional<proxy> relay;
   };
 
   /// Bytes of device memory for the partial results of a transform_all_reduce.
@@ -92,6 +92,7 @@ class fabric {
     windows_->close_imports();
     constexpr std::byte goodbye{};
     for (route& each : routes_) {
+      if (each.relay) each.link->revoke();  // It must be done with the proxy's memory.
       if (!each.imports_ours) {
         each.link.reset();
       } else {

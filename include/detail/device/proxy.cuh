@@ -33,8 +33,6 @@ class proxy {
         stream_.try_register({memory_.get(), reinterpret_cast<std::byte*>(at(2 * sizes.blocks))});
   }
 
-  ~proxy() { stream_.revoke(); }
-
   [[nodiscard]] inbox* incoming(int block) const { return at(2 * block); }
   [[nodiscard]] inbox* outgoing(int block) const { return at(2 * block + 1); }
 

@@ -56,7 +56,8 @@ class ucx_connection : immovable {
   /// As in net::link. A peer that revokes has failed, and the monitor soon says why; so an error
   /// beside a live socket counts only after a while.
   bool closed() {
-    if (!socket_ || stream_->has_ended()) return true;
+    if (socket_ && stream_->has_ended()) hang_up();
+    if (!socket_) return true;
     if (socket_->closed()) {
       while (peers_.worker->progress()) continue;
       return true;

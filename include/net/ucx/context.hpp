@@ -2,9 +2,11 @@
 
 #include <ucp/api/ucp.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -62,8 +64,8 @@ class ucx_context {
 
   [[nodiscard]] ucp_context_h get() const { return handle_.get(); }
 
-  /// A quarter of the limit for each of a call's two buffers, the cache, and UCX's own.
-  [[nodiscard]] std::size_t longest_registration() const { return pinnable_ / 4; }
+  /// A call's two buffers then fit in the cache, which may have half of the limit.
+  [[nodiscard]] std::size_t longest_registration() const { return pinnable_ / 5; }
 
  private:
   /// UCX pins about 100 MiB of buffers as it needs them, and if it cannot, it tries for ever.
@@ -75,12 +77,11 @@ class ucx_context {
     return minor;
   }
 
-  /// Whether a value of UCX_TLS may let UCX use an RDMA device.
-  static bool allows_verbs(const std::string& transports) {
-    for (const char* const name : {"^", "all", "ib", "rc", "dc", "ud", "srd"}) {
-      if (concat(",", transports).find(concat(",", name)) != std::string::npos) return true;
-    }
-    return false;
+  /// Whether a value of UCX_TLS has an item that starts with one of these.
+  static bool names_any(const setting& transports, std::initializer_list<const char*> starts) {
+    const std::string list = "," + transports.text();
+    return std::ranges::any_of(
+        starts, [&](const char* each) { return list.find(concat(",", each)) != std::string::npos; });
   }
 
   void configure(ucp_config_t& config, int rank_in_host) const {
@@ -93,9 +94,9 @@ class ucx_context {
     // The monitor finds lost peers, and allows a frozen one the time that the user has set.
     choose("KEEPALIVE_INTERVAL", "inf");
     const setting transports = variable("UCX_TLS");
-    if (transports && !allows_verbs(transports.text())) {
+    if (transports && !names_any(transports, {"^", "all", "ib", "rc", "dc", "ud", "srd"})) {
       // With its default of 8 KiB, UCX's TCP moves long messages at half the speed.
-      if (transports.text().find("tcp") == std::string::npos || variable("UCX_TCP_TX_SEG_SIZE") ||
+      if (!names_any(transports, {"tcp"}) || variable("UCX_TCP_TX_SEG_SIZE") ||
           variable("UCX_TCP_RX_SEG_SIZE"))
         return;
       const char* const prefix = minor_version() >= 17 ? "TCP_" : "";
@@ -103,7 +104,7 @@ class ucx_context {
       choose(concat(prefix, "RX_SEG_SIZE").c_str(), "264k");
       return;
     }
-    if (!transports && !variable("UCX_NET_DEVICES"))
+    if (!names_any(transports, {"^", "all", "tcp"}) && !variable("UCX_NET_DEVICES"))
       choose("NET_DEVICES", nearest_rdma_port(affinity_mask(), rank_in_host));
 
     if (pinnable_ == SIZE_MAX || list_rdma_ports("/sys").empty()) return;
@@ -112,7 +113,9 @@ class ucx_context {
                                       " KiB of locked memory, and RDMA needs ",
                                       least_pinnable / kibibyte, "; set it to unlimited"));
     }
-    choose("RCACHE_MAX_SIZE", concat(longest_registration()));
+    choose("RCACHE_MAX_SIZE", concat(pinnable_ / 2));
+    // In these two, UCP has a second cache that nothing bounds.
+    if (minor_version() == 14 || minor_version() == 15) choose("RCACHE_ENABLE", "n");
   }
 
   std::size_t pinnable_ = pinnable_bytes();

@@ -31,6 +31,7 @@ class ucx_link_source final : public rdma_source {
       : is_required_(request.is_required),
         warns_(request.warns),
         peers_(job.rank(), request.secret) {
+    serves_.reserve(static_cast<std::size_t>(job.size()));  // Before a throw must stop the thread.
     ucx_start_up start(job, request, peers_);
     start.open_devices();
     if (peers_.worker) thread_.start([this] { serve(); });

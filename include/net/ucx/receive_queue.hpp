@@ -73,10 +73,11 @@ class ucx_receive_queue {
   /// How much of the window has been consumed since the last call.
   std::size_t take_credit() { return std::exchange(credit_, 0); }
 
-  /// If nobody has asked for the oldest rendezvous since the last call, this fetches the first few,
+  /// If nobody has taken the oldest rendezvous since the last call, this fetches the first few,
   /// so that their sender can go on.
   void set_aside() {
-    if (first_ == last_ || at(first_).state.in_place) return;
+    if (first_ == last_) return;
+    if (at(first_).state.in_place && at(first_).request.status() == UCS_INPROGRESS) return;
     if (!std::exchange(at(first_).state.is_old, true)) return;
     for (std::size_t index = first_; index < smaller(last_, first_ + aside_slots); ++index)
       fetch(index, slot_for(index));
