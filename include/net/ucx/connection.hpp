@@ -105,7 +105,7 @@ class ucx_connection : immovable {
 
   ucx_peers& peers_;
   std::optional<socket_link> socket_;
-  std::unique_ptr<ucx_stream> stream_;
+  ucx_peers::stream_ptr stream_;
   std::optional<ucx_handshake> handshake_;
   phase phase_ = phase::opening;
   bool is_leaving_ = false;  ///< Nobody uses it any more, but what it has sent must still arrive.

@@ -80,8 +80,9 @@ class ucx_context {
   /// Whether a value of UCX_TLS has an item that starts with one of these.
   static bool names_any(const setting& transports, std::initializer_list<const char*> starts) {
     const std::string list = "," + transports.text();
-    return std::ranges::any_of(
-        starts, [&](const char* each) { return list.find(concat(",", each)) != std::string::npos; });
+    return std::ranges::any_of(starts, [&](const char* each) {
+      return list.find(concat(",", each)) != std::string::npos;
+    });
   }
 
   void configure(ucp_config_t& config, int rank_in_host) const {

@@ -22,8 +22,7 @@ namespace coll::detail {
 class ucx_handshake : immovable {
  public:
   /// It opens `stream`.
-  ucx_handshake(ucx_peers& peers, int peer, socket_link& socket,
-                std::unique_ptr<ucx_stream>& stream)
+  ucx_handshake(ucx_peers& peers, int peer, socket_link& socket, ucx_peers::stream_ptr& stream)
       : peers_(peers), peer_(peer), socket_(socket), stream_(stream) {
     if (peers.rank < peer) open(peers.next_number(peer));
   }
@@ -84,7 +83,7 @@ class ucx_handshake : immovable {
   ucx_peers& peers_;
   int peer_;
   socket_link& socket_;
-  std::unique_ptr<ucx_stream>& stream_;
+  ucx_peers::stream_ptr& stream_;
   std::optional<ucx_probe> probe_;
   std::string failure_;
   std::array<frame, 2> ours_{};

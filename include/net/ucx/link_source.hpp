@@ -156,6 +156,7 @@ class ucx_link_source final : public rdma_source {
           give_up(unclaimed_.front().value);
         for (int turn = 0; turn < 16 && peers_.worker->progress(); ++turn) continue;
         is_busy |= advance_all();
+        peers_.reap();
       } catch (const std::bad_alloc&) {
         // A socket that is dropped for this shows its peer that the link has closed.
       }

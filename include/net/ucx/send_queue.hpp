@@ -79,10 +79,11 @@ class ucx_send_queue {
     return sent_ - in_place_[completed_ % in_place_.size()].start;
   }
 
-  /// Whether UCX may be reading any buffer.
-  bool has_requests() {
+  /// Whether UCX may be reading any buffer, or one of a caller's.
+  bool has_requests(bool only_in_place) {
     const auto is_busy = [](slot& each) { return each.request.status() == UCS_INPROGRESS; };
-    return std::ranges::any_of(copied_, is_busy) || std::ranges::any_of(in_place_, is_busy);
+    return (!only_in_place && std::ranges::any_of(copied_, is_busy)) ||
+           std::ranges::any_of(in_place_, is_busy);
   }
 
   /// The peer has consumed so much of this direction's window.

@@ -83,7 +83,7 @@ class ucx_start_up {
 
   struct trial {
     int peer;
-    std::unique_ptr<ucx_stream> stream;
+    ucx_peers::stream_ptr stream;
     std::optional<ucx_probe> probe{};
   };
 
@@ -121,7 +121,7 @@ class ucx_start_up {
     for (int peer = 0; peer < job_.size(); ++peer) {
       try {
         if (!is_proved_now(peer)) continue;
-        std::unique_ptr<ucx_stream> stream = peers_.open(peer, 0);
+        ucx_peers::stream_ptr stream = peers_.open(peer, 0);
         trial& next = trials.append();
         next.peer = peer;
         next.stream = std::move(stream);

@@ -19,7 +19,8 @@
 namespace coll::detail {
 
 /// A stream of bytes each way over an endpoint of its own, so that revoking it harms no other. The
-/// caller must hold the worker's lock. Nothing here waits for the peer.
+/// caller must hold the worker's lock. Nothing here waits for the peer. It must be closed before it
+/// is destroyed.
 class ucx_stream final : ucx_receiver, immovable {
  public:
   ucx_stream(ucx_worker& worker, std::unique_ptr<ucx_endpoint> endpoint, std::uint64_t own_key,
@@ -33,7 +34,8 @@ class ucx_stream final : ucx_receiver, immovable {
         in_(worker, *endpoint_) {
     worker.add(key_, *this);
   }
-  ~ucx_stream() { close(); }
+
+  std::unique_ptr<ucx_stream> next_retired;  ///< For `ucx_peers`.
 
   [[nodiscard]] const std::string& route() const { return route_; }
   [[nodiscard]] ucs_status_t failure() const { return endpoint_->failure(); }
@@ -79,8 +81,18 @@ class ucx_stream final : ucx_receiver, immovable {
     out_.give_credit(0);
   }
 
+  /// Cancelling takes a few turns of the worker. The limit is for a device that has hung.
   void revoke() noexcept {
-    if (out_.in_flight() != 0 || in_.has_requests(true)) close();
+    if (has_requests(true)) close();
+    for (stopwatch waited; has_requests(true) && waited.elapsed() < std::chrono::seconds(10);) {
+      if (!worker_.progress()) yield_processor();
+      waited.advance(clock::now());
+    }
+  }
+
+  /// Whether UCX may be using any of this stream's buffers, or one of a caller's.
+  bool has_requests(bool only_in_place) {
+    return out_.has_requests(only_in_place) || in_.has_requests(only_in_place);
   }
 
   /// Returns whether this end has said it, and is otherwise to be called again.
@@ -89,7 +101,7 @@ class ucx_stream final : ucx_receiver, immovable {
     return out_.say_goodbye();
   }
 
-  /// UCX uses no buffer of this stream afterwards. What has arrived can still be read.
+  /// Starts to cancel every operation. What has arrived can still be read.
   void close() noexcept {
     worker_.remove(key_);
     in_.release();
@@ -98,12 +110,6 @@ class ucx_stream final : ucx_receiver, immovable {
     }
     early_.clear();
     endpoint_->close();
-    // That takes a few turns, and nothing of the peer. The limit is for a device that has hung.
-    for (stopwatch waited; out_.has_requests() || in_.has_requests(false);) {
-      worker_.progress();
-      waited.advance(clock::now());
-      if (waited.elapsed() > std::chrono::seconds(10)) return;
-    }
   }
 
  private:
