@@ -75,7 +75,7 @@ void print_row(coll::communicator& comm, const char* name, std::size_t bytes) {
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier): the linker sets these names.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker's names.
 extern "C" {
 decltype(ucp_am_send_nbx) __real_ucp_am_send_nbx;
 decltype(ucp_am_recv_data_nbx) __real_ucp_am_recv_data_nbx;
@@ -97,7 +97,7 @@ ucs_status_ptr_t __wrap_ucp_am_recv_data_nbx(ucp_worker_h worker, void* descript
   totals[is_in_buffers(data) ? read_in_place : read_aside] += bytes;
   return __real_ucp_am_recv_data_nbx(worker, descriptor, data, bytes, how);
 }
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
 /// UCX registers memory by one of these two, as its version of libibverbs has it.
 void* ibv_reg_mr_iova2(void* domain, void* data, std::size_t bytes, std::uint64_t address,

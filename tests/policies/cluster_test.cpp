@@ -355,9 +355,11 @@ TEST_CASE("many ranks of a host do not each send a short message to every other"
 
 TEST_CASE("on loopback, a message costs its sender more and no slices overlap", "[cluster]") {
   using namespace coll::detail;
-  const auto chosen = []<class Collective>(Collective, int ranks, std::size_t bytes, bool loopback) {
+  const auto chosen = []<class Collective>(Collective, int ranks, std::size_t bytes,
+                                           bool loopback) {
     using policy = typename Collective::template policy<coll::automatic>;
-    const coll::call_shape shape = regrouped({.bytes = bytes, .is_loopback = loopback}, ranks, ranks);
+    const coll::call_shape shape =
+        regrouped({.bytes = bytes, .is_loopback = loopback}, ranks, ranks);
     const algorithm& one = choose(policy::algorithms(), shape, Collective::rules);
     return concat(one.name, overlaps_slices(shape, one.plan_for(shape)) ? ", overlapped" : "");
   };

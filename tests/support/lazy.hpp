@@ -142,7 +142,8 @@ class lazy {
       const std::size_t count = std::min({into.size(), next.size(), longest_delivery});
       std::ranges::copy(next.first(count), into.begin());
       in_->bytes -= count;
-      if ((next = next.subspan(count)).empty()) in_->pieces.pop_front();
+      next = next.subspan(count);
+      if (next.empty()) in_->pieces.pop_front();
       return count;
     }
 

@@ -9,29 +9,29 @@
 
 namespace {
 
-struct held_message {
+struct delayed_message {
   void* worker;
   std::string header;
   std::string payload;
 };
 
 std::atomic<ucp_am_recv_callback_t> handler;
-thread_local std::vector<held_message> held;
+thread_local std::vector<delayed_message> delayed;
 
-ucs_status_t hold_or_pass(void* worker, const void* header, std::size_t header_bytes, void* data,
-                          std::size_t bytes, const ucp_am_recv_param_t* how) {
-  if (!held.empty()) ++test::ucx::overtaken;
+ucs_status_t delay_or_pass(void* worker, const void* header, std::size_t header_bytes, void* data,
+                           std::size_t bytes, const ucp_am_recv_param_t* how) {
+  if (!delayed.empty()) ++test::ucx::overtaken;
   if (!test::ucx::reorders || (how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0)
     return handler.load()(worker, header, header_bytes, data, bytes, how);
-  held.push_back({worker,
-                  {static_cast<const char*>(header), header_bytes},
-                  {static_cast<const char*>(data), bytes}});
+  delayed.push_back({worker,
+                     {static_cast<const char*>(header), header_bytes},
+                     {static_cast<const char*>(data), bytes}});
   return UCS_OK;
 }
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier): the linker sets these names.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker's names.
 extern "C" {
 decltype(ucp_ep_create) __real_ucp_ep_create;
 decltype(ucp_ep_close_nbx) __real_ucp_ep_close_nbx;
@@ -54,17 +54,17 @@ ucs_status_ptr_t __wrap_ucp_ep_close_nbx(ucp_ep_h endpoint, const ucp_request_pa
 ucs_status_t __wrap_ucp_worker_set_am_recv_handler(ucp_worker_h worker,
                                                    const ucp_am_handler_param_t* given) {
   ucp_am_handler_param_t changed = *given;
-  handler = std::exchange(changed.cb, hold_or_pass);
+  handler = std::exchange(changed.cb, delay_or_pass);
   return __real_ucp_worker_set_am_recv_handler(worker, &changed);
 }
 
 unsigned __wrap_ucp_worker_progress(ucp_worker_h worker) {
   const unsigned events = __real_ucp_worker_progress(worker);
-  for (const ucp_am_recv_param_t eager{}; !held.empty(); held.pop_back()) {
-    auto& [receiver, header, payload] = held.back();
+  for (const ucp_am_recv_param_t eager{}; !delayed.empty(); delayed.pop_back()) {
+    auto& [receiver, header, payload] = delayed.back();
     handler.load()(receiver, header.data(), header.size(), payload.data(), payload.size(), &eager);
   }
   return events;
 }
 }
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

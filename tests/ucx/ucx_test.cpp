@@ -22,6 +22,7 @@
 #include "../support/job.hpp"
 #include "ucx_faults.hpp"
 
+namespace over_ucx {
 namespace {
 
 using namespace std::chrono_literals;
@@ -239,3 +240,5 @@ TEST_CASE("a link that fails as it opens falls back too, unless UCX was asked fo
     }
   }
 }
+
+}  // namespace over_ucx

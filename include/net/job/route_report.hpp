@@ -38,10 +38,9 @@ std::string report_routes(const settings& given, std::string_view root, const jo
                    " (", members.at(leader).process, ")\n");
   }
   if (hosts.size() == 1) return text;
-  if (given.transport == "ucx")
-    return concat(text, "  every other pair: ucx, because it was asked for\n", rdma);
-  if (!rdma.empty())
-    text += "  every other pair: ucx, unless a warning has said otherwise\n" + rdma;
+  const char* const pairs = facts.hosts == facts.size ? "  every pair: " : "  every other pair: ";
+  if (given.transport == "ucx") return concat(text, pairs, "ucx, because it was asked for\n", rdma);
+  if (!rdma.empty()) text += concat(pairs, "ucx, unless a warning has said otherwise\n", rdma);
   text += given.transport == "tcp" ? "  every pair: tcp, because it was asked for\n"
           : !rdma.empty()
               ? "  to fall back on:\n"

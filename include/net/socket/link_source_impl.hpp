@@ -41,8 +41,8 @@ class routed_links final : public link_source {
                          " cannot share memory with rank 0; leave COLL_TRANSPORT at auto to reach "
                          "them over TCP"));
     }
-    tcp_.emplace(job, job.network().listen(), 0);
-    if (transport != "tcp") add_rdma(job, transport == "ucx");
+    link_connector<Lazy>& sockets = tcp_.emplace(job, job.network().listen(), 0);
+    if (transport != "tcp") add_rdma(job, sockets, transport == "ucx");
   }
 
   std::unique_ptr<any_link> try_open(int peer, std::uint64_t channel) override {
@@ -60,7 +60,7 @@ class routed_links final : public link_source {
  private:
   int& host(int rank) { return host_of[static_cast<std::size_t>(rank)]; }
 
-  void add_rdma(net::setup& job, bool is_required) {
+  void add_rdma(net::setup& job, link_connector<Lazy>& sockets, bool is_required) {
     const std::vector<std::string> linked = job.all_gather(make_rdma_source != nullptr ? "y" : "");
     std::vector<int> without;
     for (int rank = 0; rank < job.size(); ++rank) {
@@ -69,7 +69,8 @@ class routed_links final : public link_source {
     network& common = job.network();
     if (without.empty()) {
       rdma_ = make_rdma_source(job, {host_of, common.secret, is_required, common.warns});
-      tcp_->hand_over_to(*(common.rdma = rdma_.get()));
+      common.rdma = rdma_.get();
+      sockets.hand_over_to(*rdma_);
       return;
     }
     const std::string why =

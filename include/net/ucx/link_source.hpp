@@ -158,7 +158,7 @@ class ucx_link_source final : public rdma_source {
         is_busy |= advance_all();
         peers_.reap();
       } catch (const std::bad_alloc&) {
-        // A socket that is dropped for this shows its peer that the link has closed.
+        is_busy = !is_last;  // A socket that was dropped shows its peer that the link has closed.
       }
       if (is_last && (!is_busy || is_starting_)) return;
       quiet_turns = is_busy && wakeup_.value() == seen ? quiet_turns + 1 : 0;

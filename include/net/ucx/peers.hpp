@@ -27,7 +27,7 @@ class ucx_peers : immovable {
 
     void operator()(ucx_stream* stream) const noexcept {
       stream->close();
-      stream->next_retired.reset(owner->retired_.release());
+      stream->next_retired = std::move(owner->retired_);
       owner->retired_.reset(stream);
       owner->reap();
     }

@@ -168,7 +168,8 @@ class ucx_receive_queue {
     if (next.descriptor != nullptr || !endpoint_.note(request.status())) return 0;
     const std::size_t bytes = smaller(into.size(), next.bytes - next.consumed);
     if (!next.in_place) copy_bytes(into.data(), slot_for(first_) + next.consumed, bytes);
-    if ((next.consumed += bytes) == next.bytes) {
+    next.consumed += bytes;
+    if (next.consumed == next.bytes) {
       ++first_;
       credit_ += ucx_rendezvous_charge;
     }

@@ -35,8 +35,8 @@ class ucx_request : immovable {
 
   /// UCS_INPROGRESS, or how the last operation ended.
   ucs_status_t status() {
-    if (request_ != nullptr && (status_ = ucp_request_check_status(request_)) != UCS_INPROGRESS)
-      forget();
+    if (request_ != nullptr) status_ = ucp_request_check_status(request_);
+    if (status_ != UCS_INPROGRESS) forget();
     return status_;
   }
 
