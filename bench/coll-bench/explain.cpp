@@ -88,7 +88,7 @@ void explain_call(const coll::detail::call_rules& rules, const algorithms& all,
     std::printf("  %-30s %12.2f %7zu %13zu %13zu %15zu%s\n", std::string(each->name).c_str(),
                 static_cast<double>(found.nanoseconds) / 1000, found.slices, stated.across.steps,
                 stated.within.steps + stated.within_domain.steps, stated.across.shared_bytes,
-                coll::detail::has_many_links(stated) ? "  (counts twice: many links)" : "");
+                coll::detail::has_many_links(stated, shape) ? "  (counts twice: many links)" : "");
   }
   std::fputs(others.c_str(), stdout);
 }

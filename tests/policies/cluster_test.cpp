@@ -350,6 +350,7 @@ TEST_CASE("many ranks of a host do not each send a short message to every other"
     CHECK(chosen(exclusive_scan_call{}, 16, bytes) != "direct");
     CHECK(chosen(reduce_call{}, 16, 16 * bytes) != "direct");
     CHECK(chosen(reduce_call{}, 8, 16 * bytes) == "direct");
+    CHECK(chosen(inclusive_scan_call{}, 8, 32 * bytes) == "ring");
   }
 }
 
@@ -366,6 +367,8 @@ TEST_CASE("on loopback, a message costs its sender more and no slices overlap", 
   CHECK(chosen(all_gather_call{}, 8, 64, false) == "direct");
   CHECK(chosen(all_gather_call{}, 8, 64, true) == "butterfly");
   CHECK(chosen(all_gather_call{}, 4, 64, true) == "direct");
+  CHECK(chosen(all_reduce_call{}, 6, 512, true) != "direct");
+  CHECK(chosen(reduce_call{}, 8, 256 * kibibyte, true) == "tree");
   CHECK(chosen(broadcast_call{}, 8, long_buffer, false).ends_with("overlapped"));
   CHECK(chosen(broadcast_call{}, 8, 16 * mebibyte, true) == "ring");
 }

@@ -27,7 +27,7 @@ namespace coll {
 ///
 /// Cost: 2(n-1) steps; each rank sends 2(n-1)/n of the buffer, the least possible.
 template <>
-struct all_reduce_policy<ring> {
+struct all_reduce_policy<ring> : detail::keeps_every_rank_sending {
   static constexpr std::string_view name = "ring";
   static constexpr bool keeps_rank_order = false;
   static constexpr plan plan_for(const call_shape&) { return {.sends_single_parts = true}; }
@@ -99,7 +99,7 @@ COLL_POLICY void all_reduce_in_two_shots(primitives auto& p) {
 /// Cost: one shot is 1 step, and each rank sends the buffer n-1 times. Two shots are 2 steps, and
 /// each rank sends 2(n-1)/n of the buffer.
 template <>
-struct all_reduce_policy<direct> {
+struct all_reduce_policy<direct> : detail::keeps_every_rank_sending {
   static constexpr std::string_view name = "direct";
   static constexpr bool keeps_rank_order = true;
   static constexpr plan plan_for(const call_shape& shape) {
@@ -185,7 +185,7 @@ struct all_reduce_policy<butterfly> {
 ///
 /// Cost: 2 ceil(log2 n) steps; each rank sends 2(n-1)/n of the buffer, the least possible.
 template <>
-struct all_reduce_policy<circulant> {
+struct all_reduce_policy<circulant> : detail::keeps_every_rank_sending {
   static constexpr std::string_view name = "circulant";
   static constexpr bool keeps_rank_order = false;
   static constexpr plan plan_for(const call_shape& shape) {

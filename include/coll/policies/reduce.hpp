@@ -41,10 +41,12 @@ struct reduce_policy<direct> {
     return reduce_scatter_policy<direct>::cost_for(in_parts) +
            gather_policy<direct>::cost_for(in_parts);
   }
-  /// Whether `automatic` considers it: not where many ranks of a host each get a short message.
+  /// Whether `automatic` considers it: not where many ranks of a host each get a short message,
+  /// nor on loopback, where more than a few ranks share processors and two shots send more in all.
   static constexpr bool may_win(const call_shape& shape) {
     const std::size_t part = shape.bytes / static_cast<std::size_t>(shape.ranks);
-    return is_one_shot(shape) || !detail::has_many_short_messages(shape, part);
+    if (is_one_shot(shape)) return true;
+    return !detail::has_many_short_messages(shape, part) && !(shape.is_loopback && shape.ranks > 4);
   }
 
   COLL_POLICY static void run(primitives auto& p) {

@@ -26,9 +26,11 @@ struct inclusive_scan_policy<direct> {
     // A rank first sends, and then reduces.
     return detail::pairwise(shape, 1, 2 * shape.bytes);
   }
-  /// Whether `automatic` considers it: not where many ranks of a host each get a short message.
+  /// Whether `automatic` considers it: not where many ranks of a host each get a short message,
+  /// nor where a few get a long one.
   static constexpr bool may_win(const call_shape& shape) {
-    return !detail::has_many_short_messages(shape, shape.bytes);
+    return !detail::has_many_short_messages(shape, shape.bytes) &&
+           !detail::has_few_long_messages(shape);
   }
 
   COLL_POLICY static void run(primitives auto& p) {
@@ -123,9 +125,11 @@ struct exclusive_scan_policy<direct> {
     // A rank first sends, and then reduces.
     return detail::pairwise(shape, 1, 2 * shape.bytes);
   }
-  /// Whether `automatic` considers it: not where many ranks of a host each get a short message.
+  /// Whether `automatic` considers it: not where many ranks of a host each get a short message,
+  /// nor where a few get a long one.
   static constexpr bool may_win(const call_shape& shape) {
-    return !detail::has_many_short_messages(shape, shape.bytes);
+    return !detail::has_many_short_messages(shape, shape.bytes) &&
+           !detail::has_few_long_messages(shape);
   }
 
   COLL_POLICY static void run(primitives auto& p) {

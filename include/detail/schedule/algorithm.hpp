@@ -78,9 +78,10 @@ struct estimate {
   cost stated;
   std::size_t slices;
   std::uint64_t nanoseconds;
+  bool has_many_links;
 
   [[nodiscard]] std::uint64_t score() const {
-    return has_many_links(stated) ? 2 * nanoseconds : nanoseconds;
+    return has_many_links ? 2 * nanoseconds : nanoseconds;
   }
 };
 
@@ -90,7 +91,7 @@ inline estimate estimate_of(const algorithm& one, const call_shape& whole, cutti
   const cost stated = one.cost_for(shape);
   const frame call{{}, {}, shape.bytes, cut, nullptr};
   const std::size_t slices = slice_on_host(call, shape, one.plan_for(shape), 1).slices(call);
-  return {stated, slices, predict(stated, shape, slices)};
+  return {stated, slices, predict(stated, shape, slices), has_many_links(stated, shape)};
 }
 
 /// Whether the model has no say among the built-in algorithms. A long scan needs a ring even so.

@@ -94,8 +94,14 @@ constexpr std::uint64_t predict(const cost& stated, const call_shape& shape, std
   return stated.pipelined ? first + product(slices - 1, bottleneck) : in_turn;
 }
 
-constexpr bool has_many_links(const cost& stated) {
-  return stated.across.links > most_links_across || stated.within.links > most_links_within;
+/// On loopback, ranks may share processors, so that every message of the job counts. From 5 ranks
+/// on, a short one for each other rank was measured to lose to a tree or a butterfly.
+constexpr bool has_many_links(const cost& stated, const call_shape& shape) {
+  const cost::level& across = stated.across;
+  if (shape.is_loopback && across.links >= 4 &&
+      across.links + 1 == static_cast<std::size_t>(shape.ranks))
+    return across.bytes < 16 * kibibyte * across.messages;
+  return across.links > most_links_across || stated.within.links > most_links_within;
 }
 
 }  // namespace coll::detail

@@ -25,6 +25,15 @@ struct for_many_ranks {
   static constexpr bool may_win(const call_shape& shape) { return !is_few(shape); }
 };
 
+/// The base of an all-reduce in which every rank sends in every step. On loopback, where more than
+/// a few ranks share processors, that was measured to pay only once each rank's part is long.
+struct keeps_every_rank_sending {
+  static constexpr bool may_win(const call_shape& shape) {
+    return !shape.is_loopback || shape.ranks <= 4 ||
+           shape.bytes >= 16 * kibibyte * static_cast<std::size_t>(shape.ranks);
+  }
+};
+
 /// The base of a policy that is slow unless its slices overlap, which on loopback they do not.
 struct needs_overlap {
   static constexpr bool may_win(const call_shape& shape) { return !shape.is_loopback; }

@@ -99,6 +99,12 @@ constexpr bool has_many_short_messages(const call_shape& shape, std::size_t mess
   return shape.ranks > 8 && shape.hosts == 1 && !shape.on_device && message_bytes < 8 * kibibyte;
 }
 
+/// Whether a scan is known to be faster along a ring than by `direct`, whatever the model says. On
+/// 8 ranks that share a cache it was measured to be, from 2 KiB.
+constexpr bool has_few_long_messages(const call_shape& shape) {
+  return shape.ranks > 2 && is_few(shape) && !is_short(shape);
+}
+
 /// Whether `numa` goes level by level. A few ranks do better to pass a short message in one step.
 COLL_HOST_DEVICE constexpr bool goes_by_level(const call_shape& shape) {
   return has_levels(domain_shape(shape)) && (shape.ranks > 16 || !is_short(shape));
