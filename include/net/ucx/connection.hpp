@@ -28,9 +28,10 @@ class ucx_connection : immovable {
   };
 
   ucx_connection(ucx_peers& peers, int peer_rank, socket_link socket)
-      : peer(peer_rank), peers_(peers), socket_(std::move(socket)) {
-    handshake_.emplace(peers, peer, *socket_, stream_);
-  }
+      : peer(peer_rank),
+        peers_(peers),
+        socket_(new socket_link(std::move(socket))),
+        handshake_(new ucx_handshake(peers, peer, *socket_, stream_)) {}
 
   const int peer;
   /// Why it falls back. It is empty if the peer has gone, which the socket will show.
@@ -104,9 +105,9 @@ class ucx_connection : immovable {
   }
 
   ucx_peers& peers_;
-  std::optional<socket_link> socket_;
+  std::unique_ptr<socket_link> socket_;
   ucx_peers::stream_ptr stream_;
-  std::optional<ucx_handshake> handshake_;
+  std::unique_ptr<ucx_handshake> handshake_;
   phase phase_ = phase::opening;
   bool is_leaving_ = false;  ///< Nobody uses it any more, but what it has sent must still arrive.
   bool has_said_goodbye_ = false;

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <optional>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -45,7 +44,7 @@ class ucx_peers : immovable {
 
   const int rank;
   std::mutex mutex;
-  std::optional<ucx_worker> worker;
+  std::unique_ptr<ucx_worker> worker;  ///< Null if this rank has no device.
   std::vector<std::string> addresses;  ///< Empty for a rank that has no worker.
   int_map<int, std::string> failures;  ///< The peers that UCX does not reach, and why.
 

@@ -35,7 +35,8 @@ class ucx_start_up {
       const signals_blocked for_its_threads;
       const standard_descriptors_reserved reserved;
       const auto before = request_.host_of.first(static_cast<std::size_t>(peers_.rank));
-      peers_.worker.emplace(static_cast<int>(std::ranges::count(before, host(peers_.rank))));
+      peers_.worker = std::make_unique<ucx_worker>(
+          static_cast<int>(std::ranges::count(before, host(peers_.rank))));
       address = peers_.worker->address();
     } catch (const std::runtime_error& thrown) {
       failure = thrown.what();
