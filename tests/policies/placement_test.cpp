@@ -1,5 +1,6 @@
 // The algorithms that know the machine, in real jobs on hosts and domains that the test makes up.
 
+#include <random>
 #include <sys/resource.h>
 
 #include <algorithm>
