@@ -1,6 +1,5 @@
 // The algorithms that know the machine, in real jobs on hosts and domains that the test makes up.
 
-#include <random>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -10,6 +9,7 @@
 #include <filesystem>
 #include <fstream>
 #include <memory>
+#include <random>
 #include <string>
 #include <tuple>
 #include <vector>
