@@ -65,6 +65,7 @@ if(COLL_BUILD_NCCL OR (COLL_BUILD_TESTS AND COLL_BUILD_GPU_CHECK))
 endif()
 
 include(cmake/programs.cmake)
+include(cmake/table.cmake)
 if(PROJECT_IS_TOP_LEVEL)
   coll_set_up_target(coll-compiled)
   set_target_properties(coll-compiled PROPERTIES EXCLUDE_FROM_ALL OFF)

@@ -1,0 +1,6 @@
+# The table of compiled calls on host memory, which the shared libraries and the Python package link.
+add_library(coll-table STATIC EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/src/table/host_forms.cpp)
+coll_set_up_target(coll-table)
+target_include_directories(coll-table PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(coll-table PUBLIC coll::compiled)
+set_target_properties(coll-table PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
