@@ -1,5 +1,6 @@
 # The table of compiled calls on host memory, which the shared libraries and the Python package link.
-add_library(coll-table STATIC EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/src/table/host_forms.cpp)
+add_library(coll-table STATIC EXCLUDE_FROM_ALL
+  ${PROJECT_SOURCE_DIR}/src/table/host_forms.cpp ${PROJECT_SOURCE_DIR}/src/table/user_forms.cpp)
 coll_set_up_target(coll-table)
 target_include_directories(coll-table PUBLIC ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(coll-table PUBLIC coll::compiled)

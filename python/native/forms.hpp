@@ -1,18 +1,39 @@
 #pragma once
 
+#include <cstddef>
+#include <optional>
 #include <string_view>
 
-#include <detail/host/engine.hpp>
+#include <table/host_forms.hpp>
 
-// Python names a call's collective, type and operator at run time. These find the compiled call.
+// Python names a call's collective, type and operator by strings. These find it in the table.
 namespace coll::python {
 
-/// The names are coll's for the collective and the operator, and PyTorch's for the type. `op` is
-/// empty if the call only moves data. Null if there is no such call.
-const detail::host_form* find_form(std::string_view collective, std::string_view type,
-                                   std::string_view op);
+/// Among the first `count` enumerators.
+template <class Name>
+std::optional<Name> find_name(std::string_view text, std::size_t count) {
+  for (std::size_t index = 0; index < count; ++index) {
+    if (compiled::name_of(static_cast<Name>(index)) == text) return static_cast<Name>(index);
+  }
+  return std::nullopt;
+}
+
+/// A barrier has no `type`, and a call that only moves data has no `op`. Null if there is no such
+/// call.
+inline const detail::host_form* find_form(std::string_view collective, std::string_view type,
+                                          std::string_view op) {
+  const auto call = find_name<compiled::collective>(collective, compiled::collectives);
+  const auto element = type.empty() ? compiled::element::byte
+                                    : find_name<compiled::element>(type, compiled::elements);
+  const auto reduction = find_name<compiled::reduction>(op, compiled::reductions);
+  if (!call || !element || !reduction) return nullptr;
+  return compiled::find_host_form(*call, *element, *reduction);
+}
 
 /// For a send or a receive. Null if there is no such type.
-const detail::call_kind* find_transfer(bool sends, std::string_view type);
+inline const detail::call_kind* find_transfer(bool sends, std::string_view type) {
+  const auto element = find_name<compiled::element>(type, compiled::elements);
+  return element ? compiled::find_transfer(sends, *element) : nullptr;
+}
 
 }  // namespace coll::python

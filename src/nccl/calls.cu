@@ -1,5 +1,6 @@
 // NCCL's collectives, sends and receives, groups and operators.
 
+#include <array>
 #include <cstring>
 #include <string_view>
 
@@ -9,7 +10,19 @@ namespace coll::nccl {
 namespace {
 
 using compiled::collective;
+using compiled::element;
+using compiled::reduction;
 using detail::concat;
+
+/// By ncclDataType_t.
+constexpr std::array<element, ncclNumTypes> element_by_number{
+    element::int8,    element::uint8,    element::int32,       element::uint32,
+    element::int64,   element::uint64,   element::float16,     element::float32,
+    element::float64, element::bfloat16, element::float8_e4m3, element::float8_e5m2};
+
+/// By ncclRedOp_t.
+constexpr std::array<reduction, ncclNumOps> reduction_by_number{
+    reduction::sum, reduction::prod, reduction::max, reduction::min, reduction::avg};
 
 /// A collective, as NCCL's functions are given one.
 struct request {
@@ -30,20 +43,20 @@ struct request {
   state.throw_failure();
 }
 
-const compiled::typed_forms& forms_for(const ncclComm& comm, const char* name, ncclDataType_t type,
-                                       std::size_t count) {
+element element_for(const ncclComm& comm, const char* name, ncclDataType_t type,
+                    std::size_t count) {
   const auto index = static_cast<unsigned>(type);
-  if (index >= compiled::device_forms.size())
+  if (index >= element_by_number.size())
     refuse(comm, name, concat("the type ", index, ", which is no ncclDataType_t"));
   if (count > detail::device::offset_mask / 8)
     refuse(comm, name, concat("a count of ", count, ", which no GPU has room for"));
-  return compiled::device_forms[index];
+  return element_by_number[index];
 }
 
-std::pair<compiled::reduction, compiled::scale> operator_for(const ncclComm& comm,
-                                                             const request& made) {
-  if (static_cast<unsigned>(made.op) < ncclNumOps)
-    return {static_cast<compiled::reduction>(made.op), {}};
+std::pair<reduction, compiled::scale> operator_for(const ncclComm& comm, const request& made) {
+  if (!compiled::reduces(made.call)) return {reduction::none, {}};
+  if (const auto index = static_cast<unsigned>(made.op); index < ncclNumOps)
+    return {reduction_by_number[index], {}};
   const auto found = comm.ops.find(made.op);
   if (found == comm.ops.end())
     refuse(comm, made.name,
@@ -51,7 +64,7 @@ std::pair<compiled::reduction, compiled::scale> operator_for(const ncclComm& com
   if (found->second.type != made.type)
     refuse(comm, made.name,
            "an operator from ncclRedOpCreatePreMulSum that was made for another type");
-  return {compiled::reduction::scaled_sum, found->second.factor};
+  return {reduction::scaled_sum, found->second.factor};
 }
 
 detail::arguments arguments_of(const request& made, const detail::call_rules& rules, int ranks) {
@@ -68,9 +81,10 @@ detail::arguments arguments_of(const request& made, const detail::call_rules& ru
 
 ncclResult_t enqueue(const request& made, ncclComm_t given, cudaStream_t on) {
   return group::own().note(with_handle(given, [&](const handle& comm) {
-    const compiled::typed_forms& forms = forms_for(*comm, made.name, made.type, made.count);
+    const element held = element_for(*comm, made.name, made.type, made.count);
     const auto op = operator_for(*comm, made);
-    const detail::device::device_form* const type = &forms.of(made.call, op.first);
+    const detail::device::device_form* const type =
+        compiled::find_device_form(made.call, held, op.first);
     group::own().add_collective(comm, [made, on, type, factor = op.second, gpu = &comm->context()] {
       const detail::job_facts& facts = gpu->state.facts();
       const detail::device::launcher to(*gpu, on, facts.timeout);
@@ -93,11 +107,11 @@ ncclResult_t post(bool is_send, const void* data, std::size_t count, ncclDataTyp
                   ncclComm_t given, cudaStream_t on) {
   const char* const name = is_send ? "ncclSend" : "ncclRecv";
   return group::own().note(with_handle(given, [&](const handle& comm) {
-    const compiled::typed_forms& forms = forms_for(*comm, name, type, count);
+    const detail::call_kind* const kind =
+        compiled::find_device_transfer(is_send, element_for(*comm, name, type, count));
     if (peer == no_rank) refuse(*comm, name, "peer -1");
-    const detail::p2p_message message{
-        {.kind = is_send ? forms.send : forms.receive, .count = count, .root = peer, .file = name},
-        static_cast<std::byte*>(const_cast<void*>(data))};
+    const detail::p2p_message message{{.kind = kind, .count = count, .root = peer, .file = name},
+                                      static_cast<std::byte*>(const_cast<void*>(data))};
     detail::check_messages(comm->context().state, message, {});
     group::own().add_message(comm, {message, is_send}, on);
   }));
@@ -195,7 +209,9 @@ ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t* op, void* scalar, ncclDataTyp
     nccl::require(type < ncclNumTypes, "ncclRedOpCreatePreMulSum was given no ncclDataType_t");
     coll::compiled::scale factor;
     if (residence == ncclScalarHostImmediate) {
-      std::memcpy(&factor.bits, scalar, coll::compiled::device_forms[type].send->element_size);
+      const auto* const kind =
+          coll::compiled::find_device_transfer(true, nccl::element_by_number[type]);
+      std::memcpy(&factor.bits, scalar, kind->element_size);
     } else {
       cudaPointerAttributes found{};
       nccl::check_cuda(cudaPointerGetAttributes(&found, scalar), "cudaPointerGetAttributes");

@@ -13,7 +13,7 @@
 
 #include <coll/cuda.cuh>
 
-#include "../device_forms.cuh"
+#include "../table/device_forms.cuh"
 #include "errors.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): nccl.h names them.

@@ -1,13 +1,14 @@
 #pragma once
 
-#include <array>
+#include <concepts>
+#include <cstddef>
 #include <string_view>
 
 #include <coll/collectives.hpp>
 
-#include "names.hpp"
+#include "types.hpp"
 
-// Which C++ call each `collective` stands for.
+// The host's forms of one element type and operator, for every collective.
 namespace coll::compiled {
 
 /// The algorithm of an exclusive scan that has no `init`.
@@ -36,37 +37,43 @@ struct coll::exclusive_scan_policy<coll::compiled::without_init> {
 
 namespace coll::compiled {
 
-/// The forms of one element type and operator, by `collective`. Those that do not apply are null.
-using host_row = std::array<const detail::host_form*, collectives>;
+using host_row = form_row<detail::host_form>;
+
+/// `run_policy` would have a lone rank copy its `init`.
+inline void run_without_init(detail::verbs<detail::step_sink>& p) {
+  if (p.size() > 1) exclusive_scan_policy<without_init>::run(p);
+}
+
+template <class T, class Op>
+inline constexpr detail::host_form form_without_init{
+    detail::form_of<detail::exclusive_scan_call, without_init, T, Op>,
+    &detail::plan_of<exclusive_scan_policy<without_init>>, &run_without_init,
+    detail::reducer_of<T, Op>()};
+
+template <class T, class Op, collective... Calls>
+constexpr void add_host_forms(host_row& row) {
+  ((row[index_of(Calls)] = &detail::host_form_of<call_type<Calls>, automatic, T, Op>), ...);
+}
 
 template <class T, class Op>
 constexpr host_row reducing_row() {
-  using namespace detail;
-  host_row row{&host_form_of<all_reduce_call, automatic, T, Op>,
-               &host_form_of<reduce_call, automatic, T, Op>,
-               &host_form_of<reduce_scatter_call, automatic, T, Op>,
-               &host_form_of<reduce_scatter_v_call, automatic, T, Op>};
+  using enum collective;
+  host_row row{};
+  add_host_forms<T, Op, all_reduce, reduce, reduce_scatter, reduce_scatter_v>(row);
   if constexpr (!std::same_as<Op, avg>) {
-    row[index_of(collective::inclusive_scan)] =
-        &host_form_of<inclusive_scan_call, automatic, T, Op>;
-    row[index_of(collective::exclusive_scan)] =
-        &host_form_of<exclusive_scan_call, automatic, T, Op>;
-    row[index_of(collective::exclusive_scan_without_init)] =
-        &host_form_of<exclusive_scan_call, without_init, T, Op>;
+    add_host_forms<T, Op, inclusive_scan, exclusive_scan>(row);
+    row[index_of(exclusive_scan_without_init)] = &form_without_init<T, Op>;
   }
   return row;
 }
 
 template <class T>
 constexpr host_row moving_row() {
-  using namespace detail;
+  using enum collective;
   host_row row{};
-  std::size_t next = index_of(collective::broadcast);
-  [&]<class... Calls>(Calls... /*in_order*/) {
-    ((row[next++] = &host_form_of<Calls, automatic, T, no_operator>), ...);
-  }(broadcast_call{}, all_gather_call{}, all_gather_v_call{}, gather_call{}, gather_v_call{},
-    scatter_call{}, scatter_v_call{}, all_to_all_call{}, all_to_all_v_call{});
-  row[next] = &host_form_of<barrier_call, automatic, std::byte, no_operator>;
+  add_host_forms<T, detail::no_operator, broadcast, all_gather, all_gather_v, gather, gather_v,
+                 scatter, scatter_v, all_to_all, all_to_all_v>(row);
+  add_host_forms<std::byte, detail::no_operator, barrier>(row);
   return row;
 }
 

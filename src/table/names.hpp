@@ -58,6 +58,10 @@ enum class element : std::uint8_t {
   // coll::indexed, with an index of the value's own type, as Fortran has it.
   float32_pair,
   float64_pair,
+  // coll::indexed, with its default index of 64 bits.
+  long_indexed_int64,
+  long_indexed_float32,
+  long_indexed_float64,
 };
 
 enum class reduction : std::uint8_t {
@@ -84,7 +88,7 @@ constexpr std::size_t index_of(Name name) {
 }
 
 inline constexpr std::size_t collectives = index_of(collective::barrier) + 1;
-inline constexpr std::size_t elements = index_of(element::float64_pair) + 1;
+inline constexpr std::size_t elements = index_of(element::long_indexed_float64) + 1;
 inline constexpr std::size_t reductions = index_of(reduction::scaled_sum) + 1;
 
 constexpr bool reduces(collective call) { return call < collective::broadcast; }
