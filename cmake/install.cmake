@@ -44,6 +44,7 @@ foreach(tool IN ITEMS coll-run coll-bench)
   endif()
 endforeach()
 
+include(cmake/install-c.cmake)
 if(TARGET coll-nccl)
   include(cmake/install-nccl.cmake)
 endif()

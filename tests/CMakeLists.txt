@@ -73,16 +73,22 @@ set(scripts ${CMAKE_CURRENT_SOURCE_DIR})
 set(bin ${PROJECT_BINARY_DIR}/bin)
 coll_add_test(coll-run ${scripts}/tools/coll-run.sh ${bin})
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
-  # The prover has no threads, and coll-bench and the examples none that the other tests lack.
+  # The prover has no threads, and coll-bench, libcoll.so and the examples none that the other tests lack.
   set_tests_properties(verify flaws cluster PROPERTIES DISABLED ON)
-  set_target_properties(coll-bench PROPERTIES EXCLUDE_FROM_ALL ON)
+  set_target_properties(coll-bench coll-c PROPERTIES EXCLUDE_FROM_ALL ON)
 else()
+  add_subdirectory(c)
   add_subdirectory(${PROJECT_SOURCE_DIR}/examples examples)
   coll_add_program(idle_racer tools/idle_racer.cpp)
   target_compile_options(idle_racer PRIVATE -O0)
   target_link_libraries(idle_racer PRIVATE coll::bench)
   coll_add_test(coll-bench ${scripts}/tools/coll-bench.sh ${bin})
   coll_add_test(examples ${scripts}/packaging/examples.sh ${bin})
+endif()
+
+if(NOT plain_build)
+  # Other tests check the optimised reduction loops.
+  target_compile_options(coll-table PRIVATE -O0)
 endif()
 
 if(plain_build)

@@ -20,6 +20,7 @@ has_header() {
 packages_for() {
   case $1 in
     compiler) has_command "${CXX:-c++}" || echo g++ ;;
+    fortran) has_command gfortran || echo gfortran ;;
     cmake) has_command cmake || echo cmake ;;
     ninja) has_command ninja || echo ninja-build ;;
     boost) has_header boost/asio/io_context.hpp || echo libboost-dev ;;

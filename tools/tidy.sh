@@ -41,6 +41,7 @@ tidy() {
   {
     echo "$folder/UnifiedSource-host.cpp $flags"
     echo "$folder/UnifiedSource-programs.cpp $flags -isystem $mpi"
+    printf "%s -- -std=c99 -Iinclude\n" examples/*.c
     if has_command nvcc || [[ -n ${COLL_TEST_NO_SKIPS:-} ]]; then
       flags+=" $(stand_in_flags)"
       echo "$folder/UnifiedSource-device.cpp $flags -include stand_in.hpp" \
@@ -58,6 +59,6 @@ tidy_python() {
   nanobind=$("$1" -m nanobind --include_dir)
   mkdir -p build/lint
   batch python/native/*.cpp >build/lint/UnifiedSource-python.cpp
-  clang-tidy-19 --quiet build/lint/UnifiedSource-python.cpp -- -std=c++20 -Iinclude \
+  clang-tidy-19 --quiet build/lint/UnifiedSource-python.cpp -- -std=c++20 -Iinclude -Isrc \
     -isystem "$python" -isystem "$nanobind"
 }

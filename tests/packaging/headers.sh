@@ -22,7 +22,7 @@ inner() {
 }
 
 # The mpirun tests compile coll/mpi.hpp.
-printf '%s\n' include/coll/*.hpp include/net/transport.hpp | grep -v mpi.hpp | alone "$gcc" "${flags[@]}"
+printf '%s\n' include/coll/*.h{,pp} include/net/transport.hpp | grep -v mpi.hpp | alone "$gcc" "${flags[@]}"
 inner '*.hpp'
 if available command -v nvcc; then
   read -ra cuda < <(stand_in_flags)

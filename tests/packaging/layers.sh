@@ -6,7 +6,7 @@ root=$(cd "$(dirname "$0")/../.." && pwd)
 
 # Lowest first. A header may include those on its own line and on the lines above.
 layers=(
-  "detail/base/* coll/{algorithms,annotations,call_shape,device_options,error,float16,options,region,verification,version}.hpp net/transport.hpp"
+  "detail/base/* coll/{algorithms,annotations,call_shape,device_options,error,float16,options,region,verification,version}.hpp net/transport.hpp coll/coll.h"
   "detail/os/*"
   "detail/reduce/* coll/operators.hpp"
   "detail/schedule/* coll/policy.hpp coll/policies/*"
@@ -44,7 +44,7 @@ violations() {
   # If coll's -I came first, it would hide a user's own header of that name.
   find detail -maxdepth 1 -type f -printf '%p lies directly in detail\n'
 
-  local system_header='^#include <(?!mpi\.h|cuda|uc[ps]/|\w*intrin\.h|cpuid\.h|arm_\w+\.h).*\.h>'
+  local system_header='^#include <(?!mpi\.h|stddef\.h|cuda|uc[ps]/|\w*intrin\.h|cpuid\.h|arm_\w+\.h).*\.h>'
   local system_call='^(?!\s*//).*(?<![\w>])::[a-z_0-9]+\(' kernel_file='"/(proc|sys|dev)/'
   grep -rnP --exclude-dir=os "$system_header|$system_call|$kernel_file" . | sed 's|^|outside detail/os: |' || true
 }

@@ -27,7 +27,7 @@ install_and_move() {
 build_with_cmake() {
   expect 0 "" cmake -S "$root/tests/packaging/user_project" -B "$scratch/user" "$1" "${options[@]}"
   expect 0 "" cmake --build "$scratch/user"
-  [[ -z $(find "$scratch/user" -name 'libcoll-compiled.*') ]] || fail "the library was built unasked"
+  [[ -z $(find "$scratch/user" -name 'libcoll*') ]] || fail "the library was built unasked"
 }
 
 build_compiled_with_cmake() {
@@ -84,7 +84,7 @@ case $way in
     build_compiled_with_cmake
     ;;
   archive)
-    configure -DCOLL_BUILD_TOOLS=OFF
+    configure -DCOLL_BUILD_TOOLS=OFF -DCOLL_BUILD_C=OFF
     expect 0 "" cpack --config "$scratch/coll/CPackConfig.cmake" -B "$scratch/packed"
     mkdir "$moved"
     tar -xzf "$scratch"/packed/coll-*.tar.gz --strip-components 1 -C "$moved"

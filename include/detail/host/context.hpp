@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
-#include <source_location>
 #include <utility>
 #include <vector>
 
@@ -84,11 +83,11 @@ class host_context final : public host_engine {
     state_.refuse(code, what);
   }
 
-  std::unique_ptr<host_engine> split(int color, int key, std::source_location where) override {
+  std::unique_ptr<host_engine> split(int color, int key, call_site where) override {
     return split_as<split_call>(color, key, where);
   }
 
-  std::unique_ptr<host_engine> split_by_host(std::source_location where) override {
+  std::unique_ptr<host_engine> split_by_host(call_site where) override {
     return split_as<split_by_host_call>(state_.facts().local_group, 0, where);
   }
 
@@ -113,7 +112,7 @@ class host_context final : public host_engine {
     state_.report_own_fault(errc::aborted, concat("aborted: ", why));
   }
 
-  void close(std::source_location where) override {
+  void close(call_site where) override {
     if (closed_) return;
     state_.throw_if_failed();
     p2p_.drain();
@@ -155,16 +154,18 @@ class host_context final : public host_engine {
   }
 
   template <class Call>
-  std::unique_ptr<host_engine> split_as(int color, int key, std::source_location where) {
+  std::unique_ptr<host_engine> split_as(int color, int key, call_site where) {
     struct wish {
       int color;
       int key;
       int rank;
     };
-    const wish own[] = {{color, key, rank_}};
+    wish own{color, key, rank_};
     std::vector<wish> all(static_cast<std::size_t>(size_));
-    moving_call<Call, wish, butterfly, decltype((own)), decltype((all))>(executor(), own, all, {},
-                                                                         where);
+    const arguments given{{reinterpret_cast<std::byte*>(&own), 1},
+                          {reinterpret_cast<std::byte*>(all.data()), all.size()}};
+    no_operator none;
+    executor().template run<Call, butterfly, wish>(given, none, where);
     int_map<int, std::vector<int>> by_key;
     for (const wish& each : all) {
       if (each.color == color) by_key[each.key].push_back(each.rank);

@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <memory>
-#include <source_location>
 #include <string_view>
 
 #include "../../coll/error.hpp"
@@ -99,11 +98,11 @@ class host_engine : immovable {
   virtual void retune(std::shared_ptr<const tuning_table> table) = 0;
 
   // As on `communicator`.
-  virtual std::unique_ptr<host_engine> split(int color, int key, std::source_location where) = 0;
-  virtual std::unique_ptr<host_engine> split_by_host(std::source_location where) = 0;
+  virtual std::unique_ptr<host_engine> split(int color, int key, call_site where) = 0;
+  virtual std::unique_ptr<host_engine> split_by_host(call_site where) = 0;
   virtual std::unique_ptr<host_engine> shrink() = 0;
   virtual void abort(std::string_view why) = 0;
-  virtual void close(std::source_location where) = 0;
+  virtual void close(call_site where) = 0;
 
  protected:
   int rank_ = 0;

@@ -73,7 +73,7 @@ class host_executor {
   }
 
   template <class Collective, class Chosen, class T, class Op>
-  void run(const arguments& given, Op& op, std::source_location where) const {
+  void run(const arguments& given, Op& op, call_site where) const {
     engine_->run({host_form_of<Collective, Chosen, T, Op>, given,
                   std::addressof(detail::unwrap(op)), where, timeout_, queued_});
   }

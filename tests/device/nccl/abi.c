@@ -73,7 +73,8 @@ HAS(ncclCommInitAll, ncclComm_t*, int, const int*);
 HAS(ncclCommSplit, ncclComm_t, int, int, ncclComm_t*, ncclConfig_t*);
 HAS(ncclCommShrink, ncclComm_t, int*, int, ncclComm_t*, ncclConfig_t*, int);
 HAS(ncclCommGetAsyncError, ncclComm_t, ncclResult_t*);
-HAS(ncclRedOpCreatePreMulSum, ncclRedOp_t*, void*, ncclDataType_t, ncclScalarResidence_t, ncclComm_t);
+HAS(ncclRedOpCreatePreMulSum, ncclRedOp_t*, void*, ncclDataType_t, ncclScalarResidence_t,
+    ncclComm_t);
 HAS(ncclRedOpDestroy, ncclRedOp_t, ncclComm_t);
 HAS(ncclAllReduce, BUFFERS, ncclRedOp_t, PLACE);
 HAS(ncclReduce, BUFFERS, ncclRedOp_t, int, PLACE);
