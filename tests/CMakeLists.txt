@@ -2,6 +2,10 @@ find_package(Catch2 QUIET)
 if(NOT Catch2_FOUND)
   message(FATAL_ERROR "The tests need Catch2 v2 or v3: install catch2 (Debian, Ubuntu) or catch-devel (Fedora).")
 endif()
+find_path(COLL_EIGEN_PREFIX eigen3/Eigen/Core DOC "The folder that holds eigen3, for the tests")
+if(NOT COLL_EIGEN_PREFIX)
+  message(FATAL_ERROR "The tests need Eigen 3.4 or later: install libeigen3-dev (Debian, Ubuntu) or eigen3-devel (Fedora).")
+endif()
 
 # Sanitizers check the library and its programs; the rest of the tests gain nothing from them.
 string(FIND "${CMAKE_CXX_FLAGS}" -fsanitize sanitizer_flag)
@@ -45,7 +49,8 @@ endfunction()
 
 # One program, with one CTest test for each file's tag.
 set(topics property sequence numbers types interface forms transform requests transfers split policy verify
-  flaws cluster placement tuning compatibility refusal failure revoke ports startup launch report loss shrink chaos links trace process)
+  flaws cluster placement tuning compatibility refusal failure revoke ports startup launch report loss shrink chaos links trace process
+  halo resize elements eigen)
 if(plain_build)
   list(APPEND topics footprint growth)
 endif()
@@ -54,6 +59,7 @@ file(GLOB sources ${patterns})
 add_library(coll-test-cases OBJECT ${sources})
 coll_set_up_target(coll-test-cases)
 target_link_libraries(coll-test-cases PRIVATE coll-test-support)
+target_include_directories(coll-test-cases SYSTEM PRIVATE ${COLL_EIGEN_PREFIX})
 coll_share_instantiations(coll-test-cases 12)
 coll_add_program(coll-tests)
 target_link_libraries(coll-tests PRIVATE coll-test-support coll-test-cases)
@@ -122,7 +128,8 @@ if(plain_build)
   coll_add_test(srun ${scripts}/bootstrap/srun.sh ${bin})
 
   coll_add_test(misuse ${scripts}/collectives/misuse.sh ${CMAKE_CXX_COMPILER}
-    ${CMAKE_CURRENT_SOURCE_DIR}/collectives/misuse.cpp -std=c++20 -I${PROJECT_SOURCE_DIR}/include)
+    ${CMAKE_CURRENT_SOURCE_DIR}/collectives/misuse.cpp -std=c++20 -I${PROJECT_SOURCE_DIR}/include
+    -idirafter ${COLL_EIGEN_PREFIX})
   coll_add_test(layers ${scripts}/packaging/layers.sh)
   coll_add_test(version ${scripts}/packaging/version.sh ${CMAKE_CXX_COMPILER} ${PROJECT_VERSION})
   coll_add_program(draw-pictures ${PROJECT_SOURCE_DIR}/docs/pictures/draw.cpp)

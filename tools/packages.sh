@@ -26,6 +26,7 @@ packages_for() {
     boost) has_header boost/asio/io_context.hpp || echo libboost-dev ;;
     json) has_header nlohmann/json.hpp || echo nlohmann-json3-dev ;;
     catch2) has_header catch2/catch.hpp catch2/catch_test_macros.hpp || echo catch2 ;;
+    eigen) has_header eigen3/Eigen/Core || echo libeigen3-dev ;;
     clang)
       [[ -d $(clang++-19 --print-resource-dir 2>/dev/null)/lib/linux ]] ||
         echo clang-19 libclang-rt-19-dev

@@ -25,7 +25,7 @@ namespace coll {
 /// coll::all_gather(comm, in, out);
 /// @endcode
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct`,
 ///               `ring`, `tree`, `butterfly` or `hierarchical`.
 /// @param on     Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each optionally
@@ -51,13 +51,14 @@ detail::result_on<On> all_gather(On&& on, In&& in, Out&& out,
 /// const std::vector<std::size_t> sizes = coll::all_gather(comm, data.size());
 /// @endcode
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct`,
 ///               `ring`, `tree`, `butterfly` or `hierarchical`.
 /// @param on     `comm`, optionally with `.within(deadline)` and `.with(algorithm)`. This form
 ///               blocks and uses host memory: `comm.async()` or `gpu.on(stream)` is a compile
 ///               error.
-/// @param value  This rank's value, of the same type on every rank. It must not be a range.
+/// @param value  This rank's value, of the same type on every rank. It must not be a range, other
+///               than a vector of Eigen's.
 /// @param where  The caller's file and line, for error messages. Leave it out.
 /// @return A vector whose element r is rank r's value.
 /// @throws coll::error  If an argument breaks these rules, the ranks' calls differ, a rank is lost,
@@ -76,7 +77,7 @@ template <class T = detail::deduced, class Algo = detail::deduced, detail::execu
 ///
 /// The counterpart is `MPI_Allgatherv`, for blocks with no gaps between them.
 ///
-/// @tparam T      The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T      The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Algo   The algorithm, the same on every rank: `automatic` (the default), `direct`,
 ///                `ring`, `tree`, `butterfly` or `hierarchical`.
 /// @param on      Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each optionally
@@ -102,7 +103,7 @@ detail::result_on<On> all_gather_v(On&& on, In&& in, Out&& out, const detail::si
 ///
 /// The counterpart is `MPI_Allgatherv`.
 ///
-/// @tparam T             The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T             The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Algo          The algorithm, the same on every rank: `automatic` (the default),
 ///                       `direct`, `ring`, `tree`, `butterfly` or `hierarchical`.
 /// @param on             Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each
@@ -137,7 +138,7 @@ detail::result_on<On> all_gather_v(On&& on, In&& in, Out&& out, const detail::si
 /// const auto [all, lengths] = coll::all_gather_v(comm, in);
 /// @endcode
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct`,
 ///               `ring`, `tree`, `butterfly` or `hierarchical`.
 /// @param on     `comm`, optionally with `.within(deadline)` and `.with(algorithm)`. This form

@@ -24,7 +24,7 @@ namespace coll {
 /// coll::all_reduce<float, coll::sum, coll::ring>(comm, in, out);  // a chosen algorithm
 /// @endcode
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Op    The operator's type. Deduced from `op` if omitted.
 /// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct`,
 ///               `ring`, `tree`, `butterfly` or `hierarchical`.
@@ -56,7 +56,7 @@ detail::result_on<On> all_reduce(On&& on, In&& in, Out&& out, Op op = {},
 /// coll::all_reduce(comm, data, coll::avg{});
 /// @endcode
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Op    The operator's type. Deduced from `op` if omitted.
 /// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct`,
 ///               `ring`, `tree`, `butterfly` or `hierarchical`.
@@ -71,7 +71,7 @@ detail::result_on<On> all_reduce(On&& on, In&& in, Out&& out, Op op = {},
 /// @throws coll::error  If an argument breaks these rules, the ranks' calls differ, a rank is lost,
 ///     or the deadline passes.
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
-          detail::execution_place On, detail::buffer InOut>
+          detail::execution_place On, detail::in_place_buffer InOut>
   requires detail::may_be_operator<Op>
 detail::result_on<On> all_reduce(On&& on, InOut&& data, Op op = {},
                                  std::source_location where = std::source_location::current()) {
@@ -85,7 +85,7 @@ detail::result_on<On> all_reduce(On&& on, InOut&& data, Op op = {},
 /// const double total = coll::all_reduce(comm, 0.5);
 /// @endcode
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Op    The operator's type. Deduced from `op` if omitted.
 /// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct`,
 ///               `ring`, `tree`, `butterfly` or `hierarchical`.
@@ -102,6 +102,7 @@ detail::result_on<On> all_reduce(On&& on, InOut&& data, Op op = {},
 ///     or the deadline passes.
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, detail::single_value Value>
+  requires detail::follows_value<Op, Value>
 [[nodiscard]] std::remove_cv_t<Value> all_reduce(
     On&& on, const Value& value, Op op = {},
     std::source_location where = std::source_location::current()) {

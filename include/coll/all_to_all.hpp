@@ -20,7 +20,7 @@ namespace coll {
 /// coll::all_to_all(comm, in, out);  // out is 0, 0, 0, 0, 1, 1, 1, 1, ...
 /// @endcode
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct`, `ring`
 ///               or `butterfly`.
 /// @param on     Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each optionally
@@ -47,7 +47,7 @@ detail::result_on<On> all_to_all(On&& on, In&& in, Out&& out,
 /// `send_counts[j]` must equal rank j's `recv_counts[i]`. Counts are a range of `std::size_t` in
 /// host memory, or a braced list.
 ///
-/// @tparam T           The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T           The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Algo        The algorithm, the same on every rank: `automatic` (the default), `direct`
 ///                     or `ring`.
 /// @param on           Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each
@@ -78,8 +78,7 @@ detail::result_on<On> all_to_all_v(On&& on, In&& in, const detail::sizes& send_c
 /// `recv_counts[i]`. Counts and displacements are in elements, and are ranges of `std::size_t` in
 /// host memory, or braced lists.
 ///
-/// @tparam T                  The element type, which must be trivially copyable. Deduced if
-///                            omitted.
+/// @tparam T                  The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Algo               The algorithm, the same on every rank: `automatic` (the default),
 ///                            `direct` or `ring`.
 /// @param on                  Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each
@@ -119,7 +118,7 @@ detail::result_on<On> all_to_all_v(On&& on, In&& in, const detail::sizes& send_c
 /// const auto [received, lengths] = coll::all_to_all_v(comm, in, send_counts);
 /// @endcode
 ///
-/// @tparam T           The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T           The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Algo        The algorithm, the same on every rank: `automatic` (the default), `direct`
 ///                     or `ring`.
 /// @param on           `comm`, optionally with `.within(deadline)` and `.with(algorithm)`. This

@@ -10,8 +10,9 @@
 ///   `comm.async()` returns a `coll::request`, and `gpu.on(stream)` enqueues the call on a CUDA
 ///   stream. See `coll::communicator`.
 /// - A buffer is a contiguous range, such as a `std::vector`, a `std::array`, a `std::span` or a C
-///   array, of a trivially copyable type. It takes the place of MPI's pointer, count and datatype.
-///   Wrap a pointer as `std::span(pointer, count)`. Buffers are never resized.
+///   array, of a type for which `coll::is_element` holds. It takes the place of MPI's pointer,
+///   count and datatype. Wrap a pointer as `std::span(pointer, count)`. Only
+///   `coll::broadcast_resize` resizes a buffer.
 /// - Any count works, including 0, fewer elements than ranks, and more than 2^32.
 /// - All ranks must make the same collectives in the same order, with the same type, count,
 ///   operator, root and algorithm. Every message is checked for that, and a difference is an error.
@@ -26,7 +27,8 @@
 /// |---|---|
 /// | `execution_place` | a first argument: a communicator, or an executor made from one |
 /// | `buffer` | a range |
-/// | `single_value` | one object that is not a range |
+/// | `in_place_buffer` | a range, other than a vector of Eigen's that is const or a temporary |
+/// | `single_value` | one object that is not a range, or a vector of Eigen's |
 /// | `sizes` | counts or displacements: a range of `std::size_t`, or a braced list |
 /// | `deduced` | a template argument that the call works out if it is left out |
 /// | `element_of<In>` | the element type of a buffer |
@@ -41,6 +43,8 @@
 #include "error.hpp"
 #include "float16.hpp"
 #include "gather.hpp"
+#include "halo.hpp"
+#include "is_element.hpp"
 #include "operators.hpp"
 #include "policies/automatic_with.hpp"
 #include "policy.hpp"

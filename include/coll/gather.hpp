@@ -24,7 +24,7 @@ namespace coll {
 /// coll::gather(comm, in, out, 0);
 /// @endcode
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct` or
 ///               `tree`.
 /// @param on     Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each optionally
@@ -50,7 +50,7 @@ detail::result_on<On> gather(On&& on, In&& in, Out&& out, int root,
 ///
 /// The counterpart is `MPI_Gather` with `MPI_IN_PLACE` on the root.
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct` or
 ///               `tree`.
 /// @param on     Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each optionally
@@ -64,7 +64,7 @@ detail::result_on<On> gather(On&& on, In&& in, Out&& out, int root,
 /// @throws coll::error  If an argument breaks these rules, the ranks' calls differ, a rank is lost,
 ///     or the deadline passes.
 template <class T = detail::deduced, class Algo = detail::deduced, detail::execution_place On,
-          detail::buffer InOut>
+          detail::in_place_buffer InOut>
 detail::result_on<On> gather(On&& on, InOut&& data, int root,
                              std::source_location where = std::source_location::current()) {
   return detail::moving_call<detail::gather_call, T, Algo, InOut, InOut, true>(
@@ -73,13 +73,14 @@ detail::result_on<On> gather(On&& on, InOut&& data, int root,
 
 /// Collects one value from each rank, and returns all of them on `root`.
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct` or
 ///               `tree`.
 /// @param on     `comm`, optionally with `.within(deadline)` and `.with(algorithm)`. This form
 ///               blocks and uses host memory: `comm.async()` or `gpu.on(stream)` is a compile
 ///               error.
-/// @param value  This rank's value, of the same type on every rank. It must not be a range.
+/// @param value  This rank's value, of the same type on every rank. It must not be a range, other
+///               than a vector of Eigen's.
 /// @param root   The rank that gets the values, the same on every rank.
 /// @param where  The caller's file and line, for error messages. Leave it out.
 /// @return On the root, a vector whose element r is rank r's value. On the other ranks, an empty
@@ -101,7 +102,7 @@ template <class T = detail::deduced, class Algo = detail::deduced, detail::execu
 ///
 /// The counterpart is `MPI_Gatherv`, for blocks with no gaps between them.
 ///
-/// @tparam T      The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T      The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Algo   The algorithm, the same on every rank: `automatic` (the default) or `direct`.
 /// @param on      Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each optionally
 ///                with `.within(deadline)` and `.with(algorithm)`.
@@ -128,7 +129,7 @@ detail::result_on<On> gather_v(On&& on, In&& in, Out&& out, const detail::sizes&
 ///
 /// The counterpart is `MPI_Gatherv`.
 ///
-/// @tparam T             The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T             The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Algo          The algorithm, the same on every rank: `automatic` (the default) or
 ///                       `direct`.
 /// @param on             Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each

@@ -22,7 +22,7 @@ namespace coll {
 /// coll::reduce(comm, in, out, 0, coll::max{});
 /// @endcode
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Op    The operator's type. Deduced from `op` if omitted.
 /// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct`,
 ///               `ring`, `tree`, `butterfly` or `hierarchical`.
@@ -52,7 +52,7 @@ detail::result_on<On> reduce(On&& on, In&& in, Out&& out, int root, Op op = {},
 ///
 /// The counterpart is `MPI_Reduce` with `MPI_IN_PLACE` on the root.
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Op    The operator's type. Deduced from `op` if omitted.
 /// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct`,
 ///               `ring`, `tree`, `butterfly` or `hierarchical`.
@@ -68,7 +68,7 @@ detail::result_on<On> reduce(On&& on, In&& in, Out&& out, int root, Op op = {},
 /// @throws coll::error  If an argument breaks these rules, the ranks' calls differ, a rank is lost,
 ///     or the deadline passes.
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
-          detail::execution_place On, detail::buffer InOut>
+          detail::execution_place On, detail::in_place_buffer InOut>
 detail::result_on<On> reduce(On&& on, InOut&& data, int root, Op op = {},
                              std::source_location where = std::source_location::current()) {
   return detail::collective_call<detail::reduce_call, T, Algo, InOut, InOut, true>(
@@ -81,14 +81,15 @@ detail::result_on<On> reduce(On&& on, InOut&& data, int root, Op op = {},
 /// if (const auto worst = coll::reduce(comm, 0.25, 0, coll::max{})) std::printf("%g\n", *worst);
 /// @endcode
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Op    The operator's type. Deduced from `op` if omitted.
 /// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct`,
 ///               `ring`, `tree`, `butterfly` or `hierarchical`.
 /// @param on     `comm`, optionally with `.within(deadline)` and `.with(algorithm)`. This form
 ///               blocks and uses host memory: `comm.async()` or `gpu.on(stream)` is a compile
 ///               error.
-/// @param value  This rank's value, of the same type on every rank. It must not be a range.
+/// @param value  This rank's value, of the same type on every rank. It must not be a range, other
+///               than a vector of Eigen's.
 /// @param root   The rank that gets the result, the same on every rank.
 /// @param op     An associative operator, the same on every rank; `coll::sum{}` by default. It is
 ///               applied in rank order unless it is declared commutative.
@@ -98,6 +99,7 @@ detail::result_on<On> reduce(On&& on, InOut&& data, int root, Op op = {},
 ///     or the deadline passes.
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, detail::single_value Value>
+  requires detail::follows_value<Op, Value>
 [[nodiscard]] std::optional<std::remove_cv_t<Value>> reduce(
     On&& on, const Value& value, int root, Op op = {},
     std::source_location where = std::source_location::current()) {

@@ -20,7 +20,7 @@ namespace coll {
 /// coll::reduce_scatter(comm, in, out);
 /// @endcode
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Op    The operator's type. Deduced from `op` if omitted.
 /// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct`,
 ///               `ring`, `tree`, `butterfly` or `hierarchical`.
@@ -48,7 +48,7 @@ detail::result_on<On> reduce_scatter(On&& on, In&& in, Out&& out, Op op = {},
 ///
 /// The counterpart is `MPI_Reduce_scatter`.
 ///
-/// @tparam T      The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T      The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Op     The operator's type. Deduced from `op` if omitted.
 /// @tparam Algo   The algorithm, the same on every rank: `automatic` (the default), `direct`,
 ///                `ring`, `tree`, `butterfly` or `hierarchical`.
@@ -80,7 +80,7 @@ detail::result_on<On> reduce_scatter_v(
 ///
 /// It is `MPI_Reduce_scatter` with displacements, which MPI does not have.
 ///
-/// @tparam T             The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T             The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Op            The operator's type. Deduced from `op` if omitted.
 /// @tparam Algo          The algorithm, the same on every rank: `automatic` (the default),
 ///                       `direct`, `ring`, `tree`, `butterfly` or `hierarchical`.

@@ -31,7 +31,7 @@ arguments starting_from(const T& init) {
 /// coll::inclusive_scan(comm, in, out);  // every element is comm.rank() + 1
 /// @endcode
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Op    The operator's type. Deduced from `op` if omitted.
 /// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct`, `ring`
 ///               or `butterfly`.
@@ -58,14 +58,15 @@ detail::result_on<On> inclusive_scan(On&& on, In&& in, Out&& out, Op op = {},
 ///
 /// The counterpart is `MPI_Scan` with a count of 1. `coll::avg` is a compile error.
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Op    The operator's type. Deduced from `op` if omitted.
 /// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct`, `ring`
 ///               or `butterfly`.
 /// @param on     `comm`, optionally with `.within(deadline)` and `.with(algorithm)`. This form
 ///               blocks and uses host memory: `comm.async()` or `gpu.on(stream)` is a compile
 ///               error.
-/// @param value  This rank's value, of the same type on every rank. It must not be a range.
+/// @param value  This rank's value, of the same type on every rank. It must not be a range, other
+///               than a vector of Eigen's.
 /// @param op     An associative operator, the same on every rank; `coll::sum{}` by default. It is
 ///               applied in rank order unless it is declared commutative.
 /// @param where  The caller's file and line, for error messages. Leave it out.
@@ -74,6 +75,7 @@ detail::result_on<On> inclusive_scan(On&& on, In&& in, Out&& out, Op op = {},
 ///     or the deadline passes.
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, detail::single_value Value>
+  requires detail::follows_value<Op, Value>
 [[nodiscard]] std::remove_cv_t<Value> inclusive_scan(
     On&& on, const Value& value, Op op = {},
     std::source_location where = std::source_location::current()) {
@@ -86,7 +88,7 @@ template <class T = detail::deduced, class Op = sum, class Algo = detail::deduce
 /// The counterpart is `MPI_Exscan`, except that rank 0's output is defined: every element is
 /// `init`. `coll::avg` is a compile error.
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Op    The operator's type. Deduced from `op` if omitted.
 /// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct`, `ring`
 ///               or `butterfly`.
@@ -120,14 +122,15 @@ detail::result_on<On> exclusive_scan(On&& on, In&& in, Out&& out,
 /// const std::size_t first_index = coll::exclusive_scan(comm, data.size(), 0);
 /// @endcode
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Op    The operator's type. Deduced from `op` if omitted.
 /// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct`, `ring`
 ///               or `butterfly`.
 /// @param on     `comm`, optionally with `.within(deadline)` and `.with(algorithm)`. This form
 ///               blocks and uses host memory: `comm.async()` or `gpu.on(stream)` is a compile
 ///               error.
-/// @param value  This rank's value, of the same type on every rank. It must not be a range.
+/// @param value  This rank's value, of the same type on every rank. It must not be a range, other
+///               than a vector of Eigen's.
 /// @param init   The leftmost operand of this rank's result. Each rank uses its own.
 /// @param op     An associative operator, the same on every rank; `coll::sum{}` by default. It is
 ///               applied in rank order unless it is declared commutative.
@@ -137,6 +140,7 @@ detail::result_on<On> exclusive_scan(On&& on, In&& in, Out&& out,
 ///     or the deadline passes.
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, detail::single_value Value>
+  requires detail::follows_value<Op, Value>
 [[nodiscard]] std::remove_cv_t<Value> exclusive_scan(
     On&& on, const Value& value, const std::type_identity_t<Value>& init, Op op = {},
     std::source_location where = std::source_location::current()) {

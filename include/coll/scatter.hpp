@@ -19,7 +19,7 @@ namespace coll {
 /// coll::scatter(comm, in, out, 0);
 /// @endcode
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Algo  The algorithm, the same on every rank: `automatic` (the default), `direct` or
 ///               `tree`.
 /// @param on     Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each optionally
@@ -45,7 +45,7 @@ detail::result_on<On> scatter(On&& on, In&& in, Out&& out, int root,
 ///
 /// The counterpart is `MPI_Scatterv`, for blocks with no gaps between them.
 ///
-/// @tparam T      The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T      The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Algo   The algorithm, the same on every rank: `automatic` (the default) or `direct`.
 /// @param on      Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each optionally
 ///                with `.within(deadline)` and `.with(algorithm)`.
@@ -73,7 +73,7 @@ detail::result_on<On> scatter_v(On&& on, In&& in, const detail::sizes& counts, O
 ///
 /// The counterpart is `MPI_Scatterv`.
 ///
-/// @tparam T             The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T             The element type; see `coll::is_element`. Deduced if omitted.
 /// @tparam Algo          The algorithm, the same on every rank: `automatic` (the default) or
 ///                       `direct`.
 /// @param on             Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each

@@ -128,7 +128,7 @@ std::span<T> single_output(const Executor& on, std::remove_reference_t<Out>& out
 ///     or the deadline passes.
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, detail::buffer In, class Value, class Transform>
-  requires(!detail::buffer<Value>)
+  requires detail::single_value<Value>
 [[nodiscard]] Value transform_all_reduce(
     On&& on, In&& in, const Value& init, Op op, Transform transform,
     std::source_location where = std::source_location::current()) {
@@ -169,6 +169,7 @@ template <class T = detail::deduced, class Op = sum, class Algo = detail::deduce
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, detail::buffer First, detail::buffer Second, class Value,
           class Transform>
+  requires(!detail::buffer<Transform>)
 [[nodiscard]] Value transform_all_reduce(
     On&& on, First&& first, Second&& second, const Value& init, Op op, Transform transform,
     std::source_location where = std::source_location::current()) {
@@ -205,7 +206,7 @@ template <class T = detail::deduced, class Op = sum, class Algo = detail::deduce
 template <class T = detail::deduced, class Op = sum, class Algo = detail::deduced,
           detail::execution_place On, detail::buffer In, class Value, class Transform,
           detail::buffer Out>
-  requires(!detail::buffer<Value>)
+  requires detail::single_value<Value>
 detail::result_on<On> transform_all_reduce(
     On&& on, In&& in, const Value& init, Op op, Transform transform, Out&& out,
     std::source_location where = std::source_location::current()) {

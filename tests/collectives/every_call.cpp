@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <exception>
 #include <functional>
+#include <tuple>
 #include <vector>
 
 #include <coll/coll.hpp>
@@ -43,6 +44,12 @@ bool call_everything(coll::communicator& comm) {
   right &= coll::transform_all_reduce(comm, all, 0, coll::sum{}, std::negate<>{}) == -9;
   std::vector<std::array<int, 2>> corners{{me, -me}};
   coll::all_reduce(comm.async(), corners, coll::elementwise(coll::max{})).wait();
+  std::vector<std::tuple<char, int>> records(me == 0 ? 2 : 0, {'a', 7});
+  coll::broadcast_resize(comm, records, 0);
+  right &= coll::all_gather(comm, records.at(1))[2] == std::tuple('a', 7);
+  std::array cells{-1, me, -1};
+  coll::halo<int, 1>(comm, {3}, {.ranks = {3}, .ghosts = {1}, .periodic = {true}}).exchange(cells);
+  right &= cells[2] == (me + 1) % 3;
   coll::communicator part = comm.split(me % 2);
   coll::barrier(part);
   return right && corners[0] == std::array{2, 0} &&

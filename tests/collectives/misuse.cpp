@@ -6,10 +6,16 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include <coll/collectives.hpp>
+
+// Only the cases from 100 on pay for compiling Eigen.
+#if MISUSE >= 100
+#include <eigen3/Eigen/Core>
+#endif
 
 struct unknown {};
 
@@ -45,106 +51,136 @@ void misuse(coll::communicator& comm, std::vector<float>& floats, std::vector<in
   [[maybe_unused]] const auto first = [](auto a, auto) { return a; };
 #if MISUSE == 1  // cannot keep the rank order
   coll::all_reduce(comm.with(coll::ring{}), floats, first);
-#elif MISUSE == 2   // avg needs a floating-point
+#elif MISUSE == 2    // avg needs a floating-point
   coll::all_reduce(comm, ints, coll::avg{});
-#elif MISUSE == 3   // the same element type
+#elif MISUSE == 3    // the same element type
   coll::all_reduce(comm, floats, ints);
-#elif MISUSE == 4   // must be the element type
+#elif MISUSE == 4    // must be the element type
   coll::all_reduce<double>(comm, floats);
-#elif MISUSE == 5   // the result would be lost
+#elif MISUSE == 5    // the result would be lost
   coll::all_reduce(comm, std::vector<float>(3));
-#elif MISUSE == 6   // a pointer or a view
+#elif MISUSE == 6    // a pointer or a view
   static_cast<void>(coll::all_reduce(comm, floats.data()));
-#elif MISUSE == 7   // trivially copyable
+#elif MISUSE == 7    // trivially copyable
   std::vector<std::string> words;
   coll::all_reduce(comm, words);
-#elif MISUSE == 8   // has no policy
+#elif MISUSE == 8    // has no policy
   coll::all_reduce<float, coll::sum, unknown>(comm, floats);
-#elif MISUSE == 9   // contiguous range
+#elif MISUSE == 9    // contiguous range
   std::list<float> scattered;
   coll::all_reduce(comm, scattered);
-#elif MISUSE == 10  // must not be const
+#elif MISUSE == 10   // must not be const
   coll::all_reduce(comm, std::span<const float>(floats));
-#elif MISUSE == 11  // cannot be called as T(T, T)
+#elif MISUSE == 11   // cannot be called as T(T, T)
   coll::all_reduce(comm, floats, coll::bit_and{});
-#elif MISUSE == 12  // has no policy for this collective
+#elif MISUSE == 12   // has no policy for this collective
   coll::gather(comm.with(coll::ring{}), floats, floats, 0);
-#elif MISUSE == 13  // this hierarchical<Local, Across> has no policy
+#elif MISUSE == 13   // this hierarchical<Local, Across> has no policy
   coll::all_reduce(comm.with(coll::hierarchical<unknown, coll::ring>{}), floats);
-#elif MISUSE == 14  // cannot keep the rank order
+#elif MISUSE == 14   // cannot keep the rank order
   coll::reduce_scatter(comm.with(coll::hierarchical<coll::tree, coll::ring>{}), ints, ints, first);
-#elif MISUSE == 15  // trivially copyable
+#elif MISUSE == 15   // trivially copyable
   std::pair<int, std::string> labelled;
   coll::broadcast(comm, labelled, 0);
-#elif MISUSE == 16  // a pointer or a view
+#elif MISUSE == 16   // a pointer or a view
   coll::send(comm, floats.data(), 1);
-#elif MISUSE == 17  // a pointer or a view
+#elif MISUSE == 17   // a pointer or a view
   static_cast<void>(coll::all_gather(comm, floats.data()));
-#elif MISUSE == 18  // the same element type
+#elif MISUSE == 18   // the same element type
   coll::all_to_all(comm, floats, ints);
-#elif MISUSE == 19  // cannot take a temporary
+#elif MISUSE == 19   // cannot take a temporary
   coll::all_reduce(comm.async(), std::vector<float>(3), floats).wait();
-#elif MISUSE == 20  // cannot take a temporary
+#elif MISUSE == 20   // cannot take a temporary
   coll::send(comm.async(), 7, 1).wait();
-#elif MISUSE == 21  // only as a blocking call on the host
+#elif MISUSE == 21   // only as a blocking call on the host
   static_cast<void>(coll::all_reduce(comm.async(), 7));
-#elif MISUSE == 22  // ranges of std::size_t
+#elif MISUSE == 22   // ranges of std::size_t
   coll::all_gather_v(comm, floats, floats, ints);
-#elif MISUSE == 23  // a scan cannot take avg
+#elif MISUSE == 23   // a scan cannot take avg
   coll::inclusive_scan(comm, floats, floats, coll::avg{});
-#elif MISUSE == 24  // the result would be lost
+#elif MISUSE == 24   // the result would be lost
   coll::recv(comm, 7, 1);
-#elif MISUSE == 25  // the result would be lost
+#elif MISUSE == 25   // the result would be lost
   coll::reduce(comm, std::vector<float>(3), 0);
-#elif MISUSE == 26  // nodiscard
+#elif MISUSE == 26   // nodiscard
   coll::barrier(comm.async());
-#elif MISUSE == 27  // as std::span(pointer, count)
+#elif MISUSE == 27   // as std::span(pointer, count)
   coll::all_reduce(comm, floats.data(), floats.data(), floats.size(), coll::sum{});
-#elif MISUSE == 28  // as std::span(pointer, count)
+#elif MISUSE == 28   // as std::span(pointer, count)
   static_cast<void>(coll::all_reduce(comm, floats.data(), floats.size()));
-#elif MISUSE == 29  // as std::span(pointer, count)
+#elif MISUSE == 29   // as std::span(pointer, count)
   const coll::request pending = coll::broadcast<float>(comm.async(), floats.data(), 3, 0);
-#elif MISUSE == 30  // as std::span(pointer, count)
+#elif MISUSE == 30   // as std::span(pointer, count)
   coll::send(comm, floats.data(), floats.size(), 1, 0);
-#elif MISUSE == 31  // as std::span(pointer, count)
+#elif MISUSE == 31   // as std::span(pointer, count)
   float plain[3] = {};
   coll::all_reduce(comm, plain, 3);
-#elif MISUSE == 32  // this hierarchical<Local, Across> has no policy
+#elif MISUSE == 32   // this hierarchical<Local, Across> has no policy
   coll::all_reduce(comm.with(coll::hierarchical<mine, coll::ring>{}), floats);
-#elif MISUSE == 33  // this hierarchical<Local, Across> has no policy
+#elif MISUSE == 33   // this hierarchical<Local, Across> has no policy
   coll::barrier(comm.with(coll::hierarchical<mine, coll::ring>{}));
-#elif MISUSE == 34  // this hierarchical<Local, Across> has no policy
+#elif MISUSE == 34   // this hierarchical<Local, Across> has no policy
   static_cast<void>(coll::all_gather_v(comm.with(coll::hierarchical<coll::tree, mine>{}), floats));
-#elif MISUSE == 35  // a pointer or a view
+#elif MISUSE == 35   // a pointer or a view
   strided_view strided{floats.data()};
   coll::broadcast(comm, strided, 0);
-#elif MISUSE == 36  // a pointer or a view
+#elif MISUSE == 36   // a pointer or a view
   static_cast<void>(coll::all_gather(comm, column_view{floats.data()}));
-#elif MISUSE == 37  // a pointer or a view
+#elif MISUSE == 37   // a pointer or a view
   auto wrapped = std::ref(floats[0]);
   coll::recv(comm, wrapped, 1);
-#elif MISUSE == 38  // a pointer or a view
+#elif MISUSE == 38   // a pointer or a view
   coll::send(comm, floats.cbegin(), 1);
-#elif MISUSE == 39  // a pointer or a view
+#elif MISUSE == 39   // a pointer or a view
   std::vector<std::array<float*, 2>> pointers;
   coll::broadcast(comm, pointers, 0);
-#elif MISUSE == 40  // wrap it in coll::elementwise
+#elif MISUSE == 40   // wrap it in coll::elementwise
   std::vector<std::array<float, 3>> points;
   coll::all_reduce(comm, points);
-#elif MISUSE == 41  // elementwise needs
+#elif MISUSE == 41   // elementwise needs
   std::vector<unknown> structs;
   coll::all_reduce(comm, structs, coll::elementwise(first));
-#elif MISUSE == 42  // cannot take elementwise
+#elif MISUSE == 42   // cannot take elementwise
   static_cast<void>(
       coll::transform_all_reduce(comm, ints, 0, coll::elementwise(first), std::negate<>{}));
-#elif MISUSE == 43  // has no policy for this collective
+#elif MISUSE == 43   // has no policy for this collective
   coll::all_reduce(comm.with(borrowed{}), floats);
-#elif MISUSE == 44  // this multilane<Local, Across> has no policy
+#elif MISUSE == 44   // this multilane<Local, Across> has no policy
   coll::all_reduce(comm.with(coll::multilane<mine, coll::ring>{}), floats);
-#elif MISUSE == 45  // need names that differ
+#elif MISUSE == 45   // need names that differ
   coll::all_reduce(comm.with(coll::automatic_with<coll::ring>{}), floats);
-#elif MISUSE == 46  // cannot keep the rank order
+#elif MISUSE == 46   // cannot keep the rank order
   coll::all_reduce(comm.with(coll::multilane<coll::direct, coll::circulant>{}), ints, first);
+#elif MISUSE == 70   // a pointer or a view
+  std::vector<std::pair<int, const char*>> named;
+  coll::broadcast(comm, named, 0);
+#elif MISUSE == 71   // a pointer or a view
+  coll::send(comm, std::tie(floats[0], ints[0]), 1);
+#elif MISUSE == 72   // cannot be called as T(T, T)
+  static_cast<void>(coll::all_reduce(comm, std::pair(1, 2)));
+#elif MISUSE == 73   // a container that has resize()
+  coll::broadcast_resize(comm, std::span(floats), 0);
+#elif MISUSE == 74   // trivially copyable
+  std::vector<std::string> words;
+  coll::broadcast_resize(comm, words, 0);
+#elif MISUSE == 75   // must not be const
+  coll::broadcast_resize(comm, std::as_const(floats), 0);
+#elif MISUSE == 76   // must be that of the halo
+  coll::halo<float, 1>(comm, {3}, {.ranks = {1}, .ghosts = {1}}).exchange(ints);
+#elif MISUSE == 77   // set up by a blocking call
+  const coll::halo<float, 1> halo(comm.async(), {3}, {.ranks = {1}, .ghosts = {1}});
+#elif MISUSE == 100  // only Eigen's types of a fixed size
+  std::vector<Eigen::VectorXd> columns;
+  coll::all_reduce(comm, columns);
+#elif MISUSE == 101  // only Eigen's types of a fixed size
+  Eigen::MatrixXd matrix;
+  coll::broadcast(comm, matrix, 0);
+#elif MISUSE == 102  // call eval() on an expression
+  const Eigen::Vector3d point(1, 2, 3);
+  static_cast<void>(coll::all_reduce(comm, point + point));
+#elif MISUSE == 103  // needs square matrices
+  std::vector<Eigen::Vector3d> points;
+  coll::all_reduce(comm, points, coll::prod{});
 #else
   coll::all_reduce(comm, floats);
   coll::all_reduce(comm, ints, first);

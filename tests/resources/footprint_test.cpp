@@ -175,6 +175,22 @@ TEST_CASE("a call allocates nothing once its links are open", "[footprint]") {
   }
 }
 
+TEST_CASE("a repeated halo exchange allocates nothing", "[footprint]") {
+  for (const test::setting& how : test::settings()) {
+    INFO(how.name());
+    test::require_success(test::run_job(how, 3, [](coll::communicator& comm) {
+      coll::halo<double> halo(
+          comm, {6, 64, 64},
+          {.ranks = {3, 1, 1}, .ghosts = {1, 1, 1}, .periodic = {true, true, true}});
+      std::vector<double> now(std::size_t{6} * 64 * 64), next = now;
+      halo.exchange(now);
+      const std::size_t before = allocations;
+      for (int turn = 0; turn < 20; ++turn) halo.exchange(turn % 2 == 0 ? next : now);
+      expect(allocations == before);
+    }));
+  }
+}
+
 TEST_CASE("the first call with counts allocates nothing on open links", "[footprint]") {
   test::require_success(test::run_job({}, 3, [](coll::communicator& comm) {
     const std::vector<std::size_t> counts{2, 2, 2};

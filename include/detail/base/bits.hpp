@@ -1,15 +1,25 @@
 #pragma once
 
 #include <cstddef>
+#include <type_traits>
 
 #include "../../coll/annotations.hpp"
 
 // The few standard helpers that kernels need too, where <bit> and <algorithm> are host-only.
 namespace coll::detail {
 
+/// Unlike std::bit_cast, it also takes the elements that are not trivially copyable.
+COLL_DETAIL_EITHER_SIDE
 template <class To, class From>
 COLL_HOST_DEVICE constexpr To bit_cast(const From& from) noexcept {
-  return __builtin_bit_cast(To, from);
+  if constexpr (std::is_trivially_copyable_v<To> && std::is_trivially_copyable_v<From>) {
+    return __builtin_bit_cast(To, from);
+  } else {
+    static_assert(sizeof(To) == sizeof(From));
+    alignas(To) unsigned char bytes[sizeof(To)];
+    return *static_cast<To*>(
+        __builtin_memcpy(bytes, &reinterpret_cast<const unsigned char&>(from), sizeof(To)));
+  }
 }
 
 template <class T>

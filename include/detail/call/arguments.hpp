@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "../../coll/is_element.hpp"
 #include "../../coll/policy.hpp"
 #include "../base/immovable.hpp"
 #include "../reduce/operator_traits.hpp"
@@ -23,7 +24,7 @@ namespace coll::detail {
 /// The default of a template argument that the call works out.
 struct deduced;
 
-/// A range or a contiguous view is always a buffer, never a value or an operator.
+/// A range or a contiguous view is a buffer. It is never an operator, and only Eigen's are values.
 template <class R>
 concept buffer =
     std::ranges::range<std::remove_reference_t<R>&> || contiguous_view<std::remove_reference_t<R>>;
@@ -41,9 +42,19 @@ struct range_of<R> : std::type_identity<decltype(detail::span_of(std::declval<R&
 template <class R>
 using element_of = std::ranges::range_value_t<typename range_of<std::remove_reference_t<R>>::type>;
 
-/// Anything else is one object.
+/// Anything else is one object. One of Eigen's vectors is both: it is a buffer wherever the call
+/// can take it as one, and otherwise a value.
 template <class V>
-concept single_value = !buffer<V> && !buffer<const std::remove_reference_t<V>>;
+concept single_value = (!buffer<V> && !buffer<const std::remove_reference_t<V>>) ||
+                       eigen_dense<std::remove_cvref_t<V>>;
+
+/// A call cannot work in place on a vector of Eigen's that is const or a temporary.
+template <class R>
+concept in_place_buffer = buffer<R> && (!eigen_dense<std::remove_cvref_t<R>> || writable_lvalue<R>);
+
+/// Such a vector is the input, and no value, if an output or its `init` is in the operator's place.
+template <class Op, class Value>
+concept follows_value = !buffer<Value> || (may_be_operator<Op> && !built_in_number<Op>);
 
 /// Counts or displacements: any range of std::size_t, or a braced list. It lasts only as long as
 /// the call expression.
@@ -80,14 +91,20 @@ class sizes : immovable {
 template <class Given, class T>
 consteval bool check_element() {
   constexpr bool as_given = std::same_as<Given, deduced> || std::same_as<Given, T>;
-  constexpr bool points = refers<innermost<T>>;
-  constexpr bool copyable = std::is_trivially_copyable_v<T>;
+  constexpr bool copyable = is_element<T> && !std::is_polymorphic_v<T>;
+  constexpr bool unsized = !copyable && eigen_dense<T> && !eigen_value<T>;
+  constexpr bool points = !copyable && !unsized && holds_view<T>;
   static_assert(as_given, "coll: the type given as T must be the element type of the arguments");
   static_assert(!points,
                 "coll: a pointer or a view means nothing on another rank; pass the data itself, "
                 "for example as std::span(pointer, count), or as an mdspan with no strides");
-  static_assert(points || copyable, "coll: the element type must be trivially copyable");
-  return as_given && !points && copyable;
+  static_assert(!unsized,
+                "coll: only Eigen's types of a fixed size are elements; call eval() on an "
+                "expression, and pass a dynamic size as std::span(x.data(), x.size())");
+  static_assert(copyable || points || unsized,
+                "coll: the element type must be trivially copyable, or a pair or tuple of such "
+                "types; if its bytes are all of its value, specialize coll::is_element");
+  return as_given && copyable;
 }
 
 /// An lvalue, or a view such as std::span or cuda::std::span.
@@ -151,17 +168,28 @@ consteval bool check_returns() {
   return blocks;
 }
 
+/// Eigen declares the product of any two matrices, and refuses a bad one only within its own code.
+template <class T, class Op>
+concept multiplies_unsquare = std::same_as<unwrapped<Op>, prod> && fixed_eigen_matrix<T> &&
+                              int{T::RowsAtCompileTime} != int{T::ColsAtCompileTime};
+
 template <class Element, class Op, bool Scan = false>
 consteval bool check_operator() {
   using T = operand_of<Element, Op>;
-  constexpr bool has_elements = !marks<Op>::elementwise || fixed_array<Element> || is_plain<T>;
-  static_assert(has_elements, "coll: elementwise needs elements that are std::array or C arrays");
+  constexpr bool has_elements =
+      !marks<Op>::elementwise || fixed_array<Element> || fixed_eigen<Element> || is_plain<T>;
+  static_assert(
+      has_elements,
+      "coll: elementwise needs elements that are std::array, C arrays or Eigen's matrices");
+  static_assert(!multiplies_unsquare<T, Op>,
+                "coll: prod is the matrix product, which needs square matrices; to multiply each "
+                "coefficient, wrap it in coll::elementwise");
   static_assert(!built_in_number<Op>,
                 "coll: a call takes no pointer and count; pass each buffer as one argument, for "
                 "example as std::span(pointer, count)");
-  if constexpr (std::same_as<Op, no_operator> || !std::is_trivially_copyable_v<T>) {
+  if constexpr (std::same_as<Op, no_operator> || !is_element<T>) {
     return true;
-  } else if constexpr (!has_elements || built_in_number<Op>) {
+  } else if constexpr (!has_elements || built_in_number<Op> || multiplies_unsquare<T, Op>) {
     return false;
   } else {
     constexpr bool averages = std::same_as<unwrapped<Op>, avg>;

@@ -10,6 +10,7 @@
 #include <span>
 #include <type_traits>
 
+#include "../reduce/eigen_types.hpp"
 #include "../reduce/element_types.hpp"
 
 // Tells an object that holds its data from one that only points to it. Both may be trivially
@@ -65,6 +66,17 @@ concept refers = std::is_pointer_v<T> || std::is_member_pointer_v<T> || std::is_
                  !std::same_as<std::unwrap_reference_t<T>, T> || std::ranges::view<T> ||
                  mdspan_shaped<T> || span_shaped<T> || pointer_shaped<T>;
 
+/// Whether T is a pointer or a view, or an array, pair or tuple that holds one.
+template <class T>
+inline constexpr bool holds_view = std::is_reference_v<T> || refers<T>;
+template <fixed_array T>
+inline constexpr bool holds_view<T> = holds_view<innermost<T>>;
+template <pair_or_tuple T>
+inline constexpr bool holds_view<T> = holds_view<members_of<T>>;
+template <class... Members>
+inline constexpr bool holds_view<type_list<Members...>> =
+    (holds_view<std::remove_cv_t<Members>> || ...);
+
 /// An mdspan whose type says that it has each element of a stretch of memory once.
 template <class T>
 concept contiguous_mdspan = requires(const T& view) {
@@ -85,15 +97,17 @@ template <class T>
 concept contiguous_view =
     !std::ranges::range<T&> && (contiguous_mdspan<std::remove_cv_t<T>> || bare_span<T>);
 
+/// The iterators of Eigen 3.4.0 do not say that a vector is contiguous.
 template <class R>
 concept contiguous =
-    (std::ranges::contiguous_range<R&> && std::ranges::sized_range<R&>) || contiguous_view<R>;
+    (std::ranges::contiguous_range<R&> && std::ranges::sized_range<R&>) || contiguous_view<R> ||
+    (std::ranges::range<R&> && fixed_eigen<std::remove_cv_t<R>>);
 
 /// The elements of a contiguous range or view, in the order of their addresses.
 template <class R>
 auto span_of(R& data) {
   if constexpr (!contiguous_view<R>) {
-    return std::span(std::ranges::data(data), std::ranges::size(data));
+    return std::span(std::ranges::data(data), static_cast<std::size_t>(std::ranges::size(data)));
   } else if constexpr (mdspan_shaped<R>) {
     return std::span(data.data_handle(), static_cast<std::size_t>(data.size()));
   } else {

@@ -143,7 +143,7 @@ __device__ void overwrite(T& target, const T& value) {
   if constexpr (std::is_trivially_copy_assignable_v<T>) {
     target = value;
   } else {
-    memcpy(static_cast<void*>(&target), &value, sizeof(T));
+    memcpy(static_cast<void*>(&target), static_cast<const void*>(&value), sizeof(T));
   }
 }
 

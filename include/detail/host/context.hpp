@@ -41,6 +41,15 @@ class host_context final : public host_engine {
     return std::unique_ptr<host_engine>(new host_context(state_.owner(), std::move(own)));
   }
 
+  [[nodiscard]] std::unique_ptr<host_engine> duplicate_for(std::string_view purpose) override {
+    const call_history& history = state_.history();
+    std::unique_ptr<host_engine> made =
+        make_part({mix(mix(history.id(), history.calls()), purpose),
+                   concat(history.name(), "/", history.calls(), ":", purpose), history.members()});
+    state_.share_failure_with(made->state());
+    return made;
+  }
+
   [[nodiscard]] call_state& state() override { return state_; }
   void retune(std::shared_ptr<const tuning_table> table) override {
     runner_.retune(std::move(table));

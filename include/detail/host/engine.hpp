@@ -93,6 +93,9 @@ class host_engine : immovable {
 
   /// A communicator whose members have agreed on it already.
   [[nodiscard]] virtual std::unique_ptr<host_engine> make_part(identity own) const = 0;
+  /// A communicator of the same ranks, for the library's own messages. An error on either fails
+  /// both. Every rank must call it right after the same collective.
+  [[nodiscard]] virtual std::unique_ptr<host_engine> duplicate_for(std::string_view purpose) = 0;
   /// For coll-bench: uses another tuning table, or none, and forgets the cached schedules. No call
   /// may be running.
   virtual void retune(std::shared_ptr<const tuning_table> table) = 0;

@@ -43,7 +43,12 @@ class host_executor {
     return {*engine_, timeout_};
   }
 
+  /// For the calls that one call is made of: it has this deadline and turn, and no algorithm.
+  [[nodiscard]] host_executor<> blocking() const { return {*engine_, timeout_, queued_}; }
+
   [[nodiscard]] host_executor executor() const { return *this; }
+  [[nodiscard]] host_engine& engine() const { return *engine_; }
+  [[nodiscard]] seconds timeout() const { return timeout_; }
   [[nodiscard]] int rank() const { return engine_->rank(); }
   [[nodiscard]] int size() const { return engine_->size(); }
 

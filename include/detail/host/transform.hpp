@@ -23,7 +23,19 @@ struct host_transform {
 
   partial operator()(const partial& a, const partial& b) const {
     if (!a.present || !b.present) return a.present ? a : b;
-    return partial::of(static_cast<wide>(op(a.value(), b.value())));
+    return partial::of(apply(a.value(), b.value()));
+  }
+
+  template <class Value>
+  Value apply(const Value& a, const Value& b) const {
+    if constexpr (by_coefficient<Value, Op>) {
+      Value each;
+      for (int i = 0; i < int{Value::SizeAtCompileTime}; ++i)
+        each.data()[i] = apply(a.data()[i], b.data()[i]);
+      return each;
+    } else {
+      return static_cast<Value>(op(a, b));
+    }
   }
 
   static void fold_own(void* erased) {
@@ -35,7 +47,8 @@ struct host_transform {
 
   void store(T* out) const {
     const auto folded = static_cast<T>(total.value());
-    std::memcpy(static_cast<void*>(out), std::addressof(folded), sizeof folded);
+    std::memcpy(static_cast<void*>(out), static_cast<const void*>(std::addressof(folded)),
+                sizeof folded);
     padding<T>::clear(reinterpret_cast<std::byte*>(out));
   }
 

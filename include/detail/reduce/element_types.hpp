@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstddef>
 #include <string_view>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 
@@ -90,5 +91,19 @@ using innermost = typename innermost_of<T>::type;
 
 template <class T>
 inline constexpr std::size_t innermost_count = sizeof(T) / sizeof(innermost<T>);
+
+template <class... Types>
+struct type_list {};
+
+template <class First, class Second>
+type_list<First, Second> list_members(std::type_identity<std::pair<First, Second>>);
+template <class... Members>
+type_list<Members...> list_members(std::type_identity<std::tuple<Members...>>);
+
+template <class T>
+using members_of = decltype(detail::list_members(std::type_identity<T>{}));
+
+template <class T>
+concept pair_or_tuple = requires { typename members_of<T>; };
 
 }  // namespace coll::detail

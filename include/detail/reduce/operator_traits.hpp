@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "../../coll/operators.hpp"
+#include "eigen_types.hpp"
 #include "element_types.hpp"
 
 namespace coll::detail {
@@ -43,9 +44,26 @@ template <class Op>
 concept built_in =
     one_of<Op, sum, prod, min, max, avg, bit_and, bit_or, bit_xor, logical_and, logical_or>;
 
+/// Whether the callable is applied to each coefficient of one of Eigen's types. The built-in ones
+/// then keep their promises for numbers, and commute. Only a matrix product takes whole values.
+template <class T, class Op>
+concept by_coefficient =
+    fixed_eigen<T> &&
+    (marks<Op>::elementwise ||
+     (built_in<unwrapped<Op>> && !(fixed_eigen_matrix<T> && std::same_as<unwrapped<Op>, prod>)));
+
+template <class T, class Op>
+struct operand_type : std::type_identity<T> {};
+template <class T, class Op>
+  requires(marks<Op>::elementwise && fixed_array<T>)
+struct operand_type<T, Op> : operand_type<innermost<T>, unwrapped<Op>> {};
+template <class T, class Op>
+  requires by_coefficient<T, Op>
+struct operand_type<T, Op> : operand_type<typename T::Scalar, unwrapped<Op>> {};
+
 /// What the callable is applied to, in a buffer of T.
 template <class T, class Op>
-using operand_of = std::conditional_t<marks<Op>::elementwise, innermost<T>, T>;
+using operand_of = typename operand_type<T, Op>::type;
 
 /// The types whose arithmetic is known. Another's `*` may be that of matrices, and its `<` may
 /// leave ties between values that differ.

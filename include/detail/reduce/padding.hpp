@@ -2,8 +2,12 @@
 
 #include <cstddef>
 #include <cstring>
+#include <memory>
+#include <tuple>
+#include <type_traits>
 
 #include "../../coll/operators.hpp"
+#include "eigen_types.hpp"
 #include "element_types.hpp"
 
 // Zeroes the bytes of an element that hold no value, so that results agree to the last byte and no
@@ -49,12 +53,53 @@ struct padding<indexed<T, Index>> : pair_padding<indexed<T, Index>, T, Index> {}
 template <complex_number T>
 struct padding<T> : pair_padding<T, typename T::value_type, typename T::value_type> {};
 
-template <fixed_array T>
-struct padding<T> {
-  static constexpr bool exists = padding<innermost<T>>::exists;
+/// Of a type that is nothing but values of the type `Each`.
+template <class Whole, class Each>
+struct array_padding {
+  static constexpr bool exists = padding<Each>::exists;
 
-  static void clear(std::byte* element) { clear_padding<innermost<T>>(element, sizeof(T)); }
+  static void clear(std::byte* element) { clear_padding<Each>(element, sizeof(Whole)); }
 };
+
+template <fixed_array T>
+struct padding<T> : array_padding<T, innermost<T>> {};
+
+template <eigen_value T>
+struct padding<T> : array_padding<T, typename T::Scalar> {};
+
+template <class T>
+inline constexpr std::size_t value_bytes = std::is_empty_v<T> ? 0 : sizeof(T);
+
+template <class Whole, class Members>
+struct tuple_padding;
+
+/// The standard library decides the order of the members, so they are found by their addresses.
+template <class Whole, class... Members>
+struct tuple_padding<Whole, type_list<Members...>> {
+  static constexpr bool exists = sizeof(Whole) != (value_bytes<Members> + ... + 0) ||
+                                 (padding<std::remove_cv_t<Members>>::exists || ...);
+
+  static void clear([[maybe_unused]] std::byte* element) {
+    if constexpr (exists) {
+      alignas(Whole) std::byte copy[sizeof(Whole)];
+      std::memcpy(copy, element, sizeof(Whole));
+      std::memset(element, 0, sizeof(Whole));
+      std::apply([&](const auto&... members) { (restore(members, copy, element), ...); },
+                 *reinterpret_cast<const Whole*>(copy));
+    }
+  }
+
+  /// Puts a member of `copy` back in its place in `element`.
+  template <class Member>
+  static void restore(const Member& member, const std::byte* copy, std::byte* element) {
+    const auto* const from = reinterpret_cast<const std::byte*>(std::addressof(member));
+    std::memcpy(element + (from - copy), from, value_bytes<Member>);
+    if constexpr (!std::is_empty_v<Member>) padding<Member>::clear(element + (from - copy));
+  }
+};
+
+template <pair_or_tuple T>
+struct padding<T> : tuple_padding<T, members_of<T>> {};
 
 /// Null if T has none.
 template <class T>

@@ -20,11 +20,12 @@
 // to vectorise at a plain -O2, and has an AVX2 copy that is chosen at run time.
 namespace coll::detail {
 
-/// T need not be assignable.
+/// T need not be assignable, or trivially copyable.
 template <class T>
 void store_twice(T* out, T* copy, const T& value) {
-  std::memcpy(static_cast<void*>(out), std::addressof(value), sizeof(T));
-  std::memcpy(static_cast<void*>(copy), std::addressof(value), sizeof(T));
+  const void* const bytes = std::addressof(value);
+  std::memcpy(static_cast<void*>(out), bytes, sizeof(T));
+  std::memcpy(static_cast<void*>(copy), bytes, sizeof(T));
   padding<T>::clear(reinterpret_cast<std::byte*>(out));
   padding<T>::clear(reinterpret_cast<std::byte*>(copy));
 }

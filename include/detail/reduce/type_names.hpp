@@ -5,13 +5,18 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <tuple>
+#include <utility>
 
 #include "../../coll/operators.hpp"
+#include "../base/hash.hpp"
+#include "eigen_types.hpp"
 #include "element_types.hpp"
 
 // A type's name is its identity across ranks, and what error messages show. Built-in types are
-// named by kind and width, so `long` matches `long long`; the standard's and coll's templates by
-// what they hold; and users' types by size. No name depends on the compiler or on -std.
+// named by kind and width, so `long` matches `long long`; the standard's, Eigen's and coll's
+// templates by what they hold; and users' types by size. No name depends on the compiler or on
+// -std.
 namespace coll::detail {
 
 class spelling {
@@ -19,6 +24,7 @@ class spelling {
   template <class... Pieces>
   constexpr explicit spelling(const Pieces&... pieces) {
     (append(pieces), ...);
+    if (size_ == sizeof letters_) abbreviate();
   }
 
   [[nodiscard]] constexpr std::string_view view() const { return {letters_, size_}; }
@@ -27,6 +33,7 @@ class spelling {
   constexpr void append(std::string_view text) {
     for (const char letter : text) {
       if (size_ < sizeof letters_) letters_[size_++] = letter;
+      hash_ = mix(hash_, static_cast<unsigned char>(letter));
     }
   }
   constexpr void append(const spelling& other) { append(other.view()); }
@@ -35,8 +42,17 @@ class spelling {
     append(std::string_view("0123456789").substr(number % 10, 1));
   }
 
+  /// A name that is too long ends in a hash of all of it, so that it still differs from others.
+  constexpr void abbreviate() {
+    const std::size_t whole = hash_;
+    size_ -= 25;
+    append("...#");
+    append(whole);
+  }
+
   char letters_[120]{};
   std::size_t size_ = 0;
+  std::uint64_t hash_ = 0;
 };
 
 template <class T>
@@ -71,6 +87,41 @@ template <class Count, class Period>
 inline constexpr spelling spelling_of<std::chrono::duration<Count, Period>>{
     "duration<", spelling_of<Count>,       ", ", std::size_t{Period::num},
     "/",         std::size_t{Period::den}, ">"};
+
+template <class First, class Second>
+inline constexpr spelling spelling_of<std::pair<First, Second>>{
+    "pair<", spelling_of<std::remove_cv_t<First>>, ", ", spelling_of<std::remove_cv_t<Second>>,
+    ">"};
+
+/// libstdc++ stores a tuple's members last to first, and libc++ first to last. Ranks that were
+/// built with one and with the other must not take each other's bytes.
+#ifdef _LIBCPP_VERSION
+inline constexpr std::string_view tuple_name = "libc++ tuple<";
+#else
+inline constexpr std::string_view tuple_name = "tuple<";
+#endif
+
+template <class First, class... Rest>
+inline constexpr spelling spelling_of<std::tuple<First, Rest...>>{
+    tuple_name, spelling_of<std::remove_cv_t<First>>,
+    spelling(", ", spelling_of<std::remove_cv_t<Rest>>)..., ">"};
+
+template <fixed_eigen T>
+inline constexpr spelling spelling_of<T>{
+    fixed_eigen_matrix<T> ? "Matrix<" : "Array<",
+    spelling_of<typename T::Scalar>,
+    ", ",
+    static_cast<std::size_t>(T::RowsAtCompileTime),
+    ", ",
+    static_cast<std::size_t>(T::ColsAtCompileTime),
+    static_cast<bool>(T::IsRowMajor) && !T::IsVectorAtCompileTime ? ", RowMajor>" : ">"};
+
+template <eigen_quaternion T>
+inline constexpr spelling spelling_of<T>{"Quaternion<", spelling_of<typename T::Scalar>, ">"};
+
+template <eigen_transform T>
+inline constexpr spelling spelling_of<T>{"Transform<", spelling_of<typename T::MatrixType>,
+                                         ", mode ", static_cast<std::size_t>(T::Mode), ">"};
 
 /// Nested arrays count as one, and an array of users' types as a user's type.
 template <fixed_array T>

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -95,13 +96,30 @@ class call_history : immovable {
 
   /// The first failure stands, though it takes the history from a later one if it has none.
   void fail(const error& cause) {
-    const std::lock_guard lock(mutex_);
+    std::unique_lock lock(mutex_);
     if (!first_) {
       failure_.store(&first_.emplace(cause), std::memory_order_release);
     } else if (!with_history_ && first_->history().size() < cause.history().size()) {
       with_history_.emplace(first_->code(), first_->ranks(), first_->what(), cause.history());
       failure_.store(&*with_history_, std::memory_order_release);
+    } else {
+      return;
     }
+    const std::vector<std::weak_ptr<call_history>> others = dependents_;
+    lock.unlock();  // They may pass it back.
+    for (const std::weak_ptr<call_history>& each : others) {
+      if (const std::shared_ptr<call_history> other = each.lock()) other->fail(cause);
+    }
+  }
+
+  /// `other` gets the failure that this has, or will have.
+  void pass_failure_to(const std::shared_ptr<call_history>& other) {
+    {
+      const std::lock_guard lock(mutex_);
+      std::erase_if(dependents_, [](const auto& each) { return each.expired(); });
+      dependents_.emplace_back(other);
+    }
+    if (const error* const cause = failure()) other->fail(*cause);
   }
 
   /// For a forked child, which can take no lock. `cause` must outlive the call history.
@@ -156,6 +174,7 @@ class call_history : immovable {
   std::vector<int> members_;
   mutable std::mutex mutex_;
   std::function<std::vector<recorded_call>()> executed_;
+  std::vector<std::weak_ptr<call_history>> dependents_;
 };
 
 }  // namespace coll::detail

@@ -88,6 +88,12 @@ class call_state : immovable {
   [[nodiscard]] call_history& history() const { return *history_; }
   [[nodiscard]] std::shared_ptr<const call_history> shared_history() const { return history_; }
 
+  /// From now on, an error on either communicator fails the other on this rank.
+  void share_failure_with(const call_state& other) const {
+    other.history_->pass_failure_to(history_);
+    history_->pass_failure_to(other.history_);
+  }
+
   /// Claims the communicator for a call, until end(). If it cannot, refuse_entry() says why.
   [[nodiscard]] bool try_claim() {
     // Pairs with the release in end(): successive calls may come from different threads.
