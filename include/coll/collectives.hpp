@@ -33,6 +33,9 @@
 /// | `deduced` | a template argument that the call works out if it is left out |
 /// | `element_of<In>` | the element type of a buffer |
 /// | `result_on<On>` | `void`, or `coll::request` if the first argument is `comm.async()` |
+/// | `status_on<On>` | `coll::message_status`, or `coll::request` likewise |
+/// | `source_filter` | a rank, or `coll::any_source` |
+/// | `tag_filter` | a tag, or `coll::any_tag` |
 
 #include "all_gather.hpp"
 #include "all_reduce.hpp"
@@ -45,13 +48,16 @@
 #include "gather.hpp"
 #include "halo.hpp"
 #include "is_element.hpp"
+#include "message_status.hpp"
 #include "operators.hpp"
 #include "policies/automatic_with.hpp"
 #include "policy.hpp"
+#include "probe.hpp"
 #include "reduce.hpp"
 #include "reduce_scatter.hpp"
 #include "request.hpp"
 #include "scan.hpp"
 #include "scatter.hpp"
 #include "send_recv.hpp"
+#include "sparse_all_to_all.hpp"
 #include "transform_all_reduce.hpp"

@@ -7,6 +7,7 @@
 #include <memory>
 #include <source_location>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include "../detail/call/collective_call.hpp"
@@ -253,6 +254,10 @@ concept execution_place = requires(On& on) { access::executor(on); };
 /// What a call with this first argument returns: nothing, or a request.
 template <class On>
 using result_on = typename decltype(access::executor(std::declval<On&>()))::result;
+
+/// What a call that reports a message returns: the report, or a request that will have it.
+template <class On>
+using status_on = std::conditional_t<std::is_void_v<result_on<On>>, message_status, request>;
 
 }  // namespace detail
 }  // namespace coll

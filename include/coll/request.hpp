@@ -3,16 +3,22 @@
 /// @file
 /// Requests: how to wait for calls that run in the background.
 
+#include <atomic>
+#include <cstddef>
 #include <exception>
 #include <memory>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "../detail/base/immovable.hpp"
+#include "message_status.hpp"
 
 namespace coll {
 namespace detail {
 
 struct access;
+struct request_access;
 
 /// What a request waits for.
 class pending_call : immovable {
@@ -26,13 +32,25 @@ class pending_call : immovable {
   virtual void await_or_abort() noexcept = 0;
   /// The application has found it running, and may do nothing else until it is done.
   virtual void note_poll() noexcept {}
+  /// Returns once one of `calls` is not running. This is one of them.
+  virtual void await_any(std::span<pending_call* const> calls) noexcept = 0;
+  /// Given that it is running: does what work the calling thread can do for it without waiting.
+  virtual void advance() noexcept {}
+  /// Given that it is running: whether await() would fail, for want of a rank that could end it.
+  [[nodiscard]] virtual bool is_stranded() { return false; }
+  /// As request::cancel().
+  virtual bool cancel() { return false; }
 
+  /// Call only once it has succeeded.
+  [[nodiscard]] virtual message_status status() const { return {}; }
   /// Call only once it is not running.
   virtual void throw_if_failed() const = 0;
   /// Call only once it is not running. The thread that ran the call may outlast the request, and
   /// must not be the one to destroy an exception that the caller has caught: ThreadSanitizer would
   /// report a race.
   virtual void forget_failure() noexcept = 0;
+
+  std::atomic<bool> is_reported{};  ///< The application has been told that it has ended.
 };
 
 }  // namespace detail
@@ -87,7 +105,9 @@ class [[nodiscard]] request {
   /// @throws coll::error  If the call failed. An operator's own exception is rethrown unchanged.
   void wait() {
     settle();
-    if (work_) work_->throw_if_failed();
+    if (!work_) return;
+    work_->is_reported.store(true, std::memory_order_relaxed);
+    work_->throw_if_failed();
   }
 
   /// Checks without blocking whether the call has finished, as `MPI_Test` does.
@@ -103,8 +123,40 @@ class [[nodiscard]] request {
     return true;
   }
 
+  /// Waits for the call, as `wait` does, and reports the message that it received or probed.
+  ///
+  /// @return The message's sender, tag and size. If the call received none, as a send, a collective
+  ///     or a cancelled receive, its `source` is `coll::no_rank` and its `count` is 0.
+  /// @throws coll::error  If the call failed.
+  message_status status() {
+    wait();
+    return work_ ? work_->status() : message_status{};
+  }
+
+  /// Takes the call back if it has had no effect yet: the counterpart of `MPI_Cancel`, followed by
+  /// `MPI_Test_cancelled`. It does not wait for any other rank.
+  ///
+  /// A receive or a probe can be cancelled until it has matched a message. A send can be only while
+  /// it is queued, before anything of it has gone to the receiver. A collective or a `send_recv`
+  /// between two peers never can.
+  ///
+  /// @code{.cpp}
+  /// if (!pending.cancel()) use(pending.status());  // too late: it has its message
+  /// @endcode
+  ///
+  /// @return `true` if the call is cancelled: the request has finished, its buffer is untouched,
+  /// and
+  ///     no message was sent or taken. `false` if it has finished or goes on, as if `cancel` had
+  ///     not been called.
+  bool cancel() {
+    if (!work_ || !work_->cancel()) return false;
+    work_->is_reported.store(true, std::memory_order_relaxed);
+    return true;
+  }
+
  private:
   friend struct detail::access;
+  friend struct detail::request_access;
 
   [[nodiscard]] bool is_running() const { return work_ && work_->is_running(); }
 
@@ -120,6 +172,18 @@ class [[nodiscard]] request {
   std::shared_ptr<detail::pending_call> work_;
   int exceptions_ = std::uncaught_exceptions();
 };
+
+namespace detail {
+
+struct request_access {
+  /// Null if it has no call, or the application has been told that its call has ended.
+  static pending_call* unreported(const request& started) {
+    pending_call* const work = started.work_.get();
+    return work != nullptr && !work->is_reported.load(std::memory_order_relaxed) ? work : nullptr;
+  }
+};
+
+}  // namespace detail
 
 /// Waits for every request of a range, as `MPI_Waitall` does.
 ///
@@ -143,6 +207,36 @@ void wait_all(Requests&& requests) {
     }
   }
   if (first) std::rethrow_exception(first);
+}
+
+/// Waits until one request of a range has finished, and says which, as `MPI_Waitany` does.
+///
+/// Each request is returned once. It passes over those that it has returned before, those that
+/// `wait`, `test`, `status` or `cancel` has shown to be finished, and those that have no call. If
+/// several have finished, it returns the first. The request keeps its `status()`.
+///
+/// @code{.cpp}
+/// for (std::size_t i; (i = coll::wait_any(requests)) != requests.size();) unpack(i);
+/// @endcode
+///
+/// @param requests  A range of `coll::request` that can be read more than once. They may be of any
+///                  kind, and belong to different communicators.
+/// @return The request's index, or the size of the range if none is left to wait for.
+/// @throws coll::error  If that request failed. The next call passes over it.
+template <class Requests>
+std::size_t wait_any(Requests&& requests) {
+  for (std::vector<detail::pending_call*> running;; running.clear()) {
+    std::size_t index = 0;
+    for (request& each : requests) {
+      if (detail::pending_call* const work = detail::request_access::unreported(each)) {
+        if (each.test()) return index;
+        running.push_back(work);
+      }
+      ++index;
+    }
+    if (running.empty()) return index;
+    running.front()->await_any(running);
+  }
 }
 
 }  // namespace coll

@@ -3,8 +3,9 @@
 /// @file
 /// Point-to-point messages between two ranks.
 ///
-/// Messages match in order for each peer and tag. There are no wildcards: a receive names its
-/// sender and tag, and has exactly the type and count of the send.
+/// Messages match in order for each peer and tag. A receive that names its sender and tag has
+/// exactly the type and count of the send. On the host, `coll::recv_up_to` and a receive with
+/// `coll::any_source` or `coll::any_tag` also take shorter messages, and report what they got.
 ///
 /// On the host, any thread may send or receive, and messages may overtake collectives and messages
 /// with other tags. On a GPU they run in order with the communicator's other calls, so a pair's
@@ -12,6 +13,7 @@
 
 #include <cstddef>
 #include <source_location>
+#include <utility>
 
 #include "../detail/call/p2p_call.hpp"
 #include "communicator.hpp"
@@ -51,7 +53,7 @@ detail::result_on<On> send(On&& on, Data&& data, int peer, int tag = 0,
 /// Receives into `data` the next message that `peer` sends with this tag.
 ///
 /// The counterparts are `MPI_Recv` and `ncclRecv`. Unlike MPI's, the buffer must be exactly as long
-/// as the message, and there is no wildcard for the sender or the tag.
+/// as the message. For a longer buffer, use `coll::recv_up_to`.
 ///
 /// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
 /// @param on     Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each optionally
@@ -71,6 +73,87 @@ detail::result_on<On> recv(On&& on, Data&& data, int peer, int tag = 0,
   const auto executor = detail::access::executor(on);
   return executor.exchange(
       {}, detail::make_message<detail::receiving, T, Data>(executor, data, peer, tag, where));
+}
+
+/// Receives a message that may be shorter than `data`, and reports its sender, tag and size.
+///
+/// The counterpart is `MPI_Recv` with a status. Of one sender's messages that match, it gets the
+/// first sent. Of the receives that match a message, the first posted gets it.
+///
+/// @code{.cpp}
+/// std::vector<double> values(1000);
+/// values.resize(coll::recv_up_to(comm, values, 0).count);
+/// @endcode
+///
+/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @param on     Where the call runs: `comm` or `comm.async()`, each optionally with
+///               `.within(deadline)`. A GPU is a compile error.
+/// @param data   A contiguous range or one object, of the type that was sent and at least as long.
+///               What lies past the message is left alone, and a vector is not resized.
+/// @param peer   The sender, or `coll::any_source`. It may be this rank, or `coll::no_rank`, which
+///               receives nothing.
+/// @param tag    The tag that the sender gave, or `coll::any_tag`.
+/// @param where  The caller's file and line, for error messages. Leave it out.
+/// @return The message's `source`, `tag` and `count`; or if `on` is `comm.async()`, a
+///     `coll::request` whose `status()` has them.
+/// @throws coll::error  If `peer` is out of range, the message is longer or has another type, a
+/// rank
+///     is lost, no rank is left to send, or the deadline passes.
+template <class T = detail::deduced, detail::execution_place On, class Data>
+detail::status_on<On> recv_up_to(On&& on, Data&& data, detail::source_filter peer,
+                                 detail::tag_filter tag = 0,
+                                 std::source_location where = std::source_location::current()) {
+  const auto executor = detail::access::executor(on);
+  if constexpr (detail::check_matches<decltype(executor)>()) {
+    return executor.match(detail::receive_matching(
+        detail::make_message<detail::receiving, T, Data>(executor, data, no_rank, 0, where), peer,
+        tag));
+  } else {
+    return {};
+  }
+}
+
+/// Receives a message with this tag from any rank. It is `coll::recv_up_to` with that wildcard.
+///
+/// @code{.cpp}
+/// const coll::message_status got = coll::recv(comm, task, coll::any_source, coll::any_tag);
+/// coll::send(comm, answer, got.source, got.tag);
+/// @endcode
+///
+/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @param on     `comm` or `comm.async()`, each optionally with `.within(deadline)`.
+/// @param data   A contiguous range or one object, of the type that was sent and at least as long.
+/// @param peer   `coll::any_source`.
+/// @param tag    The tag that the sender gave, or `coll::any_tag`.
+/// @param where  The caller's file and line, for error messages. Leave it out.
+/// @return The message's `source`, `tag` and `count`; or if `on` is `comm.async()`, a
+///     `coll::request` whose `status()` has them.
+/// @throws coll::error  If the message is longer or has another type, a rank is lost, no rank is
+///     left to send, or the deadline passes.
+template <class T = detail::deduced, detail::execution_place On, class Data>
+detail::status_on<On> recv(On&& on, Data&& data, any_source_t peer, detail::tag_filter tag = 0,
+                           std::source_location where = std::source_location::current()) {
+  return coll::recv_up_to<T>(on, std::forward<Data>(data), peer, tag, where);
+}
+
+/// Receives the next message from `peer`, whatever its tag. It is `coll::recv_up_to` with that
+/// wildcard.
+///
+/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @param on     `comm` or `comm.async()`, each optionally with `.within(deadline)`.
+/// @param data   A contiguous range or one object, of the type that was sent and at least as long.
+/// @param peer   The sender. It may be this rank, or `coll::no_rank`, which receives nothing.
+/// @param tag    `coll::any_tag`.
+/// @param where  The caller's file and line, for error messages. Leave it out.
+/// @return The message's `source`, `tag` and `count`; or if `on` is `comm.async()`, a
+///     `coll::request` whose `status()` has them.
+/// @throws coll::error  If `peer` is out of range, the message is longer or has another type, a
+/// rank
+///     is lost, or the deadline passes.
+template <class T = detail::deduced, detail::execution_place On, class Data>
+detail::status_on<On> recv(On&& on, Data&& data, int peer, any_tag_t tag,
+                           std::source_location where = std::source_location::current()) {
+  return coll::recv_up_to<T>(on, std::forward<Data>(data), peer, tag, where);
 }
 
 /// Sends one message and receives another at the same time, so that ranks which all do it cannot

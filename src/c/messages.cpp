@@ -33,8 +33,11 @@ int run_exchange(const char* function, coll_comm* comm, coll_request** request,
   return enter(function, comm, request, [&](const entry& in, coll_request* handle) {
     const detail::p2p_message outgoing = message_of(in, true, sent, type, tag);
     const detail::p2p_message incoming = message_of(in, false, received, type, tag);
-    if (handle == nullptr) return in.engine().exchange(outgoing, incoming, in.timeout());
-    handle->call = in.engine().start_exchange(outgoing, incoming, in.timeout());
+    if (handle == nullptr) {
+      in.engine().exchange(outgoing, incoming, in.timeout());
+    } else {
+      handle->call = in.engine().start_exchange(outgoing, incoming, in.timeout());
+    }
   });
 }
 

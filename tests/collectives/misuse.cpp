@@ -3,6 +3,7 @@
 #include <array>
 #include <functional>
 #include <list>
+#include <ranges>
 #include <span>
 #include <string>
 #include <string_view>
@@ -151,6 +152,20 @@ void misuse(coll::communicator& comm, std::vector<float>& floats, std::vector<in
   coll::all_reduce(comm.with(coll::automatic_with<coll::ring>{}), floats);
 #elif MISUSE == 46   // cannot keep the rank order
   coll::all_reduce(comm.with(coll::multilane<coll::direct, coll::circulant>{}), ints, first);
+#elif MISUSE == 60   // the result would be lost
+  coll::recv(comm, std::vector<float>(3), coll::any_source);
+#elif MISUSE == 61   // runs only as a blocking call
+  static_cast<void>(coll::try_probe(comm.async(), coll::any_source));
+#elif MISUSE == 62   // runs only as a blocking call
+  static_cast<void>(coll::sparse_all_to_all(comm.async(), std::array{std::pair(0, floats)}));
+#elif MISUSE == 63   // they would be gone before they are sent
+  const auto block_for = [&](int rank) { return std::pair(rank, floats); };
+  static_cast<void>(coll::sparse_all_to_all(comm, std::views::transform(ints, block_for)));
+#elif MISUSE == 64   // cannot hold bool
+  static_cast<void>(coll::sparse_all_to_all(comm, std::array{std::pair(0, std::array{true})}));
+#elif MISUSE == 65   // has one algorithm
+  static_cast<void>(
+      coll::sparse_all_to_all(comm.with(coll::ring{}), std::array{std::pair(0, ints)}));
 #elif MISUSE == 70   // a pointer or a view
   std::vector<std::pair<int, const char*>> named;
   coll::broadcast(comm, named, 0);

@@ -86,6 +86,7 @@ bool is_for_a_member(std::string_view frame) {
   if (!decode(frame, about)) return false;
   switch (about) {
     case topic::hash_request:
+    case topic::no_senders:
     case topic::history_request: return holds<std::uint64_t>(frame);
     case topic::diagnosis: return holds<std::uint64_t, diagnosis>(frame);
     case topic::warning: return holds<std::string>(frame);

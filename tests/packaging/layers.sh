@@ -6,7 +6,7 @@ root=$(cd "$(dirname "$0")/../.." && pwd)
 
 # Lowest first. A header may include those on its own line and on the lines above.
 layers=(
-  "detail/base/* coll/{algorithms,annotations,call_shape,device_options,error,float16,options,region,verification,version}.hpp net/transport.hpp coll/coll.h"
+  "detail/base/* coll/{algorithms,annotations,call_shape,device_options,error,float16,message_status,options,region,verification,version}.hpp net/transport.hpp coll/coll.h"
   "detail/os/*"
   "detail/reduce/* coll/operators.hpp"
   "detail/schedule/* coll/policy.hpp coll/policies/*"
@@ -16,7 +16,7 @@ layers=(
   "detail/config/*"
   "detail/channel/*"
   "detail/host/* coll/{communicator,request}.hpp"
-  "coll/{all_*,barrier,broadcast,gather,reduce*,scan,scatter,send_recv,transform_all_reduce}.hpp"
+  "coll/{all_*,barrier,broadcast,gather,probe,reduce*,scan,scatter,send_recv,sparse_all_to_all,transform_all_reduce}.hpp"
   "detail/halo/* coll/{halo,collectives,bench}.hpp"
   "detail/diagnosis/*"
   "detail/trace/*"

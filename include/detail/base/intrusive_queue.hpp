@@ -34,6 +34,11 @@ class intrusive_queue {
     return nullptr;
   }
 
+  /// Returns whether it was here.
+  bool remove(const Item& item) {
+    return extract([&item](const Item& each) { return &each == &item; }) != nullptr;
+  }
+
  private:
   Item* first_ = nullptr;
   Item* last_ = nullptr;
@@ -50,12 +55,21 @@ class keyed_queues {
     bucket_of(item.key).push(item);
   }
 
-  /// Removes the first with this key; null if there is none.
-  Item* extract(std::uint32_t key) {
-    if (size_ == 0) return nullptr;
-    Item* const found = bucket_of(key).extract([key](const Item& each) { return each.key == key; });
-    if (found != nullptr && --size_ == 0 && buckets_.size() > most_kept) buckets_ = table();
-    return found;
+  /// The first with this key; null if there is none.
+  Item* find(std::uint64_t key) {
+    Item* each = size_ == 0 ? nullptr : bucket_of(key).front();
+    while (each != nullptr && each->key != key) each = each->next;
+    return each;
+  }
+
+  /// The same, and removes it.
+  Item* extract(std::uint64_t key) {
+    return extract(key, [key](const Item& each) { return each.key == key; });
+  }
+
+  /// Returns whether it was here.
+  bool remove(const Item& item) {
+    return extract(item.key, [&item](const Item& each) { return &each == &item; }) != nullptr;
   }
 
  private:
@@ -63,8 +77,16 @@ class keyed_queues {
 
   static constexpr std::size_t most_kept = 4096;
 
+  template <class Matches>
+  Item* extract(std::uint64_t key, const Matches& matches) {
+    if (size_ == 0) return nullptr;
+    Item* const found = bucket_of(key).extract(matches);
+    if (found != nullptr && --size_ == 0 && buckets_.size() > most_kept) buckets_ = table();
+    return found;
+  }
+
   /// Every bit of the key counts, since tags are often multiples of a power of two.
-  intrusive_queue<Item>& bucket_of(std::uint32_t key) {
+  intrusive_queue<Item>& bucket_of(std::uint64_t key) {
     std::uint64_t hash = key * 0x9E3779B97F4A7C15U;
     hash = (hash ^ (hash >> 32)) * 0x9E3779B97F4A7C15U;
     return buckets_[(hash >> 32) & (buckets_.size() - 1)];

@@ -108,6 +108,15 @@ std::remove_cv_t<Value> value_call(const Executor& on, const Value& value, Op& o
   return result;
 }
 
+/// A vector of zeros. `T` may have no default constructor.
+template <class T>
+std::vector<T> blank_vector(std::size_t count) {
+  struct blank {
+    unsigned char bytes[sizeof(T)];
+  };
+  return std::vector<T>(count, detail::bit_cast<T>(blank{}));
+}
+
 /// For the forms that return a vector of `count` elements.
 template <class Collective, class GivenT, class GivenAlgo, class Executor, class In>
 std::vector<element_of<In>> vector_call(const Executor& on, In&& in, std::size_t count,
@@ -117,12 +126,9 @@ std::vector<element_of<In>> vector_call(const Executor& on, In&& in, std::size_t
     return {};
   } else {
     using item = std::conditional_t<std::same_as<T, bool>, unsigned char, T>;
-    struct blank {  // T may have no default constructor.
-      unsigned char bytes[sizeof(T)];
-    };
     std::vector<item> items;
     try {
-      items = std::vector<item>(count, detail::bit_cast<item>(blank{}));
+      items = detail::blank_vector<item>(count);
     } catch (const std::exception&) {
       on.refuse(errc::resource, concat("has no memory for a result of ", count, " elements"));
     }

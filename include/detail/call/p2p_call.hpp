@@ -52,4 +52,13 @@ p2p_message make_message(const Executor& on, std::remove_reference_t<Data>& data
           side.data};
 }
 
+template <class Executor>
+consteval bool check_matches() {
+  static_assert(
+      !Executor::on_device,
+      "coll: a receive on a GPU must name its sender, tag and size; wildcards, recv_up_to "
+      "and probe work only on the host");
+  return !Executor::on_device;
+}
+
 }  // namespace coll::detail

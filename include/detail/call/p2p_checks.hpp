@@ -11,7 +11,8 @@ inline void check_messages(const call_state& state, const p2p_message& outgoing,
   state.throw_if_failed();
   for (const p2p_message* each : {&outgoing, &incoming}) {
     if (!*each) continue;
-    if (each->peer() < 0 || each->peer() >= state.facts().size) {
+    if ((each->peer() < 0 && !each->has(p2p_flag::any_source)) ||
+        each->peer() >= state.facts().size) {
       state.refuse(errc::invalid_argument,
                    concat("passed peer ", each->peer(), "; the ranks are 0 to ",
                           state.facts().size - 1, ", and coll::no_rank is ", no_rank),

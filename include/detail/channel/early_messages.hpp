@@ -24,8 +24,9 @@ struct early_message {
   };
 
   p2p_header head{};
-  std::uint32_t key = 0;  ///< Its tag.
-  bool has_body = false;  ///< It has room for the body, which may still be on its way.
+  std::uint64_t key = 0;     ///< Its header's.
+  std::uint64_t serial = 0;  ///< Orders the early messages of all peers by their arrival.
+  bool has_body = false;     ///< It has room for the body, which may still be on its way.
   std::vector<std::byte> body;
   fetch fetching{};
   p2p_transfer* receive = nullptr;  ///< If that was posted while the body was on its way.
@@ -48,14 +49,15 @@ class early_messages {
     return {by_tag_.size(), static_cast<int>(head.tag), head.bytes};
   }
 
-  /// Makes one, which extract() finds until it is matched.
-  early_message& add(const p2p_header& head) {
+  /// Makes one, which find() finds until it is matched.
+  early_message& add(const p2p_header& head, std::uint64_t serial) {
     full_for_ = {};
     if (spare_.empty()) spare_.emplace_back();
     all_.splice(all_.end(), spare_, spare_.begin());
     early_message& made = all_.back();
     made.head = head;
-    made.key = head.tag;
+    made.key = head.key();
+    made.serial = serial;
     made.has_body = false;
     made.fetching = {{.is_early = true, .key = head.offer, .bytes = head.bytes}, &made};
     made.receive = nullptr;
@@ -66,11 +68,19 @@ class early_messages {
     return made;
   }
 
-  /// The first with this tag, which is now matched; null if there is none.
-  early_message* extract(std::uint32_t tag) {
-    early_message* const found = by_tag_.extract(tag);
-    if (found != nullptr && !found->has_body) short_offers_.erase(found->head.offer);
-    return found;
+  /// The first that a receive matches; null if there is none.
+  early_message* find(const p2p_message& receive) {
+    if (!receive.has(p2p_flag::any_tag)) return by_tag_.find(receive.key());
+    for (early_message& each : all_) {
+      if (each.receive == nullptr && each.head.is_internal == 0) return &each;
+    }
+    return nullptr;
+  }
+
+  /// It must then be given a receive, or be released.
+  void match(const early_message& found) {
+    by_tag_.remove(found);
+    if (!found.has_body) short_offers_.erase(found.head.offer);
   }
 
   void release(early_message& used) {

@@ -14,6 +14,7 @@
 #include "early_messages.hpp"
 #include "p2p_transfer.hpp"
 #include "padding_filter.hpp"
+#include "posted_receives.hpp"
 
 namespace coll::detail {
 
@@ -34,8 +35,7 @@ class p2p_channel {
     bool same_type;
   };
 
-  /// Transfers are added to `finished` when they are done.
-  explicit p2p_channel(transfer_queue& finished) : finished_(finished) {}
+  p2p_channel(int peer, p2p_shared& shared) : peer_(peer), shared_(shared) {}
 
   [[nodiscard]] any_link* link() const { return link_.get(); }
 
@@ -50,17 +50,43 @@ class p2p_channel {
     if (item.bytes <= eager_bytes) unsent_bytes_ += item.bytes;
   }
 
+  /// Or a probe. If it is for any source, find_early() must have a message for it.
   void receive(p2p_transfer& item) {
     begin(item);
-    early_message* const early = early_.extract(item.key);
-    if (early == nullptr) return posted_.push(item);
+    early_message* const early = early_.find(item.what);
+    if (early == nullptr) return posted_.queue_of(item).push(item);
+    if (item.what.has(p2p_flag::probe)) return finish_probe(item, early->head);
     if (!fits(item, early->head)) return;
+    early_.match(*early);
     if (!early->has_body) {
       accept(item, early->head);
       return early_.release(*early);
     }
     early->receive = &item;
     if (early->fetching.done) deliver(*early);
+  }
+
+  const early_message* find_early(const p2p_message& receive) { return early_.find(receive); }
+
+  /// Takes back a receive that has no message, or a send that has not begun. Returns whether it
+  /// could.
+  bool withdraw(const p2p_transfer& item) {
+    if (!posted_.queue_of(item).remove(item)) {
+      if (!unsent_.remove(item)) return false;
+      if (item.bytes <= eager_bytes) unsent_bytes_ -= item.bytes;
+    }
+    --unfinished_;
+    return true;
+  }
+
+  /// Has the peer told that no more messages follow. Shared memory needs no such frame, since
+  /// nothing is ever on its way there.
+  void end_sending() { owes_end_ = link_->memory().empty(); }
+
+  /// Given that the peer sends no more, and that pump() has since moved nothing: whether it is
+  /// certain that all its messages have come. `is_immediate` says that the link has no delay.
+  [[nodiscard]] bool has_read_all(bool is_immediate) const {
+    return link_ && !is_held_up_ && (is_immediate || has_heard_end_ || !link_->memory().empty());
   }
 
   [[nodiscard]] bool has_unfinished() const { return unfinished_ != 0; }
@@ -117,8 +143,7 @@ class p2p_channel {
   };
 
   void begin(p2p_transfer& item) {
-    item.key = static_cast<std::uint32_t>(item.what.tag());
-    item.bytes = item.what.bytes();
+    item.prepare(++shared_.serial);
     ++unfinished_;
   }
 
@@ -126,7 +151,7 @@ class p2p_channel {
     item.done = true;
     if (!item.is_early) {
       --unfinished_;
-      return finished_.push(item);
+      return shared_.finished.push(item);
     }
     early_message& early = *static_cast<early_message::fetch&>(item).message;
     if (early.head.is == kind::offer) --fetches_;
@@ -139,10 +164,35 @@ class p2p_channel {
     early_.release(early);
   }
 
-  bool fits(const p2p_transfer& item, const p2p_header& head) {
+  /// From now on a receive or a probe has this message's sender, tag and size.
+  void resolve(p2p_transfer& item, const p2p_header& head) const {
+    item.what.made.root = peer_;
+    item.what.made.digest = head.key() | (item.what.made.digest & p2p_flag::probe);
+    item.what.made.count = head.count();
+    item.bytes = head.bytes;
+  }
+
+  void finish_probe(p2p_transfer& probe, const p2p_header& head) {
+    resolve(probe, head);
+    finish(probe);
+  }
+
+  bool fits(p2p_transfer& item, const p2p_header& head) {
     const bool same_type = head.type == item.what.type();
-    if (head.bytes != item.bytes || !same_type) fault_ = {&item, head.bytes, same_type};
+    const bool may_be_shorter = item.what.has(p2p_flag::up_to);
+    if (!same_type || (may_be_shorter ? head.bytes > item.bytes : head.bytes != item.bytes)) {
+      fault_ = {&item, head.bytes, same_type};
+    } else if (may_be_shorter) {
+      resolve(item, head);
+    }
     return !fault_;
+  }
+
+  /// Takes the receive or the probe that a message goes to, which is then this channel's to finish.
+  p2p_transfer* claim(posted_queue posted_receives::* queue, const p2p_header& head) {
+    p2p_transfer* const item = (posted_.*queue).extract(head.key(), shared_.any_source.*queue);
+    if (item != nullptr && item->what.peer() == any_peer) ++unfinished_;
+    return item;
   }
 
   void accept(p2p_transfer& item, const p2p_header& offer) {
@@ -177,15 +227,17 @@ class p2p_channel {
   bool choose_frame() {
     if (accepting_.front() != nullptr) {
       p2p_transfer& item = accepting_.pop();
-      out_ = {{kind::accept, 0, 0, 0, item.key}, {}, 0, &item};
+      out_ = {p2p_header::of(kind::accept, 0, item.key), {}, 0, &item};
     } else if (unsent_.front() != nullptr) {
       p2p_transfer& item = unsent_.pop();
-      const p2p_header head{choose_way(item), item.key, item.bytes, item.what.type(), ++offers_};
+      const p2p_header head = p2p_header::announcing(item, choose_way(item), ++offers_);
       item.key = head.offer;
       out_ = {head, body_of(item, head.body_bytes()), 0, &item};
     } else if (p2p_transfer* const item = sending_.front()) {
       const std::span body = body_of(*item, next_piece(*item));
-      out_ = {{kind::data, 0, body.size(), 0, 0}, body, 0, item};
+      out_ = {p2p_header::of(kind::data, body.size()), body, 0, item};
+    } else if (owes_end_) {
+      out_ = {p2p_header::of(kind::end), {}, 0, &end_};
     }
     return out_.item != nullptr;
   }
@@ -206,6 +258,7 @@ class p2p_channel {
         case kind::whole: finish(item); break;
         case kind::offer: offered_.push(item); break;
         case kind::accept: accepted_.push(item); break;
+        case kind::end: owes_end_ = false; break;
         case kind::data:
           if (advance(item, out_.body.size())) finish_sending(sending_.pop());
           break;
@@ -236,8 +289,8 @@ class p2p_channel {
   }
 
   [[nodiscard]] bool expects() const {
-    return !fault_ && (in_.item != nullptr || posted_.size() != 0 || offered_.size() != 0 ||
-                       accepted_.front() != nullptr);
+    return !fault_ && (in_.item != nullptr || !posted_.empty() || offered_.size() != 0 ||
+                       accepted_.front() != nullptr || !shared_.any_source.empty());
   }
 
   bool read() {
@@ -279,16 +332,25 @@ class p2p_channel {
       if (item.moved == 0) item.in_place = stream_->try_register({item.what.data, item.bytes});
       require(head.bytes <= item.bytes - item.moved);
       in_.body = {item.what.data + item.moved, head.bytes};
-    } else if (p2p_transfer* const item = posted_.extract(head.tag)) {
+    } else if (head.is == kind::end) {
+      has_heard_end_ = true;
+    } else if (p2p_transfer* const item = claim(&posted_receives::receives, head)) {
       if (!fits(*item, head)) return true;
       head.is == kind::offer ? accept(*item, head) : read_into(*item);
-    } else if (head.is == kind::offer) {
-      early_.add(head);
     } else {
-      require(head.is == kind::whole && head.bytes <= eager_bytes);
-      if (!early_.has_room() && !has_ended_) return false;
-      read_into(early_.add(head).fetching);
+      return keep_early(head);
     }
+    return true;
+  }
+
+  /// For a message that has no receive. Returns false if there is no room for it yet.
+  bool keep_early(const p2p_header& head) {
+    require(head.is == kind::offer || (head.is == kind::whole && head.bytes <= eager_bytes));
+    while (p2p_transfer* const probe = claim(&posted_receives::probes, head))
+      finish_probe(*probe, head);
+    if (head.is == kind::whole && !early_.has_room() && !has_ended_) return false;
+    early_message& early = early_.add(head, ++shared_.serial);
+    if (head.is == kind::whole) read_into(early.fetching);
     return true;
   }
 
@@ -303,7 +365,8 @@ class p2p_channel {
     return holds;
   }
 
-  transfer_queue& finished_;
+  int peer_;
+  p2p_shared& shared_;
   std::unique_ptr<any_link> link_;
   std::unique_ptr<byte_stream> stream_;
 
@@ -311,7 +374,7 @@ class p2p_channel {
   keyed_queues<p2p_transfer> offered_;  // here
   transfer_queue sending_;              // and here,
   transfer_queue completing_;           // and here while a zero-copy link reads it.
-  keyed_queues<p2p_transfer> posted_;   // A receive's, likewise.
+  posted_receives posted_;              // A receive's, likewise.
   transfer_queue accepting_;
   transfer_queue accepted_;
   early_messages early_;
@@ -326,6 +389,9 @@ class p2p_channel {
   frame_in_progress<std::byte> in_;
   bool is_held_up_ = false;  ///< A header has been read, and there is no room for its body.
   bool has_ended_ = false;
+  bool owes_end_ = false;
+  bool has_heard_end_ = false;
+  p2p_transfer end_;  ///< Stands for the `end` frame while that is written.
   std::optional<misfit> fault_;
 };
 

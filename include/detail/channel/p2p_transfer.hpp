@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "../base/bits.hpp"
 #include "../base/intrusive_queue.hpp"
 #include "../call/p2p_message.hpp"
 
@@ -14,11 +15,25 @@ struct p2p_transfer {
   bool done = false;
   bool is_early = false;  ///< It belongs to an `early_message`, and not to a call.
   bool in_place = false;  ///< Its data goes by a zero-copy link, which has registered it.
-  std::uint32_t key = 0;  ///< Its tag, or once it has been offered, the sender's number for it.
+  std::uint64_t key =
+      0;  ///< Its message's, or once it has been offered, the sender's number for it.
+  std::uint64_t serial = 0;  ///< Of two receives that match a message, the lower gets it.
   std::size_t bytes = 0;
   std::size_t moved = 0;
   std::uint64_t end = 0;  ///< Of a send in its link's stream, once the link has taken all of it.
   p2p_transfer* next = nullptr;
+
+  void prepare(std::uint64_t number) {
+    key = what.key();
+    serial = number;
+    bytes = what.bytes();
+  }
+
+  /// Of a receive or a probe that is done.
+  [[nodiscard]] message_status status() const {
+    return what ? message_status{what.peer(), what.tag(), what.made.count, bytes}
+                : message_status{};
+  }
 };
 
 using transfer_queue = intrusive_queue<p2p_transfer>;
@@ -26,17 +41,56 @@ using transfer_queue = intrusive_queue<p2p_transfer>;
 /// What each frame on a point-to-point link starts with. It is short enough to share a
 /// shared-memory queue's first line with 8 bytes of data.
 struct p2p_header {
-  enum class kind : std::uint32_t { whole, offer, accept, data };
+  /// After `end` the sender starts no more messages.
+  enum class kind : std::uint32_t { whole, offer, accept, data, end };
 
-  kind is;
+  static constexpr std::uint32_t largest_factor = (1U << 27) - 1;
+
+  kind is : 3;
+  std::uint32_t is_internal : 1;
+  /// A probe reports the count, but does not know the type. Of the count and the size of an
+  /// element, the smaller always fits here.
+  std::uint32_t factor : 27;
+  std::uint32_t factor_is_count : 1;
   std::uint32_t tag;
   std::uint64_t bytes;
   std::uint32_t type;
   std::uint32_t offer;
 
+  static p2p_header of(kind is, std::uint64_t bytes = 0, std::uint64_t offer = 0) {
+    p2p_header head{};
+    head.is = is;
+    head.bytes = bytes;
+    head.offer = static_cast<std::uint32_t>(offer);
+    return head;
+  }
+
+  /// For the first frame of a send.
+  static p2p_header announcing(const p2p_transfer& item, kind way, std::uint32_t offer) {
+    const std::size_t count = item.what.made.count;
+    const std::size_t element = item.what.made.kind->element_size;
+    p2p_header head = of(way, item.bytes, offer);
+    head.tag = static_cast<std::uint32_t>(item.key);
+    head.type = item.what.type();
+    head.is_internal = item.what.has(p2p_flag::internal);
+    head.factor = smaller(count, element) & largest_factor;
+    head.factor_is_count = count <= element;
+    return head;
+  }
+
+  /// As p2p_message::key().
+  [[nodiscard]] std::uint64_t key() const {
+    return tag | (is_internal != 0 ? p2p_flag::internal : 0);
+  }
+
+  [[nodiscard]] std::size_t count() const {
+    return factor_is_count != 0 || factor == 0 ? std::size_t{factor} : bytes / factor;
+  }
+
   [[nodiscard]] std::size_t body_bytes() const {
     return is == kind::whole || is == kind::data ? bytes : 0;
   }
 };
+static_assert(sizeof(p2p_header) == 24);
 
 }  // namespace coll::detail

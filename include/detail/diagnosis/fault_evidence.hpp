@@ -71,6 +71,21 @@ struct fault_evidence {
     return concat("after call #", last.number, ", ", last.text, " at ", last.location);
   }
 
+  [[nodiscard]] bool is_closing(int rank) const {
+    return histories.contains(rank) && histories.at(rank).closing;
+  }
+
+  /// The ranks, but for `receiver`, that may yet send it a point-to-point message.
+  [[nodiscard]] std::vector<int> senders_to(int receiver) const {
+    std::vector<int> senders;
+    for (int rank = 0; is_rank(rank); ++rank) {
+      if (rank != receiver && !departed.contains(rank) && !is_closing(rank) &&
+          !shrinking.contains(rank))
+        senders.push_back(rank);
+    }
+    return senders;
+  }
+
   /// The ranks that are still there, and are not known to have begun this call.
   [[nodiscard]] std::vector<int> late_for(std::uint64_t call) const {
     std::vector<int> late;

@@ -22,10 +22,12 @@ class lost_ranks {
   /// `report` is what a rank has reported, or null.
   lost_ranks(const fault_evidence<>& known, const fault_report* report)
       : known_(known), report_(report), needed_(report ? report->call : 0) {
-    known.for_each_wait([this](int, const reported_wait& wait) {
+    known.for_each_wait([this](int rank, const reported_wait& wait) {
       needed_ = std::max(needed_, wait.number);
       const int* const peer = known_.ranks.find(wait.peer);
       if (wait.number == 0 && peer != nullptr) awaited_.insert(*peer);
+      if (wait.peer == any_peer && !known_.shrinking.empty() && known_.senders_to(rank).empty())
+        awaited_.insert(known_.shrinking.begin(), known_.shrinking.end());
     });
   }
 
@@ -79,6 +81,7 @@ class lost_ranks {
     const bool has_answered = known_.histories.contains(rank);
     if (!known_.departed.contains(rank)) {
       if (known_.shrinking.contains(rank)) return " has called shrink " + known_.progress(rank);
+      if (lacks_senders() && known_.is_closing(rank)) return " has called close";
       return had_fresh_error(rank) && !has_answered ? " does not answer"
                                                     : " caused an error that stopped others";
     }
@@ -99,8 +102,14 @@ class lost_ranks {
     firm,
   };
 
+  /// Whether the report is of a receive from any source that no rank is left to serve.
+  [[nodiscard]] bool lacks_senders() const {
+    return report_ && report_->awaits_any && report_->code == errc::peer_lost;
+  }
+
   /// Whether a rank is gone that was still needed.
   [[nodiscard]] bool is_missed(int rank) const {
+    if (lacks_senders()) return rank != report_->reporter;
     const rank_history* const history = known_.histories.find(rank);
     const bool too_soon = history != nullptr && history->reached() < needed_;
     const bool is_suspect = report_ && report_->code == errc::peer_lost && report_->suspect == rank;
@@ -141,7 +150,7 @@ class lost_ranks {
     if (how != exit_kind::silent && had_fresh_error(rank) &&
         known_.earlier_errors.at(rank).origin.empty())
       return evidence::indirect;
-    if (how != exit_kind::vanished) return evidence::firm;
+    if (how != exit_kind::vanished || lacks_senders()) return evidence::firm;
     for (const auto& [other, earlier] : known_.earlier_errors) {
       if (contains(earlier.origin, rank)) return evidence::firm;
     }

@@ -24,7 +24,7 @@ struct reported_call {
 struct reported_wait {
   std::uint64_t communicator = 0;
   std::uint64_t number = 0;  ///< 0 for a point-to-point call.
-  int peer = 0;              ///< In the job's numbers.
+  int peer = 0;              ///< In the job's numbers, or `any_peer`.
   bool background = false;
   std::string text;
 
@@ -42,13 +42,14 @@ struct rank_history {
   int opening = -1;                    ///< The rank to which it is waiting for a link to open.
   std::vector<reported_wait> waits{};  ///< On any communicator.
   int unheard = -1;  ///< A rank whose bytes it is waiting for, although that rank has sent them.
+  bool closing = false;  ///< It is in `close`, and sends no more point-to-point messages.
 
   /// The number of its latest call.
   [[nodiscard]] std::uint64_t reached() const { return calls.empty() ? 0 : calls.back().number; }
 
   static void fields(auto& self, auto& wire) {
     wire(self.communicator, self.name, self.calls, self.left, self.opening, self.waits,
-         self.unheard);
+         self.unheard, self.closing);
   }
 };
 
@@ -56,6 +57,7 @@ struct rank_history {
 template <class = void>
 rank_history read_history(const call_history& history, bool with_text) {
   rank_history read{history.id(), history.name(), {}, false, history.opening()};
+  read.closing = history.is_closing();
   for (const recorded_call& entry : history.executed()) {
     read.calls.emplace_back() = {entry.number, entry.hash, with_text ? describe(entry.made) : "",
                                  with_text ? locate(entry.made) : ""};

@@ -29,7 +29,7 @@ class root_cause {
     if (report_ && report_->is_own_fault) return false;
     if (mismatch_at_) return !known_.late_for(*mismatch_at_).empty();
     return report_ && report_->code == errc::peer_lost && report_->partner < 0 &&
-           !known_.departed.contains(report_->suspect);
+           !report_->awaits_any && !known_.departed.contains(report_->suspect);
   }
 
   /// The deepest cause comes first: a mismatch makes ranks leave, and a loss makes them late.
@@ -51,6 +51,7 @@ class root_cause {
       if (late.empty() && known_.is_rank(history.opening))
         return diagnose_link(report, rank, history.opening);
     }
+    if (report.awaits_any) late = late_senders(report.reporter);
     if (late.empty()) late.push_back(report.suspect);
     std::set<int> culprits;
     for (const int rank : late) culprits.insert(end_of_waits(rank, report.reporter));
@@ -93,13 +94,22 @@ class root_cause {
     return nullptr;
   }
 
+  /// Of the ranks that could send to one that waits for any, those that are not waiting too. In a
+  /// deadlock, all of them.
+  [[nodiscard]] std::vector<int> late_senders(int receiver) const {
+    const std::vector<int> all = known_.senders_to(receiver);
+    std::vector<int> busy = all;
+    std::erase_if(busy, [this](int rank) { return wait_of(rank) != nullptr; });
+    return busy.empty() ? all : busy;
+  }
+
   /// Follows who waits for whom, to a member that waits for no other. In a deadlock there is none,
   /// and it is the rank itself.
   [[nodiscard]] int end_of_waits(int rank, int reporter) const {
     std::set<int> passed;
     for (int at = rank; passed.insert(at).second;) {
       const reported_wait* const wait = wait_of(at);
-      if (wait == nullptr) return at == reporter ? rank : at;
+      if (wait == nullptr || wait->peer == any_peer) return at == reporter ? rank : at;
       if (!known_.ranks.contains(wait->peer)) return at;
       at = known_.ranks.at(wait->peer);
     }
@@ -114,6 +124,8 @@ class root_cause {
                                   : " is alive, but has not sent or taken what is due";
     const reported_wait* const wait = wait_of(rank);
     if (wait == nullptr) return concat(state, "; it is ", known_.progress(rank));
+    if (wait->peer == any_peer)
+      return concat(state, "; it is waiting for any rank in ", wait->text);
     const int* const peer = known_.ranks.find(wait->peer);
     return concat(state, "; it is waiting for rank ", peer ? *peer : wait->peer,
                   peer ? "" : " of the job", " in ", wait->text);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -75,16 +76,21 @@ class host_context final : public host_engine {
     }
   }
 
-  void exchange(const p2p_message& outgoing, const p2p_message& incoming,
-                seconds timeout) override {
+  message_status exchange(const p2p_message& outgoing, const p2p_message& incoming,
+                          seconds timeout) override {
     check_messages(state_, outgoing, incoming);
-    p2p_.run_blocking(outgoing, incoming, timeout);
+    return p2p_.run_blocking(outgoing, incoming, timeout);
   }
 
   request start_exchange(const p2p_message& outgoing, const p2p_message& incoming,
                          seconds timeout) override {
     check_messages(state_, outgoing, incoming);
     return request(p2p_.start(outgoing, incoming, timeout));
+  }
+
+  std::optional<message_status> try_probe(const p2p_message& probe) override {
+    check_messages(state_, {}, probe);
+    return p2p_.try_probe(probe);
   }
 
   [[noreturn]] void refuse(errc code, std::string_view what, const call* shown) override {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "../../coll/error.hpp"
@@ -82,11 +83,14 @@ class host_engine : immovable {
   /// Records a call's signature, checks its arguments and runs its policy.
   virtual void run(const host_call& call) = 0;
   virtual request defer(std::unique_ptr<deferred_call> call) = 0;
-  /// A send, a receive or both. Either may be absent.
-  virtual void exchange(const p2p_message& outgoing, const p2p_message& incoming,
-                        seconds timeout) = 0;
+  /// A send, a receive or both. Either may be absent. For wildcards, a larger buffer or a probe,
+  /// make `incoming` with receive_matching() or probe_matching(). Returns what that found.
+  virtual message_status exchange(const p2p_message& outgoing, const p2p_message& incoming,
+                                  seconds timeout) = 0;
   virtual request start_exchange(const p2p_message& outgoing, const p2p_message& incoming,
                                  seconds timeout) = 0;
+  /// A probe that does not wait. Empty if there is no such message yet.
+  virtual std::optional<message_status> try_probe(const p2p_message& probe) = 0;
 
   /// Fails the communicator with "rank N <what>", in the call shown or else the latest; and throws.
   [[noreturn]] virtual void refuse(errc code, std::string_view what, const call* shown) = 0;

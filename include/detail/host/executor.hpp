@@ -107,6 +107,15 @@ class host_executor {
     }
   }
 
+  /// A receive or a probe that reports what it found.
+  [[nodiscard]] auto match(const p2p_message& incoming) const {
+    if constexpr (Defers) {
+      return engine_->start_exchange({}, incoming, timeout_);
+    } else {
+      return engine_->exchange({}, incoming, timeout_);
+    }
+  }
+
  private:
   host_engine* engine_;
   seconds timeout_;

@@ -10,13 +10,11 @@
 #include <mutex>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "../base/immovable.hpp"
 #include "../call/p2p_message.hpp"
-#include "../channel/loopback_link.hpp"
-#include "../channel/p2p_channel.hpp"
-#include "../channel/peer_wait.hpp"
+#include "../channel/backoff.hpp"
+#include "../channel/p2p_peers.hpp"
 #include "../os/background_thread.hpp"
 #include "../state/call_state.hpp"
 #include "task.hpp"
@@ -40,10 +38,12 @@ class p2p_engine : immovable {
   [[nodiscard]] bool is_idle() const { return in_background_ == 0; }
 
   /// Blocks.
-  void run_blocking(const p2p_message& outgoing, const p2p_message& incoming, seconds timeout) {
+  message_status run_blocking(const p2p_message& outgoing, const p2p_message& incoming,
+                              seconds timeout) {
     p2p_call own(*this, outgoing, incoming, timeout);
     if (!post(own)) drive(&own, true, [&own] { return own.is_done(); });
     own.throw_if_failed();
+    return own.status();
   }
 
   std::shared_ptr<task> start(const p2p_message& outgoing, const p2p_message& incoming,
@@ -55,16 +55,41 @@ class p2p_engine : immovable {
     return made;
   }
 
-  /// Waits for the asynchronous calls.
+  /// Empty if no message for the probe has come.
+  std::optional<message_status> try_probe(const p2p_message& wanted) {
+    if (!wanted) return message_status{};
+    p2p_transfer probe{wanted};
+    const std::unique_lock lock = enter();
+    state_.throw_if_failed();
+    const clock::time_point now = clock::now();
+    guarded([&] {
+      peers_.look_for(probe, now);
+      if (probe.done) peers_.finished().remove(probe);
+      retire_finished();
+      note_try(probe, now);
+    });
+    state_.throw_if_failed();
+    return probe.done ? std::optional(probe.status()) : std::nullopt;
+  }
+
+  /// For `close`: waits for the asynchronous calls. As soon as only receives from any source are
+  /// left, it lets the others know that it will send no more, since they may have such receives
+  /// too.
   void drain() {
-    if (!is_idle()) drive(nullptr, true, [this] { return is_idle(); });
+    drive(nullptr, true, [this] { return !peers_.has_named_transfers(); });
+    {
+      const std::unique_lock lock = enter();
+      guarded([this] { peers_.end_sending(); });
+      state_.history().set_closing();
+    }
+    drive(nullptr, true, [this] { return is_idle(); });
   }
 
   /// The communicator must have failed.
   void hang_up() {
     const std::lock_guard lock(mutex_);
-    cancel();
-    dead_peers_.clear();
+    fail_all();
+    peers_.hang_up();
   }
 
  private:
@@ -89,10 +114,29 @@ class p2p_engine : immovable {
 
     void note_poll() noexcept override { owner.is_polled_.store(true, std::memory_order_relaxed); }
 
+    void advance() noexcept override {
+      const std::unique_lock lock = owner.enter();
+      owner.guarded([this] { owner.pump_all(); });
+    }
+
+    bool cancel() override {
+      return is_running() ? owner.withdraw(*this) : is_done() && is_cancelled;
+    }
+
+    [[nodiscard]] bool is_stranded() override {
+      if (!owner.is_stranded_) return false;
+      const std::unique_lock lock = owner.enter();
+      return late().peer() == any_peer;
+    }
+
+    [[nodiscard]] message_status status() const override {
+      return is_cancelled ? message_status{} : halves[1].status();
+    }
+
     /// It may be queued behind another message to the same peer.
     std::size_t progress() override {
       const std::lock_guard lock(owner.mutex_);
-      return is_done() ? 0 : owner.peers_[static_cast<std::size_t>(late().peer())]->moves;
+      return is_done() ? 0 : owner.peers_.moves(late().peer());
     }
 
     [[nodiscard]] std::chrono::milliseconds patience() const override {
@@ -106,6 +150,8 @@ class p2p_engine : immovable {
     seconds allowed;
     std::optional<clock::duration> since;  ///< By `waiting_`, once it has been seen to wait.
     bool is_overdue = false;
+    bool is_awaited = false;  ///< A thread of the application's waits for it alone.
+    bool is_cancelled = false;
     clock::time_point start;  ///< Only if there is a trace.
     std::array<half, 2> halves;
     int unfinished = 0;
@@ -114,22 +160,19 @@ class p2p_engine : immovable {
     p2p_call* newer = nullptr;
   };
 
-  struct peer_state {
-    peer_state(int rank, transfer_queue& finished) : peer(rank), channel(finished) {}
-
-    int peer;
-    p2p_channel channel;
-    const call* first = nullptr;  ///< The call that asks for the link, until that is open.
-    bool is_active = false;
-    std::size_t moves = 0;
-  };
+  /// Takes the mutex ahead of the threads in drive().
+  std::unique_lock<std::mutex> enter() {
+    ++posting_;
+    std::unique_lock lock(mutex_);
+    --posting_;
+    return lock;
+  }
 
   /// Returns whether it is done already.
   bool post(p2p_call& call, std::shared_ptr<p2p_call> kept = nullptr) {
-    ++posting_;
-    const std::lock_guard lock(mutex_);
-    --posting_;
+    const std::unique_lock lock = enter();
     state_.throw_if_failed();
+    if (tries_) forget_tries();
     call.older = std::exchange(newest_, &call);
     (call.older != nullptr ? call.older->newer : oldest_) = &call;
     if (kept) ++in_background_;
@@ -138,27 +181,36 @@ class p2p_engine : immovable {
     call.unfinished = (sent.done ? 0 : 1) + (received.done ? 0 : 1);
     guarded([&] {
       if (call.unfinished == 0) return retire(call, nullptr);
-      peer_state* const from = received.done ? nullptr : &activate(received.what);
-      peer_state* const to = sent.done ? nullptr : &activate(sent.what);
-      if (from != nullptr) from->channel.receive(received);
-      if (to != nullptr) to->channel.send(sent);
-      if (to != nullptr) pump(*to);
-      if (from != nullptr && from != to) pump(*from);
+      peers_.post(sent, received);
       retire_finished();
       if (call.self) start_thread();
     });
     return call.is_done();
   }
 
-  peer_state& activate(const p2p_message& message) {
-    peers_.resize(static_cast<std::size_t>(state_.facts().size));
-    std::unique_ptr<peer_state>& own = peers_[static_cast<std::size_t>(message.peer())];
-    if (!own) {
-      own = std::make_unique<peer_state>(message.peer(), finished_);
-      own->first = &message.made;
-    }
-    if (!std::exchange(own->is_active, true)) active_.push_back(own.get());
-    return *own;
+  /// A call that both sends and receives is never taken back, since half of it may be done.
+  bool withdraw(p2p_call& call) {
+    const std::unique_lock lock = enter();
+    auto& [sent, received] = call.halves;
+    if (call.is_done()) return call.is_cancelled;
+    if ((sent.what && received.what) || !peers_.withdraw(sent.what ? sent : received)) return false;
+    call.is_cancelled = true;
+    retire(call, nullptr);
+    return true;
+  }
+
+  /// A loop of tries that fail reports a stall as a wait does, so that it hears of a dead rank.
+  void note_try(const p2p_transfer& probe, clock::time_point now) {
+    if (reported_ != nullptr) return;
+    if (probe.done) return forget_tries();
+    if (!tries_) tries_.emplace(false);
+    if (tries_->is_due(now))
+      state_.report_stall({state_.history().calls(), probe.what.peer(), probe.what.made, true});
+  }
+
+  void forget_tries() {
+    if (tries_ && reported_ == nullptr) state_.history().waits().clear(true);
+    tries_.reset();
   }
 
   void start_thread() {
@@ -182,6 +234,7 @@ class p2p_engine : immovable {
     while (true) {
       std::unique_lock lock(mutex_);
       if (done()) return;
+      if (own != nullptr) own->is_awaited = true;
       if (own != nullptr && holding_caller_ == nullptr) holding_caller_ = own;
       caller_has_waited_ |= is_caller;
       bool moved = false;
@@ -201,8 +254,7 @@ class p2p_engine : immovable {
   }
 
   [[nodiscard]] call_position position_of(const p2p_message& message) const {
-    const peer_state& with = *peers_[static_cast<std::size_t>(message.peer())];
-    return {.transfer = &message.made, .unmatched = with.channel.unmatched()};
+    return {.transfer = &message.made, .unmatched = peers_.unmatched(message.peer())};
   }
 
   void report_stall(const p2p_call& call, bool overdue) {
@@ -220,19 +272,12 @@ class p2p_engine : immovable {
     } catch (const std::exception& failure) {
       state_.report_own_fault(errc::resource, concat("could not move a message: ", failure.what()));
     }
-    if (state_.history().failure() != nullptr) cancel();
+    if (state_.history().failure() != nullptr) fail_all();
   }
 
-  void cancel() {
-    active_.clear();
-    finished_ = {};
+  void fail_all() {
+    peers_.abandon();
     owes_fetches_ = false;
-    // The links stay open: a peer that saw them close would take this rank for lost.
-    for (std::unique_ptr<peer_state>& each : peers_) {
-      if (!each) continue;
-      each->channel.revoke();
-      dead_peers_.push_back(std::move(each));
-    }
     while (oldest_ != nullptr)
       retire(*oldest_, std::make_exception_ptr(*state_.history().failure()));
   }
@@ -249,7 +294,7 @@ class p2p_engine : immovable {
     }
     if (trace_sink* const trace = state_.trace()) {
       for (const p2p_transfer& each : call.halves) {
-        if (each.what)
+        if (each.what && each.what.peer() != any_peer && !call.is_cancelled)
           trace->record(state_.history(),
                         {trace_event::kind::transfer, call.start, 0, each.what.made});
       }
@@ -258,70 +303,44 @@ class p2p_engine : immovable {
   }
 
   void retire_finished() {
-    while (finished_.front() != nullptr) {
-      p2p_call& call = *static_cast<half&>(finished_.pop()).call;
+    while (peers_.finished().front() != nullptr) {
+      p2p_call& call = *static_cast<half&>(peers_.finished().pop()).call;
       if (--call.unfinished == 0) retire(call, nullptr);
     }
+    const bool owes = peers_.owes_fetches();
+    if (std::exchange(owes_fetches_, owes) || !owes) return;
+    start_thread();
+    wakeup_.advance();
   }
 
   bool pump_all() {
     if (state_.history().failure() != nullptr) return false;
-    bool moved = false;
-    bool owes = false;
-    for (peer_state* each : active_) {
-      moved |= pump(*each);
-      owes |= each->channel.owes_fetches();
-      each->is_active = each->channel.has_unfinished() || each->channel.owes_fetches();
-    }
-    owes_fetches_ = owes;
-    std::erase_if(active_, [](const peer_state* each) { return !each->is_active; });
+    const bool moved = peers_.pump_all();
     retire_finished();
     return moved;
   }
 
-  bool pump(peer_state& with) {
-    const int rank = state_.facts().rank;
-    p2p_channel& channel = with.channel;
-    if (channel.link() == nullptr) {
-      std::unique_ptr<any_link> link =
-          with.peer == rank
-              ? std::make_unique<loopback_link>()
-              : try_open_link(state_, with.peer, p2p_channel_id(state_.history().id()),
-                              {.transfer = with.first});
-      if (!link) return false;
-      channel.attach(std::move(link), rank < with.peer);
-    }
-    const bool moved = channel.pump();
-    with.moves += moved ? 1 : 0;
-    if (const auto& fault = channel.fault()) {
-      const p2p_message& own = fault->receive->what;
-      state_.report_unpaired(with.peer, {.transfer = &own.made}, concat(own.bytes(), " bytes"),
-                             concat(fault->bytes, fault->same_type ? "" : " of another type"));
-      state_.throw_failure();
-    }
-    if (channel.owes_fetches() && !std::exchange(owes_fetches_, true)) {
-      start_thread();
-      wakeup_.advance();
-    }
-    return moved;
-  }
-
-  /// Looks for deadlines that have passed, closed links, and senders that must not be kept waiting.
+  /// Looks for deadlines that have passed, lost peers, and senders that must not be kept waiting.
   void inspect(clock::time_point now) {
     next_inspection_ = now + std::chrono::milliseconds(1);
     check_deadlines(now);
+    if (state_.history().failure() != nullptr) return;
     const bool is_blocked = std::exchange(caller_has_waited_, false) ||
                             is_polled_.exchange(false) || holding_caller_ != nullptr ||
                             state_.history().waits().current()[0].peer >= 0;
-    for (peer_state* each : active_) {
-      if (state_.history().failure() != nullptr) return;
-      each->channel.review_limit(now, is_blocked);
-      if (each->channel.link() == nullptr || !each->channel.link()->closed()) continue;
-      each->channel.note_end();
-      while (pump(*each)) continue;
-      if (each->channel.has_unfinished()) report_loss(each->peer);
-    }
+    if (const int lost = peers_.inspect(now, is_blocked); lost != no_rank) report_loss(lost);
+    if (state_.history().failure() != nullptr) return;
+    is_stranded_ = peers_.is_stranded(now);
     pump_all();
+    if (is_stranded_) report_stranded();
+  }
+
+  /// A receive that can get no message fails only if it is waited for, since it may be cancelled.
+  void report_stranded() const {
+    for (const p2p_call* call = oldest_; call != nullptr; call = call->newer) {
+      if (call->late().peer() == any_peer && (call->is_awaited || state_.history().is_closing()))
+        return state_.report_no_senders(position_of(call->late()));
+    }
   }
 
   /// Each call is visited when it is new, and after that only when some call is due.
@@ -358,22 +377,21 @@ class p2p_engine : immovable {
 
   const call_state& state_;
   std::mutex mutex_;
-  std::vector<std::unique_ptr<peer_state>> peers_;  ///< By rank, once there has been a call.
-  std::vector<std::unique_ptr<peer_state>> dead_peers_;
-  std::vector<peer_state*> active_;  ///< Those whose channels have work.
-  transfer_queue finished_;
+  p2p_peers peers_{state_};
   p2p_call* oldest_ = nullptr;  ///< Of the unfinished calls, as are the next three.
   p2p_call* newest_ = nullptr;
   p2p_call* holding_caller_ = nullptr;  ///< One that a thread of the application's waits for.
   const p2p_call* reported_ = nullptr;  ///< The one whose wait is posted for the monitor.
   bool caller_has_waited_ = false;      ///< Since the last inspection.
   bool owes_fetches_ = false;
+  std::optional<backoff> tries_;  ///< Since the first of a row of failed try_probe().
   stopwatch waiting_;
   clock::duration next_due_ = clock::duration::max();
   clock::time_point next_inspection_;
   std::atomic<std::size_t> in_background_{};
   std::atomic<int> posting_{};
-  std::atomic<bool> is_polled_{};  ///< Since the last inspection.
+  std::atomic<bool> is_polled_{};    ///< Since the last inspection.
+  std::atomic<bool> is_stranded_{};  ///< No receive from any source can get a message.
   std::atomic<bool> stopping_{};
   event_count wakeup_;
   background_thread thread_;

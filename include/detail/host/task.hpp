@@ -1,11 +1,15 @@
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <ctime>
 #include <exception>
 #include <memory>
+#include <span>
 #include <utility>
 
 #include "../../coll/request.hpp"
+#include "../channel/backoff.hpp"
 #include "../os/futex.hpp"
 #include "../state/call_state.hpp"
 
@@ -32,6 +36,22 @@ class task : public pending_call {
       if (still.elapsed() < patience()) continue;
       state->report_own_fault(errc::aborted, "left a request unfinished because of an exception");
       return await();
+    }
+  }
+
+  /// The calls may be of different communicators, so it polls them.
+  void await_any(std::span<pending_call* const> calls) noexcept final {
+    const auto has_ended = [](const pending_call* each) { return !each->is_running(); };
+    const auto is_stranded = [](pending_call* each) { return each->is_stranded(); };
+    const backoff pace(true);
+    for (std::size_t turn = 0;; ++turn) {
+      if (pending_call& next = *calls[turn % calls.size()]; next.is_running()) {
+        next.note_poll();
+        next.advance();
+      }
+      if (std::any_of(calls.begin(), calls.end(), has_ended)) return;
+      if (std::all_of(calls.begin(), calls.end(), is_stranded)) return calls.front()->await();
+      if (const auto nap = pace.pass(clock::now())) sleep_for(*nap / 8);
     }
   }
 

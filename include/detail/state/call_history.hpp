@@ -137,6 +137,15 @@ class call_history : immovable {
   [[nodiscard]] int opening() const { return opening_; }
   void set_opening(int peer) { opening_ = peer; }
 
+  /// Whether this rank is in `close`, and will send no more point-to-point messages.
+  [[nodiscard]] bool is_closing() const { return closing_; }
+  void set_closing() { closing_ = true; }
+
+  /// Whether every other rank is known to be closing or to have left. What they sent before may
+  /// still be on its way.
+  [[nodiscard]] bool has_no_senders() const { return no_senders_; }
+  void set_no_senders() { no_senders_ = true; }
+
   [[nodiscard]] pending_waits& waits() { return waits_; }
 
  private:
@@ -166,6 +175,8 @@ class call_history : immovable {
   std::atomic<bool> announced_{};
   std::atomic<int> opening_{-1};
   std::atomic<bool> disowned_{};
+  std::atomic<bool> closing_{};
+  std::atomic<bool> no_senders_{};
   pending_waits waits_;
   std::optional<error> first_;
   std::optional<error> with_history_;

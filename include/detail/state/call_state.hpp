@@ -175,6 +175,11 @@ class call_state : immovable {
     report_peer(errc::peer_lost, peer, at, concat("lost rank ", peer, ": ", how));
   }
 
+  [[gnu::cold]] void report_no_senders(call_position at) const {
+    report_peer(errc::peer_lost, any_peer, at,
+                "was waiting for a message from any rank, but none is left to send one");
+  }
+
   [[gnu::cold]] void report_unexpected(int peer, call_position at) const {
     report_peer(
         errc::mismatch, peer, at,
@@ -190,9 +195,10 @@ class call_state : immovable {
   }
 
   [[gnu::cold]] void report_timeout(int peer, call_position at, seconds allowed) const {
-    report_peer(errc::timeout, peer, at,
-                concat("was still waiting for rank ", peer, " at its deadline of ", allowed,
-                       " (COLL_TIMEOUT)"));
+    report_peer(
+        errc::timeout, peer, at,
+        concat("was still waiting for ", peer == any_peer ? "any rank" : concat("rank ", peer),
+               " at its deadline of ", allowed, " (COLL_TIMEOUT)"));
   }
 
   [[noreturn, gnu::cold]] void throw_failure() const { throw error(*history_->failure()); }
@@ -207,8 +213,14 @@ class call_state : immovable {
     if (history_->failure() != nullptr) return;
     const std::string text =
         concat("coll: rank ", facts().rank, " ", what, "\n", describe_place(at));
-    const fault_report fault{history_->id(), code, suspect, at.number,
-                             false,          text, partner, facts_.rank};
+    const fault_report fault{.communicator = history_->id(),
+                             .code = code,
+                             .suspect = suspect == any_peer ? facts_.rank : suspect,
+                             .call = at.number,
+                             .text = text,
+                             .partner = partner,
+                             .reporter = facts_.rank,
+                             .awaits_any = suspect == any_peer};
     submit(*job_, *history_, fault);
     history_->fail(fault.as_error());
   }

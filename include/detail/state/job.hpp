@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -71,6 +72,8 @@ struct fault_report {
   /// Where the fault lies between two ranks, the other one.
   int partner = -1;
   int reporter = -1;  ///< Who saw it.
+  /// It waited for a message from any rank. The suspect is then the reporter, for want of another.
+  bool awaits_any = false;
 
   [[nodiscard]] error as_error() const {
     if (partner < 0 || partner == suspect) return {code, {suspect}, text};
@@ -79,7 +82,7 @@ struct fault_report {
 
   static void fields(auto& self, auto& wire) {
     wire(self.communicator, self.code, self.suspect, self.call, self.is_own_fault, self.text,
-         self.partner, self.reporter);
+         self.partner, self.reporter, self.awaits_any);
   }
 };
 
@@ -112,6 +115,15 @@ class job : immovable {
   /// be.
   virtual std::unique_ptr<any_link> try_open(int peer, std::uint64_t communicator,
                                              std::uint64_t channel) = 0;
+  /// The ranks of the job that have opened a link to this one on a channel since the last call. A
+  /// rank may come twice.
+  virtual std::vector<int> take_callers(std::uint64_t /*channel*/) { return {}; }
+  /// Sees to it that this rank will be among a peer's callers. Unless the result is null, the link
+  /// must not be used until it is true.
+  virtual std::shared_ptr<const std::atomic<bool>> introduce(int /*peer*/,
+                                                             std::uint64_t /*channel*/) {
+    return nullptr;
+  }
   /// UCX's transport and device for the links to a rank of the job; empty if UCX has none of them.
   [[nodiscard]] virtual std::string rdma_route(int /*peer*/) const { return {}; }
   /// Maps shared memory of that size. Throws std::system_error.

@@ -15,12 +15,13 @@ struct unmatched_messages {
   std::size_t count = 0;
   int tag = 0;  ///< Of one of them, as is the length.
   std::size_t bytes = 0;
+  int source = -1;  ///< Only for a call that waits for any peer.
 
   /// To follow the description of a call that waits for that peer.
   [[nodiscard]] std::string describe() const {
     if (count == 0) return {};
-    return concat("; a message from that peer with tag ", tag, " (", bytes,
-                  " bytes) has no receive",
+    return concat("; a message from ", source < 0 ? "that peer" : concat("rank ", source),
+                  " with tag ", tag, " (", bytes, " bytes) has no receive",
                   count == 1 ? "" : concat(", nor have ", count - 1, " more"));
   }
 };
@@ -28,12 +29,13 @@ struct unmatched_messages {
 /// A call that has been waiting long enough to say so.
 struct pending_wait {
   std::uint64_t number = 0;  ///< Of the communicator's latest collective.
-  int peer = -1;
-  call transfer{};          ///< Has no kind unless the call is point-to-point.
-  bool background = false;  ///< No thread of the caller's is held up.
-  bool overdue = false;     ///< It is time for a warning.
+  int peer = -1;             ///< May be `any_peer`.
+  call transfer{};           ///< Has no kind unless the call is point-to-point.
+  bool background = false;   ///< No thread of the caller's is held up.
+  bool overdue = false;      ///< It is time for a warning.
   unmatched_messages unmatched{};
 
+  [[nodiscard]] bool is_empty() const { return peer == -1; }
   [[nodiscard]] bool is_transfer() const { return transfer.kind != nullptr; }
 };
 
@@ -53,7 +55,7 @@ class pending_waits {
     slots_[transfer ? 1 : 0] = {};
   }
 
-  /// An entry whose peer is -1 is empty.
+  /// Either may be empty.
   [[nodiscard]] std::array<pending_wait, 2> current() const {
     const std::lock_guard lock(mutex_);
     return {slots_[0].note, slots_[1].note};

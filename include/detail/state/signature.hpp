@@ -21,6 +21,20 @@ enum class counting : std::uint8_t {
   tagged,  ///< A point-to-point call's count, with its peer as the root and its tag as the digest.
 };
 
+/// The peer of a receive from any source, until it has found its message.
+inline constexpr int any_peer = -2;
+
+/// What a point-to-point call has in its digest, above its tag.
+struct p2p_flag {
+  /// The library's own message. Only such a receive matches it, and never for any tag.
+  static constexpr std::uint64_t internal = 1ULL << 32;
+  static constexpr std::uint64_t any_source = 1ULL << 33;
+  static constexpr std::uint64_t any_tag = 1ULL << 34;
+  static constexpr std::uint64_t up_to = 1ULL
+                                         << 35;  ///< The message may be shorter than the buffer.
+  static constexpr std::uint64_t probe = 1ULL << 36;
+};
+
 /// The part of a call's signature that is known at compile time. The hash depends on names and
 /// sizes alone, so different compilers agree on it.
 struct call_kind {
@@ -87,16 +101,22 @@ inline std::string describe(const call& made) {
     return text;
   };
   const bool tagged = kind.counted == counting::tagged;
+  const auto has = [&](std::uint64_t flag) { return tagged && (made.digest & flag) != 0; };
+  const bool is_unmatched = has(p2p_flag::any_source) && made.root == any_peer;
+  const std::string tag = has(p2p_flag::any_tag) ? "any" : concat(static_cast<int>(made.digest));
   const std::string types =
       listed({std::string(kind.type),
               concat(kind.commutative && !kind.built_in_op ? "commutative " : "",
                      kind.elementwise ? "elementwise " : "", kind.op),
               std::string(kind.algorithm)});
   const std::string values =
-      listed({kind.counted == counting::none ? "" : concat("count=", made.count),
+      listed({kind.counted == counting::none || has(p2p_flag::probe)
+                  ? ""
+                  : concat(has(p2p_flag::up_to) ? "count<=" : "count=", made.count),
               kind.counted == counting::listed ? concat("counts=#", made.digest % 100'000) : "",
               kind.rooted ? concat("root=", made.root) : "",
-              tagged ? concat("peer=", made.root, ", tag=", static_cast<int>(made.digest)) : ""});
+              tagged ? concat("peer=", is_unmatched ? "any" : concat(made.root)) : "",
+              tagged && !has(p2p_flag::internal) ? concat("tag=", tag) : ""});
   return concat(kind.collective, types.empty() ? "" : concat("<", types, ">"), "(", values, ")");
 }
 

@@ -141,8 +141,12 @@ class trace_writer final : public trace_sink {
       return;
     }
     // These may overlap, so each is a pair of asynchronous events.
+    const bool is_internal = (event.made.digest & p2p_flag::internal) != 0;
+    const char* const way = is_internal      ? " with rank "
+                            : name == "send" ? " to rank "
+                                             : " from rank ";
     const std::string title =
-        concat(name, name == "send" ? " to rank " : " from rank ",
+        concat(name, way,
                shown_rank(given_, history.members()[static_cast<std::size_t>(event.made.root)]));
     const std::string id =
         concat(R"(,"id2":{"local":")", mix(++transfers_, given_.name) >> 12, "\"}");

@@ -19,7 +19,7 @@ namespace coll::detail {
 
 /// Ranks that differ in this do not connect. It covers the control messages, the shared-memory
 /// queue, the built-in thresholds and the costs.
-inline constexpr std::uint32_t protocol_version = 7;
+inline constexpr std::uint32_t protocol_version = 8;
 
 /// The first frame that a rank sends to rank 0. Its fields up to `process` are the same in every
 /// version, so that versions that differ can say so.

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <type_traits>
 #include <utility>
 
 #include "../../detail/state/job.hpp"
@@ -12,6 +13,9 @@
 // Hides a transport's type, so that the rest of `connect` is compiled once for all transports.
 namespace coll::detail {
 
+template <class Transport>
+class socket_transport;
+
 /// Any model of net::transport.
 class any_transport : immovable {
  public:
@@ -20,6 +24,8 @@ class any_transport : immovable {
   virtual std::unique_ptr<any_link> try_open(int peer, std::uint64_t channel) = 0;
   virtual void close_channel(std::uint64_t channel) = 0;
   [[nodiscard]] virtual int host_of(int rank) const = 0;
+  /// Whether it adds the ranks that open a link to this one to the network's `callers`.
+  [[nodiscard]] virtual bool lists_callers() const = 0;
 };
 
 template <net::transport Transport>
@@ -38,6 +44,9 @@ class erased_transport final : public any_transport {
   [[nodiscard]] int host_of(int rank) const override {
     if constexpr (net::mapped_transport<Transport>) return transport_.host_of(rank);
     return rank;
+  }
+  [[nodiscard]] bool lists_callers() const override {
+    return std::is_base_of_v<socket_transport<Transport>, Transport>;
   }
 
  private:

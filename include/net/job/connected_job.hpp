@@ -65,6 +65,14 @@ class connected_job final : public job {
     return std::unique_ptr<any_link>(new metered_link(std::move(link), meter));
   }
 
+  std::vector<int> take_callers(std::uint64_t channel) override {
+    return network_.callers.take(channel);
+  }
+
+  std::shared_ptr<const std::atomic<bool>> introduce(int peer, std::uint64_t channel) override {
+    return transport_->lists_callers() ? nullptr : monitor_->introduce(peer, channel);
+  }
+
   [[nodiscard]] std::string rdma_route(int peer) const override {
     return network_.rdma != nullptr ? network_.rdma->route(peer) : "";
   }
@@ -83,6 +91,9 @@ class connected_job final : public job {
     monitor_->remove_communicator(history);
     transport_->close_channel(history->id());
     transport_->close_channel(p2p_channel_id(history->id()));
+    post_to(network_.io, [this, id = history->id()] {
+      for (const std::uint64_t channel : {id, p2p_channel_id(id)}) network_.callers.take(channel);
+    });
   }
   void report_stall() override { monitor_->report_stall(); }
   void report(call_history& history, const fault_report& fault) override {

@@ -60,7 +60,7 @@ struct coordinator {
     } else if (about == topic::rank_history && read(history)) {
       collector.on_history(rank, history);
     } else if (about == topic::hashes && read(history)) {
-      collector.on_hashes(history);
+      collector.on_hashes(rank, history);
     } else if (shrink_vote vote; about == topic::shrink_vote && read(vote)) {
       shrinks.on_vote(rank, vote);
     } else if (departure notice; about == topic::exit_notice && read(notice)) {

@@ -32,7 +32,8 @@ class fault_collector {
   void on_stall(int rank, const stall& stuck, const rank_list& listed) {
     const rank_history& history = stuck.history;
     collection& open = collection_of(history.communicator, listed);
-    if (!open.has_rank(stuck.peer) || !open.ranks.contains(rank)) return;
+    const bool awaits_any = stuck.peer == any_peer;
+    if (!(awaits_any || open.has_rank(stuck.peer)) || !open.ranks.contains(rank)) return;
     if (open.decided) return ranks_.tell({rank}, encode(topic::diagnosis, open.id, *open.decided));
     const std::uint64_t call = stuck.is_transfer ? 0 : history.reached();
     open.needed = std::max(open.needed, call);
@@ -49,20 +50,24 @@ class fault_collector {
     if (stuck.overdue && !open.overdue && is_news(open, call)) {
       const int own = open.ranks.at(rank);
       open.overdue = {.communicator = open.id,
-                      .suspect = stuck.peer,
+                      .suspect = awaits_any ? own : stuck.peer,
                       .call = call,
                       .text = concat("coll: warning: rank ", own, " is still waiting ",
                                      call == 0 ? "on" : concat("in call #", call, " of"),
                                      " communicator \"", history.name, "\""),
-                      .reporter = own};
+                      .reporter = own,
+                      .awaits_any = awaits_any};
     }
     if (suspicious || open.overdue) collect(open);
+    if (awaits_any) open.listener = rank;
+    check_senders(open, rank, history);
     open.stalled.insert(rank);
     request_hashes(open);
   }
 
-  void on_hashes(const rank_history& history) {
+  void on_hashes(int rank, const rank_history& history) {
     collection* const open = collections_.find(history.communicator);
+    if (open && open->ranks.contains(rank)) check_senders(*open, rank, history);
     if (open && (differs(*open, history) || (history.left && history.reached() < open->needed)))
       collect(*open);
   }
@@ -140,6 +145,8 @@ class fault_collector {
     int_map<std::uint64_t, std::uint64_t> hashes;  ///< By call number, from stalled ranks.
     std::uint64_t needed = 0;                      ///< The latest call that has stalled.
     std::set<int> stalled;                         ///< Since hashes were last requested.
+    std::set<int> ended;                           ///< The members that are closing or have left.
+    int listener = -1;  ///< The latest member to stall in a receive from any source.
     clock::time_point hashes_requested_at;
     bool collecting = false;
     std::optional<fault_report> report;
@@ -175,6 +182,19 @@ class fault_collector {
       found |= open.hashes.try_emplace(each.number, each.hash) != each.hash;
     while (open.hashes.size() > 4 * call_history::depth) open.hashes.pop_front();
     return found;
+  }
+
+  /// Takes note of a member's history, and tells the listener if no other member will send again.
+  /// That is no fault yet: only the listener can know whether its message is on its way.
+  void check_senders(collection& open, int rank, const rank_history& history) {
+    if (history.left || history.closing) open.ended.insert(rank);
+    if (open.listener < 0 || open.collecting || open.members.size() == 1) return;
+    if (open.ended.size() + ranks_.departed().size() + 1 < open.members.size()) return;
+    for (const int member : open.members) {
+      if (member != open.listener && !open.ended.contains(member) && !ranks_.is_gone(member))
+        return;
+    }
+    ranks_.tell({std::exchange(open.listener, -1)}, encode(topic::no_senders, open.id));
   }
 
   /// A collective gets one warning. Point-to-point calls have no number to tell them apart by.

@@ -74,9 +74,11 @@ class history_store {
     rank_history whole = history_of(id, true);
     for (const auto& [other, history] : live_) {
       for (const pending_wait& wait : history->waits().current()) {
-        if (wait.peer < 0) continue;
-        whole.waits.emplace_back() = {other, wait.is_transfer() ? 0 : wait.number,
-                                      history->members()[static_cast<std::size_t>(wait.peer)],
+        if (wait.is_empty()) continue;
+        const int peer = wait.peer == any_peer
+                             ? any_peer
+                             : history->members()[static_cast<std::size_t>(wait.peer)];
+        whole.waits.emplace_back() = {other, wait.is_transfer() ? 0 : wait.number, peer,
                                       wait.background, describe_wait(*history, wait)};
       }
     }

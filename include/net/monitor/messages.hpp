@@ -33,12 +33,13 @@ enum class topic : std::uint8_t {
   exit_notice,   ///< departure: how to record the sender, should its connection simply end
   fault_notice,  ///< fault_notice
   link_query,    ///< link_query, which the coordinator passes on
+  no_senders,    ///< From the coordinator, a communicator's id: all its other members have ended
 };
 
 /// A call that has been waiting for a while.
 struct stall {
   rank_history history;  ///< Without its text.
-  int peer = 0;
+  int peer = 0;          ///< May be `any_peer`.
   bool is_transfer = false;
   bool overdue = false;
 

@@ -14,6 +14,7 @@
 #include "coordinator.hpp"
 #include "coordinator_link.hpp"
 #include "history_store.hpp"
+#include "introductions.hpp"
 #include "link_watch.hpp"
 #include "shrink_acceptor.hpp"
 
@@ -72,11 +73,18 @@ class monitor : immovable {
       histories_.remove_communicator(last, history);
       acceptor_.leave(history->id());
       links_.remove(history->id());
+      introductions_.cancel(p2p_channel_id(history->id()));
     });
   }
 
   void watch(const std::shared_ptr<link_meter>& meter) {
     post([this, meter] { links_.add(meter); });
+  }
+
+  std::shared_ptr<const std::atomic<bool>> introduce(int peer, std::uint64_t channel) {
+    const std::shared_ptr<std::atomic<bool>> may_send(new std::atomic<bool>());
+    post([=, this] { introductions_.start(peer, channel, may_send); });
+    return may_send;
   }
 
   void report_stall() const { stalled_.signal(); }
@@ -182,7 +190,7 @@ class monitor : immovable {
   void pass_on_stalls() {
     for (const auto& [id, history] : histories_.live()) {
       for (const pending_wait& wait : history->waits().take_news()) {
-        if (wait.peer < 0) continue;
+        if (wait.is_empty()) continue;
         const stall stuck{read_history(*history, false), wait.peer, wait.is_transfer(),
                           wait.overdue};
         if (stuck.is_transfer || stuck.history.reached() == wait.number)
@@ -229,6 +237,9 @@ class monitor : immovable {
       from_self ? coordinator_.receive(rank_, reply) : tell_coordinator(reply);
     } else if (about == topic::hash_request && read(id)) {
       tell_coordinator(encode(topic::hashes, histories_.history_of(id)));
+    } else if (about == topic::no_senders && read(id)) {
+      if (const std::shared_ptr<call_history> history = histories_.find(id))
+        history->set_no_senders();
     } else if (diagnosis found; about == topic::diagnosis && read(id, found)) {
       histories_.decide(id, found);
       unanswered_.erase(id);
@@ -296,12 +307,15 @@ class monitor : immovable {
     history->set_announced();
   }
 
-  /// Another monitor has connected: to probe this one, or to have it as its coordinator.
+  /// Another monitor has connected: to probe this one, to introduce itself on a channel, or to have
+  /// this one as its coordinator.
   void on_greeting(const connection_ptr& caller, std::string_view frame) {
     greeting from;
     if (!from.parse(frame, network_.secret, rank_, members_.size())) return caller->close();
     if (from.channel == probe_channel) {
       if (!is_evicted_) caller->send(sign_of_life(network_));
+    } else if (from.channel != 0) {
+      introductions_.answer(from, *caller);
     } else if (coordinator_.ranks.is_retired()) {
       for (const std::string& each : coordinator_.faults.frames()) caller->send(each);
       for (const std::string& each : coordinator_.collector.diagnoses_for(from.caller))
@@ -355,6 +369,7 @@ class monitor : immovable {
   link_watch<> links_{rank_, coordinator_.ranks.beat(), histories_,
                       [this](const std::string& frame) { tell_coordinator(frame); },
                       [this](const call_history& history, int peer) { report_cut(history, peer); }};
+  introductions<> introductions_{network_, coordinator_.ranks};
   listener<> listener_;
   timer<> leave_timer_{network_.io};
   timer<> heartbeat_timer_{network_.io};

@@ -216,6 +216,7 @@ class link_connector {
       send_some(socket.get(), std::string{is_closed ? gone : crossed});
       return;
     }
+    network_.callers.add(id.channel, id.peer);  // Before the answer lets the peer send.
     advance(id, [&](link_state& state) {
       state.caller = std::move(socket);
       accept(id, state);

@@ -6,6 +6,7 @@
 #include "../../detail/os/shared_memory.hpp"
 #include "../../detail/os/socket.hpp"
 #include "../../detail/os/standard_streams.hpp"
+#include "caller_list.hpp"
 #include "event_loop.hpp"
 
 namespace coll::detail {
@@ -31,6 +32,7 @@ struct network {
   bool warns = true;
   rdma_source* rdma = nullptr;  ///< The transport's, if it has one.
   std::shared_ptr<mapping_table<>> mappings;
+  caller_list callers;
 
   /// Listens on a free port, where the other ranks can reach it.
   [[nodiscard]] descriptor listen() const {

@@ -1,0 +1,134 @@
+#include <array>
+#include <chrono>
+#include <csignal>
+#include <cstddef>
+#include <vector>
+
+#include "../support/catch.hpp"
+#include "../support/driven_clock.hpp"
+#include "../support/job.hpp"
+
+// How a wait for any source ends when no message comes.
+namespace senders_test {
+
+using namespace std::chrono_literals;
+using coll::any_source, coll::any_tag, coll::errc;
+using test::expect;
+
+TEST_CASE("senders that have all closed, or all left, are named", "[senders]") {
+  const test::driven_clock clock;
+  for (const test::setting& how : test::all_settings()) {
+    for (const bool closes : {false, true}) {
+      for (const int receiver : {0, 2}) {
+        INFO(how.name() << ", receiver " << receiver << (closes ? ", closed" : ", left"));
+        const test::outcomes ended = test::run_job(how, 3, [=](coll::communicator& comm) {
+          int value = 0;
+          if (comm.rank() != receiver) {
+            coll::send(comm, value, receiver, comm.rank());
+            if (closes) comm.close();
+            return;
+          }
+          test::pause(200ms);
+          expect(coll::recv(comm, value, any_source, 1).source == 1);
+          coll::probe(comm, any_source, 9);
+        });
+        const test::outcome& own = ended[static_cast<std::size_t>(receiver)];
+        test::require_error(own, errc::peer_lost,
+                            receiver == 0 ? std::vector{1, 2} : std::vector{0, 1},
+                            test::promised::after_fault(200ms));
+        CHECK(own.says("none is left to send"));
+        CHECK(own.says("probe(peer=any, tag=9)  at senders_test.cpp:"));
+        CHECK(own.says(receiver == 0 ? "from rank 2 with tag 2" : "from rank 0 with tag 0"));
+        CHECK(own.says("has called close") == closes);
+        CHECK(ended[1].threw == closes);
+      }
+    }
+  }
+}
+
+TEST_CASE("one slow sender is waited for after the others have left", "[senders]") {
+  const test::driven_clock clock;
+  for (const test::setting& how : test::settings()) {
+    test::require_success(test::run_job(how, 4, [](coll::communicator& comm) {
+      int value = 0;
+      if (comm.rank() == 1) expect(coll::recv(comm, value, any_source).source == 3 && value == 8);
+      if (comm.rank() != 3) return;
+      test::pause(1s);
+      coll::send(comm, 8, 1);
+    }));
+  }
+}
+
+TEST_CASE("a receive from any source that nobody waits for may outlast its senders", "[senders]") {
+  const test::driven_clock clock;
+  test::require_success(test::run_job({}, 3, [](coll::communicator& comm) {
+    int value = 0;
+    coll::request listening = coll::recv(comm.async(), value, any_source, any_tag);
+    for (int i = 0; i < 8 && comm.rank() == 1; ++i) {
+      expect(!listening.test() && !coll::try_probe(comm, any_source));
+      test::pause(100ms);
+    }
+    expect(listening.cancel());
+    comm.close();
+  }));
+}
+
+TEST_CASE("wait_any and close end too when no sender is left", "[senders]") {
+  const test::driven_clock clock;
+  for (const bool all_listen : {false, true}) {
+    const test::outcomes ended = test::run_job({}, 3, [all_listen](coll::communicator& comm) {
+      if (comm.rank() != 0 && !all_listen) return;
+      std::array<int, 2> values{};
+      std::array requests{coll::recv(comm.async(), values[0], any_source, 1),
+                          coll::recv(comm.async(), values[1], any_source, 2)};
+      if (all_listen) comm.close();
+      coll::wait_any(requests);
+    });
+    CHECK(ended[0].code == errc::peer_lost);
+    CHECK(ended[0].says("none is left to send"));
+    test::require_ended_in(ended[0], test::promised::after_fault());
+  }
+}
+
+TEST_CASE("a dead rank ends a wait for any source, and a loop of try_probe", "[senders]") {
+  const test::driven_clock clock;
+  for (const bool polls : {false, true}) {
+    const test::outcomes ended =
+        test::run_job({test::ranks_as::processes}, 3, [polls](coll::communicator& comm) {
+          if (comm.rank() == 2) std::raise(SIGKILL);
+          while (polls && !coll::try_probe(comm, any_source)) test::pause(1ms);
+          coll::probe(comm, any_source);
+        });
+    for (const test::outcome& each : {ended[0], ended[1]})
+      test::require_error(each, errc::peer_lost, {2}, test::promised::after_exit());
+  }
+}
+
+TEST_CASE("a wait for any source ends when the others have gone on to shrink", "[senders]") {
+  const test::driven_clock clock;
+  test::require_success(test::run_job({}, 3, [](coll::communicator& comm) {
+    if (comm.rank() == 1)
+      expect(test::attempt([&] { coll::probe(comm, any_source); }).says("has called shrink"));
+    expect(comm.shrink().size() == 3);
+  }));
+}
+
+TEST_CASE("at its deadline, a wait for any source names the late ranks, or the deadlock",
+          "[senders]") {
+  const test::driven_clock clock;
+  for (const bool is_late : {false, true}) {
+    const test::outcomes ended = test::run_job({}, 4, [is_late](coll::communicator& comm) {
+      if (comm.rank() == 3 && is_late) test::pause(1s);
+      if (comm.rank() == 2) coll::barrier(comm);
+      coll::probe(comm.within(comm.rank() == 0 ? 500ms : 1min), any_source);
+    });
+    for (const test::outcome& each : {ended[0], ended[1], ended[2]}) {
+      test::require_error(each, errc::timeout, is_late ? std::vector{3} : std::vector{1, 2, 3},
+                          test::promised::at_deadline(500ms));
+    }
+    CHECK(ended[0].says("was still waiting for any rank at its deadline"));
+    CHECK(ended[0].says("it is waiting for any rank in probe(peer=any, tag=0)") == !is_late);
+  }
+}
+
+}  // namespace senders_test
