@@ -75,6 +75,8 @@ TEST_CASE("pairs and tuples are elements of calls that move and reduce", "[eleme
       const std::vector all{of(0), of(1), of(2)};
       expect(coll::all_gather(comm, of(me)) == all);
       expect(coll::all_to_all_v(comm, all, {1, 1, 1}).data == std::vector(3, of(me)));
+      const std::array leaving{std::pair((me + 1) % 3, all)};
+      expect(coll::sparse_all_to_all(comm, leaving).at(0).data == all);
       std::vector<record> heard(5000);
       coll::send_recv(comm, std::vector(5000, of(me)), (me + 1) % 3, heard, (me + 2) % 3);
       expect(heard == std::vector(5000, of((me + 2) % 3)));

@@ -183,7 +183,7 @@ TEST_CASE("a halo's messages match neither the program's nor another halo's", "[
     std::array halos{ring_halo(comm), ring_halo(comm)};
     std::array<std::array<int, 4>, 2> cells{{{0, me, me, 0}, {0, 10 + me, 10 + me, 0}}};
     std::array heard{0, 0};
-    coll::request hearing = coll::recv(comm.async(), heard, other);
+    coll::request hearing = coll::recv(comm.async(), heard, coll::any_source, coll::any_tag);
     for (const int each : {me, other})
       halos[static_cast<std::size_t>(each)].start(cells[static_cast<std::size_t>(each)]);
     for (auto& halo : halos) halo.wait();

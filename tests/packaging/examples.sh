@@ -10,6 +10,8 @@ for ranks in 1 3 6; do
   expect 0 "relative error" "${job[@]}" "$bin/conjugate_gradients"
   expect 0 "sorted" "${job[@]}" "$bin/sample_sort"
   expect 0 "serial run" "${job[@]}" "$bin/data_parallel_sgd"
+  expect 0 "one alarm" "${job[@]}" "$bin/stencil"
+  expect 0 "no alarm" "${job[@]}" "$bin/stencil" 1000
   expect 0 "variance" "${job[@]}" "$bin/custom_operator"
   expect 0 "is right" "${job[@]}" "$bin/custom_policy" "$scratch/torus-$ranks.svg"
   expect 0 "" "${job[@]}" "$bin/custom_transport" "$scratch"
