@@ -405,7 +405,12 @@ int coll_barrier(coll_comm* comm, coll_request** request);
 /// Peers and tags that have a meaning of their own.
 enum coll_special {
   /// A peer that is not there: sending to it and receiving from it do nothing.
-  COLL_NO_RANK = -1
+  COLL_NO_RANK = -1,
+  /// In `coll_recv_up_to` or a probe, matches every sender. It is far from -1, so that a rank that
+  /// was computed wrongly is not taken for it.
+  COLL_ANY_SOURCE = -2147483646,
+  /// In `coll_recv_up_to` or a probe, matches every tag. Any other `int` is a tag.
+  COLL_ANY_TAG = -2147483647
 };
 
 /// Sends `count` elements to `peer`, which may be this rank.
@@ -417,7 +422,7 @@ int coll_send(coll_comm* comm, const void* data, size_t count, int type, int pee
               coll_request** request);
 
 /// Receives the next message that `peer` sends with this tag. It must have exactly this type and
-/// count.
+/// count. For a wildcard or a longer buffer, use `coll_recv_up_to`.
 int coll_recv(coll_comm* comm, void* data, size_t count, int type, int peer, int tag,
               coll_request** request);
 
@@ -425,6 +430,39 @@ int coll_recv(coll_comm* comm, void* data, size_t count, int type, int peer, int
 /// all do it cannot deadlock. The buffers must not overlap.
 int coll_send_recv(coll_comm* comm, const void* in, size_t send_count, int to, void* out,
                    size_t recv_count, int from, int type, int tag, coll_request** request);
+
+/// Receives a message that may be shorter than the buffer, and reports its sender, tag and size, as
+/// `MPI_Recv` does.
+///
+/// Of one sender's messages that match, it gets the first sent. It fails if no rank is left to
+/// send.
+///
+/// @param comm      The communicator.
+/// @param data      Receives the message. What lies past that is left alone.
+/// @param capacity  The length of `data`. A longer message is a mismatch.
+/// @param type      The type that was sent.
+/// @param peer      The sender, `COLL_ANY_SOURCE` or `COLL_NO_RANK`.
+/// @param tag       The tag that the sender gave, or `COLL_ANY_TAG`.
+/// @param source    Receives the sender, or `COLL_NO_RANK` if there was no message. May be `NULL`.
+/// @param sent_tag  Receives the message's tag. May be `NULL`.
+/// @param received  Receives its number of elements. May be `NULL`.
+/// @param request   If it is given, those three must last until the request is freed, and are
+///                  written then.
+/// @return A status.
+int coll_recv_up_to(coll_comm* comm, void* data, size_t capacity, int type, int peer, int tag,
+                    int* source, int* sent_tag, size_t* received, coll_request** request);
+
+/// Waits for a message that no receive has matched, and reports it without receiving it.
+///
+/// The arguments are as for `coll_recv_up_to`, and the count is in the sender's elements. The next
+/// receive with the reported sender and tag gets that very message.
+int coll_probe(coll_comm* comm, int peer, int tag, int* source, int* sent_tag, size_t* received,
+               coll_request** request);
+
+/// Like `coll_probe`, but it does not wait. `*found` receives 1 if there is such a message, and
+/// otherwise 0. A message that has been sent may be missed at first, but is found by a later call.
+int coll_try_probe(coll_comm* comm, int peer, int tag, int* found, int* source, int* sent_tag,
+                   size_t* received);
 
 // Requests
 
@@ -445,6 +483,26 @@ int coll_test(coll_request** request, int* done);
 ///
 /// @return The status of the first in the array that failed, or `COLL_SUCCESS`.
 int coll_wait_all(coll_request** requests, size_t count);
+
+/// Blocks until one of `count` requests has finished, and does `coll_wait` on it.
+///
+/// @param requests  They may be of any kind and communicator. Those that are `NULL` are passed
+/// over.
+/// @param count     The length of `requests`.
+/// @param index     Receives its place in the array, even if its call failed; or `count` if all are
+///                  `NULL`.
+/// @return The status of that call.
+int coll_wait_any(coll_request** requests, size_t count, size_t* index);
+
+/// Takes a background call back if it has had no effect yet. It waits for no other rank.
+///
+/// A receive or a probe can be cancelled until it has matched a message, and a send only before
+/// anything of it has left. A collective never can, nor a `coll_send_recv` with two peers.
+///
+/// @param request    The request. If the call is cancelled, it is freed and set to `NULL`.
+/// @param cancelled  Receives 1 if so. Otherwise it receives 0, and you must still wait.
+/// @return A status.
+int coll_cancel(coll_request** request, int* cancelled);
 
 #ifdef __cplusplus
 }

@@ -34,7 +34,7 @@ module coll
   end enum
 
   enum, bind(c) ! coll_special
-    enumerator :: COLL_NO_RANK = -1
+    enumerator :: COLL_NO_RANK = -1, COLL_ANY_SOURCE = -2147483646, COLL_ANY_TAG = -2147483647
   end enum
 
   ! What you pass with c_funloc.
@@ -299,6 +299,34 @@ module coll
       integer(c_int), value :: to, from, type, tag
       type(c_ptr), intent(out), optional :: request
     end function
+    integer(c_int) function coll_recv_up_to(comm, data, capacity, type, peer, tag, source, &
+        sent_tag, received, request) bind(c)
+      import
+      type(c_ptr), value :: comm, data
+      integer(c_size_t), value :: capacity
+      integer(c_int), value :: type, peer, tag
+      integer(c_int), intent(out), optional, target :: source, sent_tag
+      integer(c_size_t), intent(out), optional, target :: received
+      type(c_ptr), intent(out), optional :: request
+    end function
+    integer(c_int) function coll_probe(comm, peer, tag, source, sent_tag, received, request) &
+        bind(c)
+      import
+      type(c_ptr), value :: comm
+      integer(c_int), value :: peer, tag
+      integer(c_int), intent(out), optional, target :: source, sent_tag
+      integer(c_size_t), intent(out), optional, target :: received
+      type(c_ptr), intent(out), optional :: request
+    end function
+    integer(c_int) function coll_try_probe(comm, peer, tag, found, source, sent_tag, received) &
+        bind(c)
+      import
+      type(c_ptr), value :: comm
+      integer(c_int), value :: peer, tag
+      integer(c_int), intent(out) :: found
+      integer(c_int), intent(out), optional, target :: source, sent_tag
+      integer(c_size_t), intent(out), optional, target :: received
+    end function
     integer(c_int) function coll_wait(request) bind(c)
       import
       type(c_ptr), intent(inout) :: request
@@ -312,6 +340,17 @@ module coll
       import
       type(c_ptr), intent(inout) :: requests(*)
       integer(c_size_t), value :: count
+    end function
+    integer(c_int) function coll_wait_any(requests, count, index) bind(c)
+      import
+      type(c_ptr), intent(inout) :: requests(*)
+      integer(c_size_t), value :: count
+      integer(c_size_t), intent(out) :: index
+    end function
+    integer(c_int) function coll_cancel(request, cancelled) bind(c)
+      import
+      type(c_ptr), intent(inout) :: request
+      integer(c_int), intent(out) :: cancelled
     end function
   end interface
 

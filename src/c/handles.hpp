@@ -23,8 +23,26 @@ struct coll_comm {
   std::atomic<coll::detail::seconds> timeout;
 };
 
+namespace coll::c_interface {
+
+/// Where the caller wants the facts of a message. Each may be null.
+struct status_outputs {
+  void store(const message_status& found) const {
+    if (source != nullptr) *source = found.source;
+    if (tag != nullptr) *tag = found.tag;
+    if (count != nullptr) *count = found.count;
+  }
+
+  int* source = nullptr;
+  int* tag = nullptr;
+  std::size_t* count = nullptr;
+};
+
+}  // namespace coll::c_interface
+
 struct coll_request {
   coll::request call;
+  coll::c_interface::status_outputs outputs;
 };
 
 namespace coll::c_interface {

@@ -53,6 +53,16 @@ TEST_CASE("A bad argument in C fails every rank, and names the one that passed i
        [](coll_comm* comm) { return coll_send(comm, &in, 1, COLL_INT32, 3, 0, nullptr); }},
       {"coll_recv the type 0,",
        [](coll_comm* comm) { return coll_recv(comm, &out, 1, 0, 0, 0, nullptr); }},
+      {"a wildcard",
+       [](coll_comm* comm) {
+         return coll_send(comm, &in, 1, COLL_INT32, 0, COLL_ANY_TAG, nullptr);
+       }},
+      {"a wildcard",
+       [](coll_comm* comm) {
+         return coll_recv(comm, &out, 1, COLL_INT32, COLL_ANY_SOURCE, 0, nullptr);
+       }},
+      {"peer -2",
+       [](coll_comm* comm) { return coll_probe(comm, -2, 0, nullptr, nullptr, nullptr, nullptr); }},
       {"coll_split NULL", [](coll_comm* comm) { return coll_split(comm, 0, 0, nullptr); }},
       {"must be positive", [](coll_comm* comm) { return coll_set_timeout(comm, -1); }}};
   for (const auto& each : cases) {
@@ -113,6 +123,8 @@ TEST_CASE("A null handle or result in C is an error that names the function", "[
   REQUIRE(is_refused(coll_wait(nullptr), "coll_wait"));
   REQUIRE(is_refused(coll_test(&request, nullptr), "coll_test"));
   REQUIRE(is_refused(coll_wait_all(nullptr, 1), "coll_wait_all"));
+  REQUIRE(is_refused(coll_wait_any(&request, 1, nullptr), "coll_wait_any"));
+  REQUIRE(is_refused(coll_cancel(nullptr, &number), "coll_cancel"));
   REQUIRE(coll_rank(nullptr) == -1);
   REQUIRE(error_says("coll_rank"));
   REQUIRE(coll_size(nullptr) == -1);
