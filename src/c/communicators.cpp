@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cmath>
+#include <memory>
 
 #include "handles.hpp"
 
@@ -14,7 +15,7 @@ int derive(const char* function, coll_comm* comm, coll_comm** result, const Make
   if (result != nullptr) *result = nullptr;
   return enter(function, comm, [&](const entry& in) {
     if (result == nullptr) in.refuse("NULL for its result");
-    *result = new coll_comm(make(in));
+    *result = std::make_unique<coll_comm>(make(in)).release();
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <span>
 #include <stdexcept>
@@ -78,8 +79,9 @@ int connect_by(const char* function, const coll_options* given, coll_comm** comm
   return guarded([&] {
     require_given(function, comm, "result");
     *comm = nullptr;
-    *comm = new coll_comm(
-        join(detail::transport_kind::of<net::automatic>(), given ? given->given : options{}));
+    *comm = std::make_unique<coll_comm>(join(detail::transport_kind::of<net::automatic>(),
+                                             given ? given->given : options{}))
+                .release();
   });
 }
 

@@ -71,6 +71,7 @@ template <class T>
 inline constexpr bool is_plain =
     built_in_number<T> || narrow_float<T> || complex_number<T> || std::same_as<T, std::byte>;
 template <class T, class Index>
+// NOLINTNEXTLINE(misc-redundant-expression): the two types may be one.
 inline constexpr bool is_plain<indexed<T, Index>> = is_plain<T> && is_plain<Index>;
 
 /// A built-in operator, or a struct derived from one that does not say whether it commutes.
