@@ -37,10 +37,11 @@ std::size_t await_any(std::span<coll_request*> handles) {
   for (coll_request* each : handles) calls.emplace_back(each != nullptr ? each->call : none);
   try {
     return wait_any(calls);
-  } catch (const error&) {
+  } catch (...) {
     // It has not said which one failed, but that one has ended too.
     const auto ended = std::ranges::find_if(
         handles, [](coll_request* each) { return each != nullptr && has_ended(*each); });
+    if (ended == handles.end()) throw;
     return static_cast<std::size_t>(ended - handles.begin());
   }
 }
