@@ -188,7 +188,7 @@ class fault_collector {
   /// That is no fault yet: only the listener can know whether its message is on its way.
   void check_senders(collection& open, int rank, const rank_history& history) {
     if (history.left || history.closing) open.ended.insert(rank);
-    if (open.listener < 0 || open.collecting || open.members.size() == 1) return;
+    if (open.listener == -1 || open.collecting || open.members.size() == 1) return;
     if (open.ended.size() + ranks_.departed().size() + 1 < open.members.size()) return;
     for (const int member : open.members) {
       if (member != open.listener && !open.ended.contains(member) && !ranks_.is_gone(member))
