@@ -63,7 +63,7 @@ class early_messages {
     made.receive = nullptr;
     made.place = std::prev(all_.end());
     by_tag_.push(made);
-    if (head.is == p2p_header::kind::whole) return give_body(made);
+    if (head.is() == p2p_header::kind::whole) return give_body(made);
     if (head.bytes <= eager_bytes) short_offers_[head.offer] = &made;
     return made;
   }
@@ -72,7 +72,7 @@ class early_messages {
   early_message* find(const p2p_message& receive) {
     if (!receive.has(p2p_flag::any_tag)) return by_tag_.find(receive.key());
     for (early_message& each : all_) {
-      if (each.receive == nullptr && each.head.is_internal == 0) return &each;
+      if (each.receive == nullptr && !each.head.is_internal()) return &each;
     }
     return nullptr;
   }

@@ -119,9 +119,9 @@ class p2p_channel {
       accepting_.push(early_.take_short_offer().fetching);
       ++fetches_;
     }
-    const bool wrote = write();
-    if (!read()) return wrote;
-    write();
+    const bool wrote = has_output() && write();
+    if (!expects() || !read()) return wrote;
+    if (has_output()) write();
     return true;
   }
 
@@ -154,7 +154,7 @@ class p2p_channel {
       return shared_.finished.push(item);
     }
     early_message& early = *static_cast<early_message::fetch&>(item).message;
-    if (early.head.is == kind::offer) --fetches_;
+    if (early.head.is() == kind::offer) --fetches_;
     if (early.receive != nullptr) deliver(early);
   }
 
@@ -164,16 +164,8 @@ class p2p_channel {
     early_.release(early);
   }
 
-  /// From now on a receive or a probe has this message's sender, tag and size.
-  void resolve(p2p_transfer& item, const p2p_header& head) const {
-    item.what.made.root = peer_;
-    item.what.made.digest = head.key() | (item.what.made.digest & p2p_flag::probe);
-    item.what.made.count = head.count();
-    item.bytes = head.bytes;
-  }
-
   void finish_probe(p2p_transfer& probe, const p2p_header& head) {
-    resolve(probe, head);
+    head.resolve(probe, peer_);
     finish(probe);
   }
 
@@ -183,7 +175,7 @@ class p2p_channel {
     if (!same_type || (may_be_shorter ? head.bytes > item.bytes : head.bytes != item.bytes)) {
       fault_ = {&item, head.bytes, same_type};
     } else if (may_be_shorter) {
-      resolve(item, head);
+      head.resolve(item, peer_);
     }
     return !fault_;
   }
@@ -223,8 +215,14 @@ class p2p_channel {
     return link_->memory().empty() ? padding_.apply(*item.what.made.kind, body) : body;
   }
 
-  /// Short frames go before more of a long message.
-  bool choose_frame() {
+  [[nodiscard]] bool has_frames() const {
+    return out_.item != nullptr || accepting_.front() != nullptr || unsent_.front() != nullptr ||
+           sending_.front() != nullptr || owes_end_;
+  }
+  [[nodiscard]] bool has_output() const { return has_frames() || completing_.front() != nullptr; }
+
+  /// Given has_frames(). Short frames go before more of a long message.
+  void choose_frame() {
     if (accepting_.front() != nullptr) {
       p2p_transfer& item = accepting_.pop();
       out_ = {p2p_header::of(kind::accept, 0, item.key), {}, 0, &item};
@@ -236,15 +234,15 @@ class p2p_channel {
     } else if (p2p_transfer* const item = sending_.front()) {
       const std::span body = body_of(*item, next_piece(*item));
       out_ = {p2p_header::of(kind::data, body.size()), body, 0, item};
-    } else if (owes_end_) {
+    } else {
       out_ = {p2p_header::of(kind::end), {}, 0, &end_};
     }
-    return out_.item != nullptr;
   }
 
   bool write() {
     bool moved = finish_complete_sends();
-    for (int turn = 0; turn < most_turns && (out_.item != nullptr || choose_frame()); ++turn) {
+    for (int turn = 0; turn < most_turns && has_frames(); ++turn) {
+      if (out_.item == nullptr) choose_frame();
       const std::span head = std::as_bytes(std::span(&out_.head, 1));
       const std::size_t of_head = smaller(out_.done, head.size());
       const std::size_t more = stream_->try_send(
@@ -254,7 +252,7 @@ class p2p_channel {
       out_.done += more;
       if (out_.done < head.size() + out_.body.size()) continue;
       p2p_transfer& item = *std::exchange(out_.item, nullptr);
-      switch (out_.head.is) {
+      switch (out_.head.is()) {
         case kind::whole: finish(item); break;
         case kind::offer: offered_.push(item); break;
         case kind::accept: accepted_.push(item); break;
@@ -301,7 +299,7 @@ class p2p_channel {
       if (!is_held_up_) {
         const std::size_t more = stream_->try_receive(
             in_header ? head.subspan(in_.done) : in_.body.subspan(in_.done - head.size()),
-            !in_header && in_.head.is == kind::data && accepted_.front()->in_place);
+            !in_header && in_.head.is() == kind::data && accepted_.front()->in_place);
         if (more == 0) break;
         in_.done += more;
       }
@@ -310,7 +308,7 @@ class p2p_channel {
       moved = true;
       if (fault_ || in_.done < head.size() + in_.body.size()) continue;
       const auto ended = std::exchange(in_, {});
-      if (ended.head.is == kind::data && advance(*accepted_.front(), ended.body.size()))
+      if (ended.head.is() == kind::data && advance(*accepted_.front(), ended.body.size()))
         finish(accepted_.pop());
       if (ended.item != nullptr) finish(*ended.item);
     }
@@ -320,23 +318,23 @@ class p2p_channel {
   /// Finds where the body goes. Returns false if there is no room for it yet.
   bool open_frame() {
     const p2p_header& head = in_.head;
-    if (head.is == kind::accept) {
+    if (head.is() == kind::accept) {
       p2p_transfer& item = *require(offered_.extract(head.offer));
       if (item.bytes <= eager_bytes) --short_offers_;
       // A body whose padding has been cleared is a copy, which the next frame replaces.
       item.in_place = item.what.made.kind->clear_padding == nullptr &&
                       stream_->try_register({item.what.data, item.bytes});
       sending_.push(item);
-    } else if (head.is == kind::data) {
+    } else if (head.is() == kind::data) {
       p2p_transfer& item = *require(accepted_.front());
       if (item.moved == 0) item.in_place = stream_->try_register({item.what.data, item.bytes});
       require(head.bytes <= item.bytes - item.moved);
       in_.body = {item.what.data + item.moved, head.bytes};
-    } else if (head.is == kind::end) {
+    } else if (head.is() == kind::end) {
       has_heard_end_ = true;
     } else if (p2p_transfer* const item = claim(&posted_receives::receives, head)) {
       if (!fits(*item, head)) return true;
-      head.is == kind::offer ? accept(*item, head) : read_into(*item);
+      head.is() == kind::offer ? accept(*item, head) : read_into(*item);
     } else {
       return keep_early(head);
     }
@@ -344,13 +342,13 @@ class p2p_channel {
   }
 
   /// For a message that has no receive. Returns false if there is no room for it yet.
-  bool keep_early(const p2p_header& head) {
-    require(head.is == kind::offer || (head.is == kind::whole && head.bytes <= eager_bytes));
+  [[gnu::noinline]] bool keep_early(const p2p_header& head) {
+    require(head.is() == kind::offer || (head.is() == kind::whole && head.bytes <= eager_bytes));
     while (p2p_transfer* const probe = claim(&posted_receives::probes, head))
       finish_probe(*probe, head);
-    if (head.is == kind::whole && !early_.has_room() && !has_ended_) return false;
+    if (head.is() == kind::whole && !early_.has_room() && !has_ended_) return false;
     early_message& early = early_.add(head, ++shared_.serial);
-    if (head.is == kind::whole) read_into(early.fetching);
+    if (head.is() == kind::whole) read_into(early.fetching);
     return true;
   }
 

@@ -233,7 +233,7 @@ class p2p_peers : immovable {
 
   /// The message that came first has precedence. If there is none, the links are read in an order
   /// that changes each time, so that a busy sender cannot starve the others.
-  void receive_from_any(p2p_transfer& item) {
+  [[gnu::noinline]] void receive_from_any(p2p_transfer& item) {
     adopt_callers();
     peer_state* oldest = nullptr;
     std::uint64_t arrival = UINT64_MAX;
@@ -293,16 +293,21 @@ class p2p_peers : immovable {
     const bool moved = channel.pump();
     with.moves += moved ? 1 : 0;
     moves_ += moved ? 1 : 0;
-    if (const auto& fault = channel.fault()) {
-      const p2p_message& own = fault->receive->what;
-      state_.report_unpaired(
-          with.peer, {.transfer = &own.made},
-          concat(own.has(p2p_flag::up_to) ? "at most " : "", own.bytes(), " bytes"),
-          concat(fault->bytes, fault->same_type ? "" : " of another type"));
-      state_.throw_failure();
+    if (const auto& fault = channel.fault()) [[unlikely]] {
+      report_misfit(with.peer, *fault);
     }
     owes_fetches_ |= channel.owes_fetches();
     return moved;
+  }
+
+  [[noreturn, gnu::cold, gnu::noinline]] void report_misfit(
+      int peer, const p2p_channel::misfit& fault) const {
+    const p2p_message& own = fault.receive->what;
+    state_.report_unpaired(
+        peer, {.transfer = &own.made},
+        concat(own.has(p2p_flag::up_to) ? "at most " : "", own.bytes(), " bytes"),
+        concat(fault.bytes, fault.same_type ? "" : " of another type"));
+    state_.throw_failure();
   }
 
   const call_state& state_;

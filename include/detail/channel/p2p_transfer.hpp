@@ -44,51 +44,53 @@ struct p2p_header {
   /// After `end` the sender starts no more messages.
   enum class kind : std::uint32_t { whole, offer, accept, data, end };
 
-  static constexpr std::uint32_t largest_factor = (1U << 27) - 1;
+  // What `form` holds above the kind. A probe reports the count, but does not know the type. Of the
+  // count and the size of an element, the smaller always fits in the remaining bits.
+  static constexpr std::uint32_t internal = 1U << 3;
+  static constexpr std::uint32_t factor_is_count = 1U << 4;
+  static constexpr int factor_shift = 5;
 
-  kind is : 3;
-  std::uint32_t is_internal : 1;
-  /// A probe reports the count, but does not know the type. Of the count and the size of an
-  /// element, the smaller always fits here.
-  std::uint32_t factor : 27;
-  std::uint32_t factor_is_count : 1;
+  std::uint32_t form;
   std::uint32_t tag;
   std::uint64_t bytes;
   std::uint32_t type;
   std::uint32_t offer;
 
   static p2p_header of(kind is, std::uint64_t bytes = 0, std::uint64_t offer = 0) {
-    p2p_header head{};
-    head.is = is;
-    head.bytes = bytes;
-    head.offer = static_cast<std::uint32_t>(offer);
-    return head;
+    return {static_cast<std::uint32_t>(is), 0, bytes, 0, static_cast<std::uint32_t>(offer)};
   }
 
   /// For the first frame of a send.
   static p2p_header announcing(const p2p_transfer& item, kind way, std::uint32_t offer) {
     const std::size_t count = item.what.made.count;
     const std::size_t element = item.what.made.kind->element_size;
-    p2p_header head = of(way, item.bytes, offer);
-    head.tag = static_cast<std::uint32_t>(item.key);
-    head.type = item.what.type();
-    head.is_internal = item.what.has(p2p_flag::internal);
-    head.factor = smaller(count, element) & largest_factor;
-    head.factor_is_count = count <= element;
-    return head;
+    const std::uint32_t form = static_cast<std::uint32_t>(way) |
+                               (item.what.has(p2p_flag::internal) ? internal : 0) |
+                               (count <= element ? factor_is_count : 0) |
+                               static_cast<std::uint32_t>(smaller(count, element)) << factor_shift;
+    return {form, static_cast<std::uint32_t>(item.key), item.bytes, item.what.type(), offer};
   }
 
+  [[nodiscard]] kind is() const { return static_cast<kind>(form % internal); }
+  [[nodiscard]] bool is_internal() const { return (form & internal) != 0; }
   /// As p2p_message::key().
-  [[nodiscard]] std::uint64_t key() const {
-    return tag | (is_internal != 0 ? p2p_flag::internal : 0);
-  }
+  [[nodiscard]] std::uint64_t key() const { return tag | (is_internal() ? p2p_flag::internal : 0); }
 
   [[nodiscard]] std::size_t count() const {
-    return factor_is_count != 0 || factor == 0 ? std::size_t{factor} : bytes / factor;
+    const std::size_t factor = form >> factor_shift;
+    return (form & factor_is_count) != 0 || factor == 0 ? factor : bytes / factor;
+  }
+
+  /// Gives a receive or a probe this message's sender, tag and size, in place of what it asked for.
+  void resolve(p2p_transfer& item, int sender) const {
+    item.what.made.root = sender;
+    item.what.made.digest = key() | (item.what.made.digest & p2p_flag::probe);
+    item.what.made.count = count();
+    item.bytes = bytes;
   }
 
   [[nodiscard]] std::size_t body_bytes() const {
-    return is == kind::whole || is == kind::data ? bytes : 0;
+    return is() == kind::whole || is() == kind::data ? bytes : 0;
   }
 };
 static_assert(sizeof(p2p_header) == 24);

@@ -26,13 +26,17 @@ class posted_queue {
   /// this key. Null if none does.
   p2p_transfer* extract(std::uint64_t key, posted_queue& others) {
     if (others.empty() && any_tag_.front() == nullptr) return by_tag_.extract(key);
+    return extract_oldest(key, others);
+  }
+
+ private:
+  [[gnu::noinline]] p2p_transfer* extract_oldest(std::uint64_t key, posted_queue& others) {
     p2p_transfer* const own = first(key);
     p2p_transfer* const found = older(own, others.first(key));
     if (found != nullptr) (found == own ? *this : others).remove(*found);
     return found;
   }
 
- private:
   static p2p_transfer* older(p2p_transfer* a, p2p_transfer* b) {
     return a == nullptr || (b != nullptr && b->serial < a->serial) ? b : a;
   }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstddef>
@@ -17,7 +16,7 @@
 #include "../channel/p2p_peers.hpp"
 #include "../os/background_thread.hpp"
 #include "../state/call_state.hpp"
-#include "task.hpp"
+#include "p2p_task.hpp"
 
 namespace coll::detail {
 
@@ -40,7 +39,7 @@ class p2p_engine : immovable {
   /// Blocks.
   message_status run_blocking(const p2p_message& outgoing, const p2p_message& incoming,
                               seconds timeout) {
-    p2p_call own(*this, outgoing, incoming, timeout);
+    engine_task own(*this, outgoing, incoming, timeout);
     if (!post(own)) drive(&own, true, [&own] { return own.is_done(); });
     own.throw_if_failed();
     return own.status();
@@ -48,7 +47,7 @@ class p2p_engine : immovable {
 
   std::shared_ptr<task> start(const p2p_message& outgoing, const p2p_message& incoming,
                               seconds timeout) {
-    auto made = std::make_shared<p2p_call>(*this, outgoing, incoming, timeout);
+    auto made = std::make_shared<engine_task>(*this, outgoing, incoming, timeout);
     made->history = state_.shared_history();
     made->state = &state_;
     if (!post(*made, made)) wakeup_.advance();
@@ -93,18 +92,10 @@ class p2p_engine : immovable {
   }
 
  private:
-  struct p2p_call;
-
-  struct half : p2p_transfer {
-    p2p_call* call = nullptr;
-  };
-
-  /// One call: a send, a receive or both.
-  struct p2p_call final : task {
-    p2p_call(p2p_engine& by, const p2p_message& sent, const p2p_message& received, seconds timeout)
-        : owner(by),
-          allowed(timeout),
-          halves{{{{sent, !sent}, this}, {{received, !received}, this}}} {
+  struct engine_task final : p2p_task {
+    engine_task(p2p_engine& by, const p2p_message& sent, const p2p_message& received,
+                seconds timeout)
+        : p2p_task(sent, received, timeout), owner(by) {
       if (by.state_.trace() != nullptr) start = clock::now();
     }
 
@@ -129,47 +120,27 @@ class p2p_engine : immovable {
       return late().peer() == any_peer;
     }
 
-    [[nodiscard]] message_status status() const override {
-      return is_cancelled ? message_status{} : halves[1].status();
-    }
-
     /// It may be queued behind another message to the same peer.
     std::size_t progress() override {
       const std::lock_guard lock(owner.mutex_);
       return is_done() ? 0 : owner.peers_.moves(late().peer());
     }
 
-    [[nodiscard]] std::chrono::milliseconds patience() const override {
-      return std::chrono::milliseconds(250);
-    }
-
-    /// The half that it is waiting for.
-    [[nodiscard]] const p2p_message& late() const { return halves[halves[1].done ? 0 : 1].what; }
-
     p2p_engine& owner;
-    seconds allowed;
-    std::optional<clock::duration> since;  ///< By `waiting_`, once it has been seen to wait.
-    bool is_overdue = false;
-    bool is_awaited = false;  ///< A thread of the application's waits for it alone.
-    bool is_cancelled = false;
-    clock::time_point start;  ///< Only if there is a trace.
-    std::array<half, 2> halves;
-    int unfinished = 0;
-    std::shared_ptr<p2p_call> self;  ///< If it is asynchronous, until it is done.
-    p2p_call* older = nullptr;
-    p2p_call* newer = nullptr;
   };
 
   /// Takes the mutex ahead of the threads in drive().
   std::unique_lock<std::mutex> enter() {
+    std::unique_lock lock(mutex_, std::try_to_lock);
+    if (lock) return lock;
     ++posting_;
-    std::unique_lock lock(mutex_);
+    lock.lock();
     --posting_;
     return lock;
   }
 
   /// Returns whether it is done already.
-  bool post(p2p_call& call, std::shared_ptr<p2p_call> kept = nullptr) {
+  bool post(p2p_task& call, std::shared_ptr<p2p_task> kept = nullptr) {
     const std::unique_lock lock = enter();
     state_.throw_if_failed();
     if (tries_) forget_tries();
@@ -189,7 +160,7 @@ class p2p_engine : immovable {
   }
 
   /// A call that both sends and receives is never taken back, since half of it may be done.
-  bool withdraw(p2p_call& call) {
+  bool withdraw(p2p_task& call) {
     const std::unique_lock lock = enter();
     auto& [sent, received] = call.halves;
     if (call.is_done()) return call.is_cancelled;
@@ -229,7 +200,7 @@ class p2p_engine : immovable {
   /// Several links may be waited for, so a sleeper polls. It is at most a sixteenth late. `own` is
   /// the call that this thread is waiting for, if it is one in particular.
   template <class Done>
-  void drive(p2p_call* own, bool is_caller, const Done& done) noexcept {
+  void drive(p2p_task* own, bool is_caller, const Done& done) noexcept {
     std::optional<backoff> pace;
     while (true) {
       std::unique_lock lock(mutex_);
@@ -257,7 +228,7 @@ class p2p_engine : immovable {
     return {.transfer = &message.made, .unmatched = peers_.unmatched(message.peer())};
   }
 
-  void report_stall(const p2p_call& call, bool overdue) {
+  void report_stall(const p2p_task& call, bool overdue) {
     reported_ = &call;
     const p2p_message& late = call.late();
     state_.report_stall({state_.history().calls(), late.peer(), late.made, &call != holding_caller_,
@@ -282,10 +253,10 @@ class p2p_engine : immovable {
       retire(*oldest_, std::make_exception_ptr(*state_.history().failure()));
   }
 
-  void retire(p2p_call& call, std::exception_ptr failure) {
+  void retire(p2p_task& call, std::exception_ptr failure) {
     (call.older != nullptr ? call.older->newer : oldest_) = call.newer;
     (call.newer != nullptr ? call.newer->older : newest_) = call.older;
-    const std::shared_ptr<p2p_call> kept = std::move(call.self);
+    const std::shared_ptr<p2p_task> kept = std::move(call.self);
     if (kept) --in_background_;
     if (holding_caller_ == &call) holding_caller_ = nullptr;
     if (reported_ == &call) {
@@ -304,7 +275,7 @@ class p2p_engine : immovable {
 
   void retire_finished() {
     while (peers_.finished().front() != nullptr) {
-      p2p_call& call = *static_cast<half&>(peers_.finished().pop()).call;
+      p2p_task& call = *static_cast<p2p_task::half&>(peers_.finished().pop()).call;
       if (--call.unfinished == 0) retire(call, nullptr);
     }
     const bool owes = peers_.owes_fetches();
@@ -337,7 +308,7 @@ class p2p_engine : immovable {
 
   /// A receive that can get no message fails only if it is waited for, since it may be cancelled.
   void report_stranded() const {
-    for (const p2p_call* call = oldest_; call != nullptr; call = call->newer) {
+    for (const p2p_task* call = oldest_; call != nullptr; call = call->newer) {
       if (call->late().peer() == any_peer && (call->is_awaited || state_.history().is_closing()))
         return state_.report_no_senders(position_of(call->late()));
     }
@@ -347,13 +318,13 @@ class p2p_engine : immovable {
   void check_deadlines(clock::time_point now) {
     waiting_.advance(now);
     const clock::duration time = waiting_.elapsed();
-    for (p2p_call* call = newest_; call != nullptr && !call->since; call = call->older) {
+    for (p2p_task* call = newest_; call != nullptr && !call->since; call = call->older) {
       call->since = time;
       next_due_ = std::min(next_due_, time + warning_time(call->allowed));
     }
     if (time <= next_due_) return;
     next_due_ = clock::duration::max();
-    for (p2p_call* call = oldest_; call != nullptr; call = call->newer) {
+    for (p2p_task* call = oldest_; call != nullptr; call = call->newer) {
       const clock::duration since = call->since.value_or(time);
       const clock::duration last = since + to_ticks(call->allowed);
       const clock::duration warning = since + warning_time(call->allowed);
@@ -367,7 +338,7 @@ class p2p_engine : immovable {
   }
 
   void report_loss(int peer) const {
-    for (const p2p_call* call = oldest_; call != nullptr; call = call->newer) {
+    for (const p2p_task* call = oldest_; call != nullptr; call = call->newer) {
       for (const p2p_transfer& each : call->halves) {
         if (!each.done && each.what.peer() == peer)
           return state_.report_loss(peer, position_of(each.what), "the link has closed");
@@ -378,10 +349,10 @@ class p2p_engine : immovable {
   const call_state& state_;
   std::mutex mutex_;
   p2p_peers peers_{state_};
-  p2p_call* oldest_ = nullptr;  ///< Of the unfinished calls, as are the next three.
-  p2p_call* newest_ = nullptr;
-  p2p_call* holding_caller_ = nullptr;  ///< One that a thread of the application's waits for.
-  const p2p_call* reported_ = nullptr;  ///< The one whose wait is posted for the monitor.
+  p2p_task* oldest_ = nullptr;  ///< Of the unfinished calls, as are the next three.
+  p2p_task* newest_ = nullptr;
+  p2p_task* holding_caller_ = nullptr;  ///< One that a thread of the application's waits for.
+  const p2p_task* reported_ = nullptr;  ///< The one whose wait is posted for the monitor.
   bool caller_has_waited_ = false;      ///< Since the last inspection.
   bool owes_fetches_ = false;
   std::optional<backoff> tries_;  ///< Since the first of a row of failed try_probe().

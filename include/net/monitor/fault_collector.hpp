@@ -59,7 +59,7 @@ class fault_collector {
                       .awaits_any = awaits_any};
     }
     if (suspicious || open.overdue) collect(open);
-    if (awaits_any) open.listener = rank;
+    if (awaits_any) open.receiver = rank;
     check_senders(open, rank, history);
     open.stalled.insert(rank);
     request_hashes(open);
@@ -146,7 +146,7 @@ class fault_collector {
     std::uint64_t needed = 0;                      ///< The latest call that has stalled.
     std::set<int> stalled;                         ///< Since hashes were last requested.
     std::set<int> ended;                           ///< The members that are closing or have left.
-    int listener = -1;  ///< The latest member to stall in a receive from any source.
+    int receiver = -1;  ///< The latest member to stall in a receive from any source.
     clock::time_point hashes_requested_at;
     bool collecting = false;
     std::optional<fault_report> report;
@@ -184,17 +184,17 @@ class fault_collector {
     return found;
   }
 
-  /// Takes note of a member's history, and tells the listener if no other member will send again.
-  /// That is no fault yet: only the listener can know whether its message is on its way.
+  /// Takes note of a member's history, and tells the receiver if no other member will send again.
+  /// That is no fault yet: only the receiver can know whether its message is on its way.
   void check_senders(collection& open, int rank, const rank_history& history) {
     if (history.left || history.closing) open.ended.insert(rank);
-    if (open.listener == -1 || open.collecting || open.members.size() == 1) return;
+    if (open.receiver < 0 || open.collecting || open.members.size() == 1) return;
     if (open.ended.size() + ranks_.departed().size() + 1 < open.members.size()) return;
     for (const int member : open.members) {
-      if (member != open.listener && !open.ended.contains(member) && !ranks_.is_gone(member))
+      if (member != open.receiver && !open.ended.contains(member) && !ranks_.is_gone(member))
         return;
     }
-    ranks_.tell({std::exchange(open.listener, -1)}, encode(topic::no_senders, open.id));
+    ranks_.tell({std::exchange(open.receiver, -1)}, encode(topic::no_senders, open.id));
   }
 
   /// A collective gets one warning. Point-to-point calls have no number to tell them apart by.

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <memory>
+#include <optional>
+
+#include "../channel/p2p_transfer.hpp"
+#include "task.hpp"
+
+namespace coll::detail {
+
+/// One point-to-point call: a send, a receive or both. Until it is done, its engine's mutex guards
+/// its members.
+struct p2p_task : task {
+  struct half : p2p_transfer {
+    half(const p2p_message& given, p2p_task& whole) : p2p_transfer{given, !given}, call(&whole) {}
+
+    p2p_task* call;
+  };
+
+  p2p_task(const p2p_message& sent, const p2p_message& received, seconds timeout)
+      : allowed(timeout), halves{{{sent, *this}, {received, *this}}} {}
+
+  [[nodiscard]] message_status status() const final {
+    return is_cancelled ? message_status{} : halves[1].status();
+  }
+
+  [[nodiscard]] std::chrono::milliseconds patience() const final {
+    return std::chrono::milliseconds(250);
+  }
+
+  /// The half that it is waiting for.
+  [[nodiscard]] const p2p_message& late() const { return halves[halves[1].done ? 0 : 1].what; }
+
+  seconds allowed;
+  std::optional<clock::duration> since;  ///< By the engine's stopwatch, once it is seen to wait.
+  bool is_overdue = false;
+  bool is_awaited = false;  ///< A thread of the application's waits for it alone.
+  bool is_cancelled = false;
+  clock::time_point start;  ///< Only if there is a trace.
+  std::array<half, 2> halves;
+  int unfinished = 0;
+  std::shared_ptr<p2p_task> self;  ///< If it is asynchronous, until it is done.
+  p2p_task* older = nullptr;
+  p2p_task* newer = nullptr;
+};
+
+}  // namespace coll::detail
