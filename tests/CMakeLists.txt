@@ -179,3 +179,7 @@ endif()
 if(plain_build AND TARGET coll::ucx AND NOT CMAKE_CROSSCOMPILING)
   add_subdirectory(ucx EXCLUDE_FROM_ALL)
 endif()
+
+if(plain_build AND NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(mpi EXCLUDE_FROM_ALL)
+endif()

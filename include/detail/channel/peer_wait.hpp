@@ -34,7 +34,12 @@ class peer_wait : immovable {
       has_reported_ = true;
       state_.report_stall({.number = state_.history().calls(), .peer = peer_, .overdue = overdue});
     }
-    return pace_.pass(now);
+    const std::optional<std::chrono::microseconds> nap = pace_.pass(now);
+    if (state_.progress() == nullptr) return nap;
+    state_.progress()();
+    if (!nap) return nap;
+    yield_processor();
+    return std::chrono::microseconds(0);
   }
 
  private:

@@ -94,6 +94,11 @@ class call_state : immovable {
     history_->pass_failure_to(other.history_);
   }
 
+  /// Has collectives call `step` again and again while they wait, in place of sleeping. It is for
+  /// another library that makes progress only when it is called.
+  void set_progress(void (*step)()) { progress_ = step; }
+  [[nodiscard]] auto progress() const { return progress_; }
+
   /// Claims the communicator for a call, until end(). If it cannot, refuse_entry() says why.
   [[nodiscard]] bool try_claim() {
     // Pairs with the release in end(): successive calls may come from different threads.
@@ -257,6 +262,7 @@ class call_state : immovable {
   host_map hosts_;
   host_map runs_;
   selector choices_;
+  void (*progress_)() = nullptr;
   std::atomic<bool> busy_{};
   std::vector<extent> extents_;
   mutable std::atomic<clock::time_point> queued_since_{};

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "outcome.hpp"
+
+namespace coll::mpi {
+
+/// Finds out whether coll or MPI is faster at one collective in one range of sizes, by timing the
+/// program's own first calls. It is only for calls whose result is the same either way.
+class race {
+ public:
+  [[nodiscard]] bool is_decided() const { return started_ > trials; }
+  [[nodiscard]] bool has_all_times() const { return started_ == trials; }
+  [[nodiscard]] outcome winner() const { return winner_; }
+
+  /// The two take turns of several calls, since the first of a turn finds the other's cache.
+  outcome start_trial() {
+    return is_colls_turn(started_++) ? outcome::served : outcome::timing_mpi;
+  }
+  [[nodiscard]] std::int64_t& time_of_trial() { return nanoseconds_[started_ - 1]; }
+  [[nodiscard]] std::span<std::int64_t> times() { return nanoseconds_; }
+
+  /// Call once the times are those of the slowest rank, and so the same on all.
+  void decide() {
+    std::array<std::int64_t, 2> best{INT64_MAX, INT64_MAX};
+    for (std::size_t trial = 0; trial < trials; ++trial) {
+      std::int64_t& own = best[is_colls_turn(trial) ? 0 : 1];
+      own = std::min(own, nanoseconds_[trial]);
+    }
+    winner_ = best[0] <= best[1] ? outcome::served : outcome::mpi_is_faster;
+    ++started_;
+  }
+
+ private:
+  static constexpr std::size_t turn = 6;
+  static constexpr std::size_t trials = 4 * turn;
+
+  static bool is_colls_turn(std::size_t trial) { return trial / turn % 2 == 0; }
+
+  std::array<std::int64_t, trials> nanoseconds_{};
+  std::size_t started_ = 0;
+  outcome winner_ = outcome::served;
+};
+
+}  // namespace coll::mpi
