@@ -62,16 +62,20 @@ reported MPI_Allreduce 2 "passed on: it crosses the network"
 
 available "$mpifort" --version || exit 0
 cd "$scratch"
+fortran=("$mpifort" -g -w -fallow-argument-mismatch "$tests/app.F90")
+[[ $mpifort != /* ]] || fortran+=("-Wl,-rpath,${mpifort%/bin/*}/lib")
+# PyPI's Intel MPI has its modules where its wrapper does not look.
+[[ $version != *Intel* ]] || fortran+=("-I$I_MPI_ROOT/include/mpi/gfortran/12.4.0")
 for interface in HEADER MODULE F08; do
   # Intel's mpi_f08 is for its own compiler.
   [[ $interface != F08 || $version != *Intel* ]] || continue
-  expect 0 "" "$mpifort" -g -w -fallow-argument-mismatch -DWITH_$interface "$tests/app.F90" -o preloaded
+  expect 0 "" "${fortran[@]}" -DWITH_$interface -o preloaded
   passes 3 job 3 ./preloaded
   reported MPI_Allreduce 12 served
   reported MPI_Barrier 3 served
   is_diagnosed "rank 1 +all_reduce<float64, sum>\(count=2\) +at MPI_Allreduce in (MAIN__|app) \(app.F90:$(line_in app.F90)\)" \
     job 3 ./preloaded wrong
 done
-expect 0 "" "$mpifort" -DWITH_MODULE "$tests/app.F90" -L"$folder" -Wl,-rpath,"$folder",--as-needed -lcoll-mpi -o linked
+expect 0 "" "${fortran[@]}" -DWITH_MODULE -L"$folder" -Wl,-rpath,"$folder",--as-needed -lcoll-mpi -o linked
 passes 2 "${launch[@]}" -n 2 ./linked
 reported all 12 served

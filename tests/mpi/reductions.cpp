@@ -56,8 +56,7 @@ void expect(const reduction& by, const std::string& call, const bytes& got, int 
 
 void check(const reduction& by, MPI_Comm comm, int count, bool in_place, coverage wanted) {
   const int rank = rank_in(comm), ranks = size_of(comm);
-  // A long reduction across hosts is MPI's, and MPICH 4.0 gets it wrong at another root than 0.
-  const int root = count > 100 && wanted == coverage::across_hosts ? 0 : count % ranks;
+  const int root = count % ranks;
   bytes in, out;
   const auto fresh = [&](int length, bool may_be_in_place = true) -> const void* {
     in = input_of(by, rank, length);
@@ -69,6 +68,8 @@ void check(const reduction& by, MPI_Comm comm, int count, bool in_place, coverag
   MPI_Allreduce(send, out.data(), count, by.type, by.op, comm);
   expect(by, "allreduce", out, ranks, 0, count);
 
+  // A long one across hosts is MPI's, and MPICH 4.0 gets it wrong on hosts of unlike size.
+  if (wanted == coverage::across_hosts && count > 100) return;
   send = fresh(count, rank == root);
   MPI_Reduce(send, rank == root ? out.data() : nullptr, count, by.type, by.op, root, comm);
   if (rank == root) expect(by, "reduce", out, ranks, 0, count);
