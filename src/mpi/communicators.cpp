@@ -149,7 +149,10 @@ void communicators::attach(MPI_Comm comm, attachment& own, std::size_t most_chan
   std::array<std::int64_t, 4> most{
       offer, -offer, has_room ? 0 : 1,
       shape.rank == 0 ? static_cast<std::int64_t>(unique >> 1 | 2) : 0};
-  PMPI_Allreduce(MPI_IN_PLACE, most.data(), most.size(), MPI_INT64_T, MPI_MAX, comm);
+  // At a communicator's first blocking collective, Intel MPI sets aside memory that can run out.
+  MPI_Request agreeing = MPI_REQUEST_NULL;
+  PMPI_Iallreduce(MPI_IN_PLACE, most.data(), most.size(), MPI_INT64_T, MPI_MAX, comm, &agreeing);
+  PMPI_Wait(&agreeing, MPI_STATUS_IGNORE);
   const auto [greatest_offer, least_offer_negated, lacks_room, id] = most;
 
   lock.lock();

@@ -1,7 +1,10 @@
 #include "errors.hpp"
 
+#include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <string>
+#include <thread>
 
 #include <detail/state/call_state.hpp>
 
@@ -64,11 +67,19 @@ int raise(MPI_Comm comm, channel& failed, const error& failure) {
   if (failed.error_code == MPI_SUCCESS) {
     const std::string text =
         in_terms_of_mpi(with_source_lines(failure.what())) + explain_ranks(failed);
-    // MPI's default handler ends the job, and may print no string or only its start.
     std::fprintf(stderr, "%s\n", text.c_str());
     failed.error_code = new_error_code(as_error_string(text, failed));
   }
   const int code = failed.error_code;  // The handler may free the communicator.
+  MPI_Errhandler handler{};
+  PMPI_Comm_get_errhandler(comm, &handler);
+  if (handler == MPI_ERRORS_ARE_FATAL) {
+    // Once the job is aborted, MPICH's launcher drops the output that it has not yet passed on.
+    std::this_thread::sleep_for(std::chrono::milliseconds(300));
+    // That is what this handler means. MPICH's would only exit, and may leave other hosts waiting.
+    PMPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+  }
+  PMPI_Errhandler_free(&handler);
   PMPI_Comm_call_errhandler(comm, code);
   return code;
 }

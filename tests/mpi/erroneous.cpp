@@ -70,13 +70,14 @@ void arguments() {
   const auto reduce = [&](int count, MPI_Datatype type, MPI_Op op, int root) {
     const int own = MPI_Reduce(in.data(), out.data(), count, type, op, root, MPI_COMM_WORLD);
     const int real = PMPI_Reduce(in.data(), out.data(), count, type, op, root, MPI_COMM_WORLD);
-    require(own != MPI_SUCCESS && class_of(own) == class_of(real));
+    require(class_of(own) == class_of(real));
+    return class_of(own);
   };
-  reduce(-1, MPI_DOUBLE, MPI_SUM, 0);
-  reduce(1, MPI_DATATYPE_NULL, MPI_SUM, 0);
-  reduce(1, MPI_DOUBLE, MPI_OP_NULL, 0);
-  reduce(1, MPI_DOUBLE, MPI_BAND, 0);
-  reduce(1, MPI_DOUBLE, MPI_SUM, size_of());
+  require(reduce(-1, MPI_DOUBLE, MPI_SUM, 0) != MPI_SUCCESS);
+  require(reduce(1, MPI_DATATYPE_NULL, MPI_SUM, 0) != MPI_SUCCESS);
+  require(reduce(1, MPI_DOUBLE, MPI_OP_NULL, 0) != MPI_SUCCESS);
+  require(reduce(1, MPI_DOUBLE, MPI_SUM, size_of()) != MPI_SUCCESS);
+  require(reduce(1, MPI_DOUBLE, MPI_BAND, 0) != MPI_SUCCESS);
   require(class_of(MPI_Bcast(in.data(), -1, MPI_INT, 0, MPI_COMM_WORLD)) == MPI_ERR_COUNT);
   check_sum(MPI_COMM_WORLD);
 }

@@ -3,10 +3,11 @@
 # Across hosts, libcoll-mpi.so does the part within each, and leaves the network to MPI.
 source "$(dirname "$0")/../support/namespaces.sh"
 source "$(dirname "$0")/common.sh"
+mount -t tmpfs tmpfs /dev/shm  # An MPI that is aborted leaves files there.
 
 # job "HOST:RANKS,..." ARGUMENT...
 job() {
-  local launch=(timeout 100 "$on" c "$mpiexec") ranks
+  local launch=(timeout 60 "$on" c "$mpiexec") ranks
   ranks=$(($(sed 's/[a-z-]*://g; s/,/+/g' <<<"$1")))
   if is_open_mpi; then
     launch+=(--oversubscribe --bind-to none --mca plm_rsh_agent "$remote" --host "$1" -x COLL_MPI_REPORT)
@@ -19,6 +20,8 @@ job() {
   "${launch[@]}" -n "$ranks" env LD_PRELOAD="$library" "$app" "${@:2}"
 }
 export OMPI_MCA_oob_tcp_if_include=eth0 PRTE_MCA_prte_if_include=eth0 OMPI_MCA_mpi_yield_when_idle=1
+# Open MPI 5's HAN all-gather, with which the results are compared, mixes up derived datatypes.
+export OMPI_MCA_coll=^han
 export OMPI_MCA_pml=ob1 OMPI_MCA_btl=^openib,ofi,uct OMPI_MCA_btl_tcp_if_include=eth0
 # Over UCX's TCP, MPICH 4.0 hangs in MPI_Finalize with no coll in the program.
 export UCX_TLS=self,sm FI_PROVIDER=tcp FI_TCP_IFACE=eth0 I_MPI_PIN=off

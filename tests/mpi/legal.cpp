@@ -71,10 +71,9 @@ void thousands() {
   require(count_descriptors() <= before + size_of());
 
   std::vector<MPI_Comm> kept(1500);  // MPICH has about 2,000.
-  for (MPI_Comm& copy : kept) {
-    MPI_Comm_dup(MPI_COMM_WORLD, &copy);
-    check_sum(copy);
-  }
+  for (MPI_Comm& copy : kept) MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+  // Intel MPI itself runs out of memory if it is given collectives on them all.
+  for (std::size_t index = 0; index < 100; ++index) check_sum(kept[index]);
   require(count_descriptors() <= before + 70L * size_of());
   for (int turn = 0; turn < 1000; ++turn) check_sum(kept.back(), turn);
   for (MPI_Comm& copy : kept) MPI_Comm_free(&copy);

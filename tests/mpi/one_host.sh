@@ -30,7 +30,7 @@ passes 2 job 2 "$app" callback
 reported MPI_Allreduce 2 served
 passes 2 job 2 "$app" thousands
 # Those that are freed, the first 64 that are kept, and a busy one after 255 calls.
-reported MPI_Allreduce $((2 * (1 + 3000 + 64 + 1000 - 254))) served
+reported MPI_Allreduce $((2 * (1 + 3000 + 64 + 1000 - 255))) served
 passes 2 job 2 "$app" threads
 reported MPI_Allreduce 1440 served
 passes 2 job 2 "$app" progress
@@ -49,8 +49,8 @@ is_diagnosed "rank 0 +all_gather<byte>\(count=10000\)" job 3 "$app" long-and-sho
 is_diagnosed "rank 1 .* left before its first call" job 3 "$app" skipped
 is_diagnosed "finalize\(\) +at MPI_Finalize in main" job 3 "$app" extra
 passes 3 job 3 "$app" handled
-# Debian's MPICH itself crashes on a negative count.
-[[ $mpiexec == mpiexec.mpich ]] || passes 2 job 2 "$app" arguments
+# The packaged MPICHs themselves crash on some of these.
+[[ $version == *HYDRA* ]] || passes 2 job 2 "$app" arguments
 
 COLL_MPI_REPORT=" Off" passes 2 job 2 "$app" callback
 lacks coll:

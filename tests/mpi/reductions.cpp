@@ -68,8 +68,8 @@ void check(const reduction& by, MPI_Comm comm, int count, bool in_place, coverag
   MPI_Allreduce(send, out.data(), count, by.type, by.op, comm);
   expect(by, "allreduce", out, ranks, 0, count);
 
-  // A long one across hosts is MPI's, and MPICH 4.0 gets it wrong on hosts of unlike size.
-  if (wanted == coverage::across_hosts && count > 100) return;
+  // Across hosts MPI gets some of these, and on hosts of unlike size MPICH 4.0 and Intel MPI fail.
+  if (wanted == coverage::across_hosts && (count > 100 || (in_place && root != 0))) return;
   send = fresh(count, rank == root);
   MPI_Reduce(send, rank == root ? out.data() : nullptr, count, by.type, by.op, root, comm);
   if (rank == root) expect(by, "reduce", out, ranks, 0, count);
