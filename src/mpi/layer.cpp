@@ -65,7 +65,7 @@ void check_that_all_ranks_have_it(int rank) {
   for (int is_done = 0; PMPI_Test(&barrier, &is_done, MPI_STATUS_IGNORE), is_done == 0;) {
     std::this_thread::yield();
     const clock::duration waited = clock::now() - start;
-    const bool gives_up = waited > std::chrono::minutes(2);
+    const bool gives_up = waited > std::chrono::minutes(5);
     if (gives_up || (waited > std::chrono::seconds(10) && !std::exchange(has_warned, true))) {
       std::fprintf(
           stderr,

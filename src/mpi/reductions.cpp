@@ -1,6 +1,6 @@
 // The collectives that reduce. MPI has every rank pass the same count, datatype and operator.
 
-#include <climits>
+#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <vector>
@@ -21,10 +21,10 @@ struct reduced {
   void* receive;
   MPI_Count input_count;
   MPI_Count output_count;
-  bool has_output = true;
+  bool has_output = true;  ///< Not so off a reduce's root, nor on an exclusive scan's rank 0.
   int root = 0;
   std::span<const std::size_t> counts{};
-  std::size_t own_start = 0;  ///< Where this rank's block is in the input, if it gets only that.
+  bool follows_others = false;  ///< The output is a block of the input, and not its first.
 };
 
 /// A user's operator may be given a datatype that differs between ranks, if only in its layout.
@@ -86,27 +86,22 @@ bool is_usable(const void* address, MPI_Count count, const operation& with) {
       return agreed;
   }
 
-  std::unique_ptr<std::byte[]> padded;
-  const bool is_first_of_scan =
-      own.which == collective::exclusive_scan_without_init && !own.has_output;
-  if (is_first_of_scan) {
-    given.output.data = given.input.data;  // It is not written.
-  } else if (own.has_output && !with.bytes.is_contiguous) {
-    padded = std::make_unique_for_overwrite<std::byte[]>(given.output.size * with.stride());
-    given.output.data = padded.get();
-  } else if (is_in_place) {
-    given.output.data =
-        displaced(result, static_cast<std::ptrdiff_t>(own.own_start * with.stride()));
-  }
+  // In place, MPI has a rank's block put at the start of its input, and leaves the rest as it was.
+  const bool is_staged =
+      own.has_output && (!with.bytes.is_contiguous || (is_in_place && own.follows_others));
+  const std::size_t length = given.output.size * with.stride();
+  const auto staged = is_staged ? std::make_unique_for_overwrite<std::byte[]>(length) : nullptr;
+  if (is_staged) given.output.data = staged.get();
+  if (!own.has_output && own.which != collective::reduce) given.output.data = given.input.data;
   if (made.on.is_whole()) {
     with.run(made, own.which, given);
   } else {
     reduce_across_hosts(made, with, own.which, given);
   }
-  if (padded) {
-    copy_pairs(result, padded.get(), given.output.size, with.bytes);
-  } else if (is_in_place && own.own_start != 0 && given.output.size != 0) {
-    std::memmove(result, given.output.data, given.output.size * with.stride());
+  if (is_staged && with.bytes.is_contiguous) {
+    std::copy_n(staged.get(), length, result);
+  } else if (is_staged) {
+    copy_pairs(result, staged.get(), given.output.size, with.bytes);
   }
   return made.on.is_whole() ? outcome::served : outcome::served_within_hosts;
 }
@@ -133,7 +128,7 @@ outcome reduce_scatter(call& made, const void* send, void* receive, integers cou
   reduced own{collective::reduce_scatter_v, send, receive, 0, counts[own_rank], true, 0, lengths};
   for (std::size_t rank = 0; rank < lengths.size(); ++rank) {
     if (counts[rank] < 0) return outcome::bad_argument;
-    if (rank == own_rank) own.own_start = static_cast<std::size_t>(own.input_count);
+    if (rank == own_rank) own.follows_others = own.input_count != 0;
     lengths[rank] = static_cast<std::size_t>(counts[rank]);
     own.input_count += counts[rank];
   }
@@ -143,7 +138,7 @@ outcome reduce_scatter(call& made, const void* send, void* receive, integers cou
 outcome reduce_scatter_block(call& made, const void* send, void* receive, MPI_Count count,
                              MPI_Datatype type, MPI_Op op, MPI_Comm /*comm*/) {
   reduced own{collective::reduce_scatter, send, receive, count * made.on.size, count};
-  own.own_start = static_cast<std::size_t>(count * made.on.rank);
+  own.follows_others = made.on.rank != 0;
   return reduce_as(made, own, type, op);
 }
 

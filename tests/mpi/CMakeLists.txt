@@ -38,9 +38,14 @@ function(coll_test_mpi name mpiexec mpicxx mpifort label)
 
   set(scripts ${CMAKE_CURRENT_SOURCE_DIR})
   coll_add_test(mpi-${name} ${scripts}/one_host.sh ${folder} ${mpiexec} ${mpifort} $<TARGET_FILE:fake-cuda>)
-  coll_add_test(mpi-${name}-hosts ${scripts}/hosts.sh ${folder} ${mpiexec})
+  set(tests mpi-${name})
+  # In network namespaces Intel MPI crashes by itself, at times even in MPI_Init.
+  if(NOT name MATCHES intel)
+    coll_add_test(mpi-${name}-hosts ${scripts}/hosts.sh ${folder} ${mpiexec})
+    list(APPEND tests mpi-${name}-hosts)
+  endif()
   # MPI's ranks spin.
-  set_tests_properties(mpi-${name} mpi-${name}-hosts PROPERTIES LABELS ${label} PROCESSORS 2)
+  set_tests_properties(${tests} PROPERTIES LABELS ${label} PROCESSORS 2)
 endfunction()
 
 foreach(mpi IN ITEMS openmpi mpich)

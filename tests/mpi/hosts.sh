@@ -11,9 +11,6 @@ job() {
   ranks=$(($(sed 's/[a-z-]*://g; s/,/+/g' <<<"$1")))
   if is_open_mpi; then
     launch+=(--oversubscribe --bind-to none --mca plm_rsh_agent "$remote" --host "$1" -x COLL_MPI_REPORT)
-  elif [[ $version == *Intel* ]]; then
-    tr , '\n' <<<"$1" >"$scratch/machines"
-    launch+=(-bootstrap rsh -bootstrap-exec "$remote" -iface eth0 -localhost 10.7.0.3 -machinefile "$scratch/machines")
   else
     launch+=(-launcher rsh -launcher-exec "$remote" -iface eth0 -hosts "$1")
   fi
@@ -24,7 +21,7 @@ export OMPI_MCA_oob_tcp_if_include=eth0 PRTE_MCA_prte_if_include=eth0 OMPI_MCA_m
 export OMPI_MCA_coll=^han
 export OMPI_MCA_pml=ob1 OMPI_MCA_btl=^openib,ofi,uct OMPI_MCA_btl_tcp_if_include=eth0
 # Over UCX's TCP, MPICH 4.0 hangs in MPI_Finalize with no coll in the program.
-export UCX_TLS=self,sm FI_PROVIDER=tcp FI_TCP_IFACE=eth0 I_MPI_PIN=off
+export UCX_TLS=self,sm FI_PROVIDER=tcp FI_TCP_IFACE=eth0
 
 within="served within each host, and by MPI between hosts"
 passes 4 job node-a:2,node-b:2 across-hosts

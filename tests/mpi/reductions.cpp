@@ -1,5 +1,6 @@
 // Every reduction, against a serial loop over all ranks' inputs.
 
+#include <algorithm>
 #include <array>
 #include <complex>
 #include <cstdint>
@@ -87,6 +88,8 @@ void check(const reduction& by, MPI_Comm comm, int count, bool in_place, coverag
   send = fresh(count * ranks);
   MPI_Reduce_scatter_block(send, out.data(), count, by.type, by.op, comm);
   expect(by, "reduce_scatter_block", out, ranks, rank * count, count);
+  const auto rest = static_cast<std::ptrdiff_t>(static_cast<std::size_t>(count) * by.extent);
+  require(!in_place || std::equal(in.begin() + rest, in.end(), out.begin() + rest));
 
   std::vector<int> counts(static_cast<std::size_t>(ranks));
   for (std::size_t each = 0; each < counts.size(); ++each)
