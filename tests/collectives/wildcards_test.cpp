@@ -85,6 +85,22 @@ TEST_CASE("a probe reports the message that the next receive gets", "[wildcards]
   }
 }
 
+TEST_CASE("a probe finds a message behind more early ones than a rank holds", "[wildcards]") {
+  for (const bool polls : {false, true}) {
+    test::require_success(test::run_job({}, 2, [polls](coll::communicator& comm) {
+      constexpr int messages = 700;  // 11 MiB
+      std::vector<int> data(4096);
+      for (int tag = 0; tag < messages && comm.rank() == 1; ++tag) coll::send(comm, data, 0, tag);
+      if (comm.rank() == 1) return comm.close();
+      while (polls && !coll::try_probe(comm, any_source, messages - 1)) std::this_thread::yield();
+      expect(coll::probe(comm, any_source, messages - 1).count == data.size());
+      for (int tag = 0; tag < messages; ++tag)
+        expect(coll::recv(comm, data, any_source, any_tag).tag == tag);
+      comm.close();
+    }));
+  }
+}
+
 TEST_CASE("a probe counts in the sender's elements", "[wildcards]") {
   test::require_success(test::run_job({}, 1, [](coll::communicator& comm) {
     using triple = std::array<double, 3>;

@@ -2,11 +2,15 @@
 #include <chrono>
 #include <csignal>
 #include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
 #include <vector>
 
 #include "../support/catch.hpp"
 #include "../support/driven_clock.hpp"
 #include "../support/job.hpp"
+#include "../support/trickle.hpp"
 
 // How a wait for any source ends when no message comes.
 namespace senders_test {
@@ -44,6 +48,49 @@ TEST_CASE("senders that have all closed, or all left, are named", "[senders]") {
       }
     }
   }
+}
+
+/// A user's transport whose links cannot tell that they have closed.
+struct endless : test::trickle {
+  static constexpr std::string_view name = "endless";
+
+  struct link : trickle::link {
+    static bool closed() { return false; }
+  };
+
+  using trickle::trickle;
+
+  std::optional<link> try_open(int peer, std::uint64_t channel) {
+    std::optional<trickle::link> opened = trickle::try_open(peer, channel);
+    return opened ? std::optional(link{*opened}) : std::nullopt;
+  }
+};
+
+/// Rank 1 sends and leaves. Rank 2 sends long after the silence timeout.
+void outlast_a_sender(coll::communicator& comm, bool polls) {
+  if (comm.rank() == 2) test::pause(1500ms);
+  if (comm.rank() != 0) return coll::send(comm, comm.rank(), 0);
+  for (int sender = 1, value = 0; sender <= 2; ++sender) {
+    while (polls && !coll::try_probe(comm, any_source)) test::pause(1ms);
+    expect(coll::recv(comm, value, any_source).source == sender && value == sender);
+  }
+}
+
+TEST_CASE("the link from a sender that has left is not taken for cut", "[senders]") {
+  const test::driven_clock clock;
+  test::require_success(test::run_job(
+      {.transport = "tcp"}, 3, [](coll::communicator& comm) { outlast_a_sender(comm, true); },
+      {.silence_timeout = 500ms}));
+  test::outcome ended;
+  coll::run<endless>(3,
+                     [&ended](coll::communicator& comm) {
+                       outlast_a_sender(comm, false);
+                       if (comm.rank() == 0)
+                         ended = test::attempt([&] { coll::probe(comm, any_source); });
+                     },
+                     {.silence_timeout = 500ms});
+  CHECK(ended.says("none is left to send"));
+  test::require_ended_in(ended, {2s, 3s});
 }
 
 TEST_CASE("one slow sender is waited for after the others have left", "[senders]") {

@@ -91,9 +91,9 @@ class p2p_channel {
 
   [[nodiscard]] bool has_unfinished() const { return unfinished_ != 0; }
 
-  /// Whether the peer has short sends that end only if this channel is pumped.
+  /// Whether the peer has short sends that end only if this channel is pumped, or is owed `end`.
   [[nodiscard]] bool owes_fetches() const {
-    return !has_ended_ && (fetches_ != 0 || early_.has_short_offers());
+    return !has_ended_ && (fetches_ != 0 || early_.has_short_offers() || owes_end_);
   }
 
   [[nodiscard]] unmatched_messages unmatched() const { return early_.summary(); }

@@ -94,9 +94,8 @@ class p2p_peers : immovable {
       named->channel.receive(probe);
     }
     for (int pass = 0; pass < most_passes_per_look && !probe.done && pump_all();) ++pass;
-    if (probe.done) return;
-    for (peer_state* each : active_) each->channel.review_limit(now, true);
-    withdraw(probe);
+    if (!probe.done) withdraw(probe);
+    for (peer_state* each : active_) review(*each, now, true);
   }
 
   /// Returns whether anything moved.
@@ -121,7 +120,7 @@ class p2p_peers : immovable {
   /// link has closed while a transfer needs it, or `no_rank`.
   int inspect(clock::time_point now, bool is_blocked) {
     for (peer_state* each : active_) {
-      each->channel.review_limit(now, is_blocked);
+      review(*each, now, is_blocked);
       if (each->channel.link() == nullptr || !each->channel.link()->closed()) continue;
       each->channel.note_end();
       while (pump(*each)) continue;
@@ -131,12 +130,12 @@ class p2p_peers : immovable {
     return no_rank;
   }
 
-  /// Tells the peers that this rank will send no more messages.
+  /// Has pump_all() tell the peers that this rank will send no more messages.
   void end_sending() {
     for (peer_state* each : known_) {
       if (each->channel.link() == nullptr || each->peer == state_.facts().rank) continue;
       each->channel.end_sending();
-      pump(*each);
+      activate(*each);
     }
   }
 
@@ -258,6 +257,13 @@ class p2p_peers : immovable {
       activate(next);
       pump(next);
     }
+  }
+
+  static void review(peer_state& with, clock::time_point now, bool is_blocked) {
+    p2p_channel& channel = with.channel;
+    channel.review_limit(now, is_blocked);
+    if (channel.link() != nullptr)
+      channel.link()->set_needed(channel.has_unfinished() || channel.owes_fetches());
   }
 
   bool attach(peer_state& with, std::unique_ptr<any_link> link) const {

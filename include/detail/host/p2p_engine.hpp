@@ -78,7 +78,10 @@ class p2p_engine : immovable {
     drive(nullptr, true, [this] { return !peers_.has_named_transfers(); });
     {
       const std::unique_lock lock = enter();
-      guarded([this] { peers_.end_sending(); });
+      guarded([this] {
+        peers_.end_sending();
+        pump_all();
+      });
       state_.history().set_closing();
     }
     drive(nullptr, true, [this] { return is_idle(); });

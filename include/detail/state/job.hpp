@@ -52,6 +52,10 @@ class any_link : immovable {
   }
   virtual void revoke() noexcept {}
 
+  /// Whether a call needs this peer in particular. If not, the link is read only in case it has
+  /// something, and it is no fault if its peer has left and the link never ends.
+  virtual void set_needed(bool /*is_needed*/) {}
+
   /// Only the built-in links within a host can pass a file. It goes between two of the stream's
   /// messages, and the peer must be told by other means to receive it.
   virtual bool send_file(const descriptor& /*file*/) { return false; }

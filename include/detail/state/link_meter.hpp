@@ -16,6 +16,7 @@ struct link_meter {
   std::atomic<std::uint64_t> offered{};
   std::atomic<std::uint64_t> received{};
   std::atomic<std::uint64_t> empty_reads{};
+  std::atomic<bool> is_needed{true};  ///< As any_link::set_needed().
 };
 
 }  // namespace coll::detail

@@ -28,6 +28,7 @@ class metered_link final : public any_link {
   void wait(net::direction way, std::chrono::microseconds limit) override {
     link_->wait(way, limit);
   }
+  void set_needed(bool is_needed) override { meter_->is_needed = is_needed; }
   bool closed() override { return link_->closed(); }
   std::span<std::byte> memory() override { return {}; }
 

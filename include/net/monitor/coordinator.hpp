@@ -69,7 +69,8 @@ struct coordinator {
       faults.add(news);
     } else if (link_query query; about == topic::link_query && read(query)) {
       // A writer that has gone owes the end of its link, if no more.
-      const bool goes_back = query.is_confirmed || ranks.is_gone(query.writer);
+      const bool goes_back =
+          query.is_confirmed || (query.awaits_end && ranks.is_gone(query.writer));
       ranks.tell({goes_back ? query.reader : query.writer}, std::string(frame));
     } else if (exit_kind how{}; about == topic::losses && read(how, listed)) {
       // Either the sender has been evicted, or it has evicted this rank.

@@ -65,8 +65,10 @@ class link_watch {
         links ? links->find(key_of(query.channel, is_answer ? query.writer : query.reader))
               : nullptr;
     if (is_answer) {
-      if (link != nullptr && link->received == query.received) link->is_owed = true;
-    } else if (histories_.has_left(query.communicator) ||  // The link's end is owed, if no more.
+      if (link != nullptr && link->received == query.received &&
+          link->is_needed == query.awaits_end)
+        link->is_owed = true;
+    } else if ((query.awaits_end && histories_.has_left(query.communicator)) ||
                (link != nullptr && link->meter->offered > query.received)) {
       query.is_confirmed = true;
       tell_coordinator_(encode(topic::link_query, query));
@@ -87,8 +89,9 @@ class link_watch {
  private:
   struct watched {
     std::shared_ptr<link_meter> meter;
-    std::uint64_t received = 0;  ///< At the last beat, as is the next.
+    std::uint64_t received = 0;  ///< At the last beat, as are the next two.
     std::uint64_t empty_reads = 0;
+    bool is_needed = true;
     bool is_owed = false;  ///< The peer has sent more than that.
     int silence = 0;       ///< The beats since then in which a read has found nothing.
   };
@@ -101,14 +104,19 @@ class link_watch {
     const link_meter& meter = *link.meter;
     const std::uint64_t empty_reads = meter.empty_reads;
     const bool was_read = std::exchange(link.empty_reads, empty_reads) != empty_reads;
-    if (const std::uint64_t now = meter.received; std::exchange(link.received, now) != now) {
+    const std::uint64_t received = meter.received;
+    const bool is_needed = meter.is_needed;
+    if (link.received != received || link.is_needed != is_needed) {
+      link.received = received;
+      link.is_needed = is_needed;
       link.is_owed = false;
       link.silence = 0;
     }
     if (!was_read) return;
     if (!link.is_owed) {
-      tell_coordinator_(encode(topic::link_query, link_query{meter.communicator, meter.channel,
-                                                             rank_, meter.peer, link.received}));
+      tell_coordinator_(
+          encode(topic::link_query, link_query{meter.communicator, meter.channel, rank_, meter.peer,
+                                               link.received, false, is_needed}));
     } else if (++link.silence == beat_.limit) {
       on_cut_(history, history.rank_of(meter.peer));
     }

@@ -57,10 +57,11 @@ struct link_query {
   int writer = 0;
   std::uint64_t received = 0;
   bool is_confirmed = false;
+  bool awaits_end = true;  ///< It comes back too if the writer has left.
 
   static void fields(auto& self, auto& wire) {
     wire(self.communicator, self.channel, self.reader, self.writer, self.received,
-         self.is_confirmed);
+         self.is_confirmed, self.awaits_end);
   }
 };
 
