@@ -70,8 +70,9 @@ class sparse_exchange {
   }
 
  private:
-  static constexpr const host_form& plain =
-      host_form_of<reduce_scatter_call, butterfly, Count, sum>;
+  static constexpr const host_form& plain() {
+    return host_form_of<reduce_scatter_call, butterfly, Count, sum>;
+  }
 
   Count count_incoming(host_engine& engine, std::span<const sparse_block> blocks, seconds timeout,
                        call_site where) const {
@@ -118,8 +119,9 @@ class sparse_exchange {
   }
 
   call_kind block_;
-  call_form form_ = plain.form;  ///< The reduce-scatter's, with the blocks' type in its signature.
-  host_form counting_{form_, plain.plan_for, plain.policy, plain.with};
+  call_form form_ =
+      plain().form;  ///< The reduce-scatter's, with the blocks' type in its signature.
+  host_form counting_{form_, plain().plan_for, plain().policy, plain().with};
 };
 
 }  // namespace coll::detail
