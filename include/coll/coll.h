@@ -159,7 +159,7 @@ typedef int (*coll_op_function)(const void* left, void* right, size_t count, voi
 ///
 /// @param function  Combines elements.
 /// @param context   Is passed to `function`. It must last until the calls that use it have
-/// finished.
+///                  finished.
 /// @param commutes  If 0, the operands stay in rank order. Otherwise more algorithms can be used.
 /// @param name      Only operators of the same name match on the other ranks. If it is `NULL` or
 ///                  empty, any that have no name match.
@@ -487,7 +487,7 @@ int coll_wait_all(coll_request** requests, size_t count);
 /// Blocks until one of `count` requests has finished, and does `coll_wait` on it.
 ///
 /// @param requests  They may be of any kind and communicator. Those that are `NULL` are passed
-/// over.
+///                  over.
 /// @param count     The length of `requests`.
 /// @param index     Receives its place in the array, even if its call failed; or `count` if all are
 ///                  `NULL`.

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "../detail/halo/exchange.hpp"
+#include "../detail/halo/given_extents.hpp"
 #include "../detail/halo/grid_faces.hpp"
 #include "communicator.hpp"
 #include "halo_faces.hpp"
@@ -50,15 +51,15 @@ class halo {
   ///
   /// @param on       `comm`, or `comm.within(deadline)`. The deadline also holds for each message
   ///                 of every exchange.
-  /// @param extents  The length of this rank's array along each dimension, with its ghost cells.
-  ///                 Neighbours' blocks may differ in length only along the dimension between them.
+  /// @param extents  The length of this rank's array along each dimension, with its ghost cells:
+  ///                 integers of any type, in braces or a `std::array`. Neighbours' blocks may
+  ///                 differ in length only along the dimension between them.
   /// @param grid     How the ranks are laid out, and how deep the ghost cells are.
   /// @param where    The caller's file and line, for error messages. Leave it out.
   /// @throws coll::error  `errc::invalid_argument` if the grid does not suit the array or the
   ///     number of ranks; otherwise as the other constructor.
   template <detail::execution_place On>
-  halo(On&& on, const std::array<std::size_t, Dimensions>& extents,
-       const halo_grid<Dimensions>& grid,
+  halo(On&& on, const detail::given_extents<Dimensions>& extents, const halo_grid<Dimensions>& grid,
        std::source_location where = std::source_location::current())
       : halo(on, extents, faces_on(on, extents, grid, where), where) {}
 
@@ -66,21 +67,24 @@ class halo {
   ///
   /// @param on       `comm`, or `comm.within(deadline)`. The deadline also holds for each message
   ///                 of every exchange.
-  /// @param extents  The length of this rank's array along each dimension, with its ghost cells.
+  /// @param extents  The length of this rank's array along each dimension, with its ghost cells:
+  ///                 integers of any type, in braces or a `std::array`.
   /// @param faces    A vector, array or span of `coll::halo_face`, which may be empty. The parts
   ///                 that this rank receives must not overlap one another. Those that it sends may
   ///                 overlap any.
   /// @param where    The caller's file and line, for error messages. Leave it out.
-  /// @throws coll::error  `errc::invalid_argument` if a face lies outside the array, names a rank
-  ///     that does not exist, or receives where another does; `errc::mismatch` if two ranks' faces
-  ///     or element types differ; or if a rank is lost, or the deadline passes.
+  /// @throws coll::error  `errc::invalid_argument` if an extent is negative, or a face lies outside
+  ///     the array, names a rank that does not exist, or receives where another does;
+  ///     `errc::mismatch` if two ranks' faces or element types differ; or if a rank is lost, or the
+  ///     deadline passes.
   template <detail::execution_place On, class Faces>
     requires std::convertible_to<const Faces&, std::span<const halo_face<Dimensions>>>
-  halo(On&& on, const std::array<std::size_t, Dimensions>& extents, const Faces& faces,
+  halo(On&& on, const detail::given_extents<Dimensions>& extents, const Faces& faces,
        std::source_location where = std::source_location::current()) {
     if constexpr (can_set_up<decltype(detail::access::executor(on))>()) {
-      state_ = std::make_unique<exchange_state>(detail::access::executor(on).blocking(), extents,
-                                                faces, where);
+      const auto executor = detail::access::executor(on).blocking();
+      refuse_if(executor.engine(), extents.fault(), where);
+      state_ = std::make_unique<exchange_state>(executor, extents.values(), faces, where);
     }
   }
 
@@ -130,15 +134,20 @@ class halo {
     return blocks && detail::check_element<detail::deduced, T>();
   }
 
+  static void refuse_if(detail::host_engine& engine, const std::string& fault,
+                        std::source_location where) {
+    if (!fault.empty()) detail::refuse_halo<T>(engine, errc::invalid_argument, fault, where);
+  }
+
   template <class On>
   static std::vector<halo_face<Dimensions>> faces_on(
-      On& on, const std::array<std::size_t, Dimensions>& extents, const halo_grid<Dimensions>& grid,
+      On& on, const detail::given_extents<Dimensions>& extents, const halo_grid<Dimensions>& grid,
       std::source_location where) {
     if constexpr (can_set_up<decltype(detail::access::executor(on))>()) {
       detail::host_engine& engine = detail::access::executor(on).engine();
-      const std::string fault = detail::fault_in_grid(grid, extents, engine.size());
-      if (!fault.empty()) detail::refuse_halo<T>(engine, errc::invalid_argument, fault, where);
-      return detail::faces_of(grid, extents, engine.rank());
+      refuse_if(engine, extents.fault(), where);
+      refuse_if(engine, detail::fault_in_grid(grid, extents.values(), engine.size()), where);
+      return detail::faces_of(grid, extents.values(), engine.rank());
     } else {
       return {};
     }

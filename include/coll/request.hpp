@@ -38,6 +38,10 @@ class pending_call : immovable {
   virtual void advance() noexcept {}
   /// Given that it is running: whether await() would fail, for want of a rank that could end it.
   [[nodiscard]] virtual bool is_stranded() { return false; }
+  /// Given that it is running: whether it is a receive from any source that has no message yet.
+  [[nodiscard]] virtual bool awaits_any_source() { return false; }
+  /// Given that it is running: sets whether the other ranks are told that a caller waits for it.
+  virtual void set_holds_caller(bool /*holds*/) noexcept {}
   /// As request::cancel().
   virtual bool cancel() { return false; }
 
@@ -145,9 +149,8 @@ class [[nodiscard]] request {
   /// @endcode
   ///
   /// @return `true` if the call is cancelled: the request has finished, its buffer is untouched,
-  /// and
-  ///     no message was sent or taken. `false` if it has finished or goes on, as if `cancel` had
-  ///     not been called.
+  ///     and no message was sent or taken. `false` if it has finished or goes on, as if `cancel`
+  ///     had not been called.
   bool cancel() {
     if (!work_ || !work_->cancel()) return false;
     work_->is_reported.store(true, std::memory_order_relaxed);

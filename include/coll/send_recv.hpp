@@ -30,7 +30,7 @@ namespace coll {
 /// if (comm.rank() == 1) coll::recv(comm, data, 0);
 /// @endcode
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @param on     Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each optionally
 ///               with `.within(deadline)`.
 /// @param data   A contiguous range or, on the host, one object. The receive must have the same
@@ -55,7 +55,7 @@ detail::result_on<On> send(On&& on, Data&& data, int peer, int tag = 0,
 /// The counterparts are `MPI_Recv` and `ncclRecv`. Unlike MPI's, the buffer must be exactly as long
 /// as the message. For a longer buffer, use `coll::recv_up_to`.
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @param on     Where the call runs: `comm`, `comm.async()` or `gpu.on(stream)`, each optionally
 ///               with `.within(deadline)`.
 /// @param data   A contiguous range or, on the host, one object, with the type and count that were
@@ -85,7 +85,7 @@ detail::result_on<On> recv(On&& on, Data&& data, int peer, int tag = 0,
 /// values.resize(coll::recv_up_to(comm, values, 0).count);
 /// @endcode
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @param on     Where the call runs: `comm` or `comm.async()`, each optionally with
 ///               `.within(deadline)`. A GPU is a compile error.
 /// @param data   A contiguous range or one object, of the type that was sent and at least as long.
@@ -97,8 +97,7 @@ detail::result_on<On> recv(On&& on, Data&& data, int peer, int tag = 0,
 /// @return The message's `source`, `tag` and `count`; or if `on` is `comm.async()`, a
 ///     `coll::request` whose `status()` has them.
 /// @throws coll::error  If `peer` is out of range, the message is longer or has another type, a
-/// rank
-///     is lost, no rank is left to send, or the deadline passes.
+///     rank is lost, no rank is left to send, or the deadline passes.
 template <class T = detail::deduced, detail::execution_place On, class Data>
 detail::status_on<On> recv_up_to(On&& on, Data&& data, detail::source_filter peer,
                                  detail::tag_filter tag = 0,
@@ -120,7 +119,7 @@ detail::status_on<On> recv_up_to(On&& on, Data&& data, detail::source_filter pee
 /// coll::send(comm, answer, got.source, got.tag);
 /// @endcode
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @param on     `comm` or `comm.async()`, each optionally with `.within(deadline)`.
 /// @param data   A contiguous range or one object, of the type that was sent and at least as long.
 /// @param peer   `coll::any_source`.
@@ -139,7 +138,7 @@ detail::status_on<On> recv(On&& on, Data&& data, any_source_t peer, detail::tag_
 /// Receives the next message from `peer`, whatever its tag. It is `coll::recv_up_to` with that
 /// wildcard.
 ///
-/// @tparam T     The element type, which must be trivially copyable. Deduced if omitted.
+/// @tparam T     The element type; see `coll::is_element`. Deduced if omitted.
 /// @param on     `comm` or `comm.async()`, each optionally with `.within(deadline)`.
 /// @param data   A contiguous range or one object, of the type that was sent and at least as long.
 /// @param peer   The sender. It may be this rank, or `coll::no_rank`, which receives nothing.
@@ -148,8 +147,7 @@ detail::status_on<On> recv(On&& on, Data&& data, any_source_t peer, detail::tag_
 /// @return The message's `source`, `tag` and `count`; or if `on` is `comm.async()`, a
 ///     `coll::request` whose `status()` has them.
 /// @throws coll::error  If `peer` is out of range, the message is longer or has another type, a
-/// rank
-///     is lost, or the deadline passes.
+///     rank is lost, or the deadline passes.
 template <class T = detail::deduced, detail::execution_place On, class Data>
 detail::status_on<On> recv(On&& on, Data&& data, int peer, any_tag_t tag,
                            std::source_location where = std::source_location::current()) {

@@ -32,8 +32,18 @@ struct received {
 
 namespace detail {
 
+template <class Pair>
+struct block_in {};
+
+template <class Pair>
+  requires(std::tuple_size<Pair>::value == 2)
+struct block_in<Pair> : std::tuple_element<1, Pair> {};
+
+template <class T>
+struct block_in<received<T>> : std::type_identity<std::vector<T>> {};
+
 template <class Blocks>
-using block_of = std::tuple_element_t<1, std::ranges::range_value_t<Blocks>>;
+using block_of = typename block_in<std::ranges::range_value_t<Blocks>>::type;
 
 template <class T>
 inline constexpr sparse_exchange<> sparse_exchange_of{transfer_kind<sending, T>};
@@ -43,6 +53,16 @@ struct received_blocks final : sparse_sink {
   std::byte* make_room(int source, std::size_t count) override {
     all.push_back({source, detail::blank_vector<T>(count)});
     return reinterpret_cast<std::byte*>(all.back().data.data());
+  }
+
+  /// It avoids std::stable_sort, for which clang warns of a deprecated call inside libstdc++ 12.
+  std::vector<received<T>> take_by_sender() {
+    std::vector<std::pair<int, std::size_t>> order(all.size());
+    for (std::size_t i = 0; i < all.size(); ++i) order[i] = {all[i].source, i};
+    std::sort(order.begin(), order.end());
+    std::vector<received<T>> ordered(all.size());
+    for (std::size_t i = 0; i < all.size(); ++i) ordered[i] = std::move(all[order[i].second]);
+    return ordered;
   }
 
   std::vector<received<T>> all;
@@ -82,14 +102,15 @@ consteval bool check_blocks() {
 /// for (const auto& [source, arrived] : coll::sparse_all_to_all(comm, leaving)) add(arrived);
 /// @endcode
 ///
-/// @tparam T      The element type, which must be trivially copyable, not `bool`, and the same on
-///                every rank. Deduced if omitted.
+/// @tparam T      The element type; see `coll::is_element`. It cannot be `bool`, and must be the
+///                same on every rank. Deduced if omitted.
 /// @param on      `comm`, optionally with `.within(deadline)`. It blocks and uses host memory:
 ///                `comm.async()` or `gpu.on(stream)` is a compile error.
 /// @param blocks  A range of pairs of a destination and a contiguous range, such as a
 ///                `std::map<int, std::vector<T>>` or a vector of `std::pair<int, std::span<T>>`. A
 ///                destination may be this rank, may come more than once, and may be
-///                `coll::no_rank`, which sends nothing. An empty block is delivered too.
+///                `coll::no_rank`, which sends nothing. An empty block is delivered too. The result
+///                of an exchange will do as well: each block then goes back to its `source`.
 /// @param where   The caller's file and line, for error messages. Leave it out.
 /// @return The blocks sent to this rank, ordered by sender, and each sender's in its own order.
 /// @throws coll::error  If a destination is out of range, the ranks' calls differ, a rank is lost,
@@ -113,9 +134,7 @@ template <class T = detail::deduced, detail::execution_place On, std::ranges::in
     detail::received_blocks<element> sink;
     detail::sparse_exchange_of<element>.run(executor.engine(), listed, sink, executor.timeout(),
                                             where);
-    std::stable_sort(sink.all.begin(), sink.all.end(),
-                     [](const auto& a, const auto& b) { return a.source < b.source; });
-    return std::move(sink.all);
+    return sink.take_by_sender();
   } else {
     return {};
   }

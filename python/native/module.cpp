@@ -133,13 +133,8 @@ class group {
     if (peer == no_rank) refuse(concat("passed peer ", peer), where);
     const detail::arguments::side side = side_of(data);
     const detail::p2p_message none;
-    const detail::p2p_message own{{.kind = kind,
-                                   .count = side.size,
-                                   .digest = static_cast<std::uint32_t>(tag),
-                                   .root = peer,
-                                   .line = where.second,
-                                   .file = site_of(where).file},
-                                  side.data};
+    const detail::p2p_message own =
+        detail::make_transfer(*kind, side.data, side.size, peer, tag, site_of(where));
     return {std::move(memory),
             engine().start_exchange(sends ? own : none, sends ? none : own, engine().timeout())};
   }

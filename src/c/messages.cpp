@@ -1,7 +1,6 @@
 // Point-to-point messages.
 
 #include <cstddef>
-#include <cstdint>
 #include <optional>
 
 #include "elements.hpp"
@@ -20,12 +19,9 @@ struct given_message {
 detail::p2p_message message_of(const entry& in, bool sends, const given_message& given, int type,
                                int tag) {
   const detail::call_kind& kind = choose_transfer(in, sends, type);
-  return {{.kind = &kind,
-           .count = checked_length(in, given.count, kind.element_size),
-           .digest = static_cast<std::uint32_t>(tag),
-           .root = given.peer,
-           .file = in.site().file},
-          static_cast<std::byte*>(const_cast<void*>(given.data))};
+  return detail::make_transfer(kind, static_cast<std::byte*>(const_cast<void*>(given.data)),
+                               checked_length(in, given.count, kind.element_size), given.peer, tag,
+                               in.site());
 }
 
 detail::source_filter sources_of(int peer) {

@@ -31,6 +31,13 @@ bool has_ended(coll_request& handle) {
 
 /// Returns the index of one that has ended, or the size of the array if all are null.
 std::size_t await_any(std::span<coll_request*> handles) {
+  const auto find_ended = [handles] {
+    const auto ended = std::ranges::find_if(
+        handles, [](coll_request* each) { return each != nullptr && has_ended(*each); });
+    return static_cast<std::size_t>(ended - handles.begin());
+  };
+  // wait_any() passes over a failure that it has thrown, though another index was returned then.
+  if (const std::size_t index = find_ended(); index != handles.size()) return index;
   request none;
   std::vector<std::reference_wrapper<request>> calls;
   calls.reserve(handles.size());
@@ -39,10 +46,9 @@ std::size_t await_any(std::span<coll_request*> handles) {
     return wait_any(calls);
   } catch (...) {
     // It has not said which one failed, but that one has ended too.
-    const auto ended = std::ranges::find_if(
-        handles, [](coll_request* each) { return each != nullptr && has_ended(*each); });
-    if (ended == handles.end()) throw;
-    return static_cast<std::size_t>(ended - handles.begin());
+    const std::size_t index = find_ended();
+    if (index == handles.size()) throw;
+    return index;
   }
 }
 

@@ -262,6 +262,32 @@ TEST_CASE("a grid that does not suit the ranks or the array is refused", "[halo]
   }
 }
 
+TEST_CASE("extents are integers of any type, and a negative one is refused", "[halo]") {
+  const coll::halo_grid<2> grid{.ranks = {2, 1}, .ghosts = {1, 0}};
+  test::require_success(test::run_job({}, 2, [&grid](coll::communicator& comm) {
+    const int me = comm.rank();
+    const int n = comm.size();
+    std::array halos{coll::halo<int, 2>(comm, {n + 1, std::size_t{1}}, grid),
+                     coll::halo<int, 2>(comm, std::array{n + 1, 1}, grid),
+                     coll::halo<int, 2>(comm, {{3, 1}}, grid)};
+    for (auto& halo : halos) {
+      std::array cells{untouched, me, untouched};
+      halo.exchange(cells);
+      expect(cells == (me == 0 ? std::array{untouched, 0, 1} : std::array{0, 1, untouched}));
+    }
+  }));
+  for (const bool lists_faces : {false, true}) {
+    const auto set_up = [&](coll::communicator& comm) {
+      const int n = comm.rank() == 1 ? -2 : 2;
+      if (lists_faces)
+        return void(coll::halo<int, 2>(comm, {3, n}, std::vector<coll::halo_face<2>>{}));
+      const coll::halo<int, 2> halo(comm, {3, n}, grid);
+    };
+    require_on_all(test::run_job({}, 2, set_up), errc::invalid_argument, 1,
+                   "an extent of -2 for dimension 1");
+  }
+}
+
 TEST_CASE("a fault in a halo or on its communicator fails both, on every rank", "[halo]") {
   const test::driven_clock clock;
   struct fault {
@@ -295,6 +321,28 @@ TEST_CASE("a fault in a halo or on its communicator fails both, on every rank", 
       coll::barrier(comm);
     };
     require_on_all(test::run_job({}, 3, body), each.code, 1, each.words);
+  }
+}
+
+TEST_CASE("a halo's error reaches the ranks that have destroyed theirs", "[halo]") {
+  const test::driven_clock clock;
+  for (const bool is_absent : {false, true}) {
+    const test::outcomes ended = test::run_job({}, 4, [is_absent](coll::communicator& comm) {
+      {
+        coll::halo<int, 1> halo(comm.within(500ms), {4}, {.ranks = {4}, .ghosts = {1}});
+        std::vector<int> cells(comm.rank() == 0 ? 3 : 4);
+        if (comm.rank() == 0) test::pause(is_absent ? 2s : 200ms);
+        halo.start(cells);
+        halo.wait();
+      }
+      coll::barrier(comm);
+    });
+    for (const test::outcome& each : {ended[1], ended[2], ended[3]}) {
+      test::require_error(
+          each, is_absent ? errc::timeout : errc::invalid_argument, {0},
+          is_absent ? test::promised::at_deadline(500ms) : test::promised::after_exit(200ms));
+      CHECK(each.says(":halo"));
+    }
   }
 }
 

@@ -32,6 +32,15 @@ blocks blocks_of(int rank, int ranks, int round) {
   return made;
 }
 
+TEST_CASE("the result of a sparse exchange can be sent back", "[sparse]") {
+  test::require_success(test::run_job({}, 3, [](coll::communicator& comm) {
+    const int next = (comm.rank() + 1) % comm.size();
+    const blocks asks{{next, {comm.rank(), 7}}};
+    const auto back = coll::sparse_all_to_all(comm, coll::sparse_all_to_all(comm, asks));
+    expect(back.size() == 1 && back[0].source == next && back[0].data == asks[0].second);
+  }));
+}
+
 TEST_CASE("successive sparse exchanges each return their own blocks, by sender", "[sparse]") {
   for (const test::setting& how : test::all_settings()) {
     for (const int ranks : {1, 5}) {

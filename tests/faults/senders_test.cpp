@@ -151,6 +151,91 @@ TEST_CASE("a dead rank ends a wait for any source, and a loop of try_probe", "[s
   }
 }
 
+/// Rank 2 dies, and rank 1 sends to rank 0 with tag 5 every 10 ms, for two seconds.
+void require_death_seen_in_traffic(const test::rank_body& receive) {
+  const test::outcomes ended =
+      test::run_job({test::ranks_as::processes}, 3, [&receive](coll::communicator& comm) {
+        if (comm.rank() == 2) std::raise(SIGKILL);
+        if (comm.rank() == 0) return receive(comm);
+        for (int turn = 0; turn < 200; ++turn) {
+          coll::send(comm, turn, 0, 5);
+          test::pause(10ms);
+        }
+      });
+  test::require_error(ended[0], errc::peer_lost, {2}, test::promised::after_exit());
+}
+
+TEST_CASE("other calls do not hide a dead rank from a loop of try_probe", "[senders]") {
+  const test::driven_clock clock;
+  for (const bool also_sends : {false, true}) {
+    require_death_seen_in_traffic([also_sends](coll::communicator& comm) {
+      for (int value = 0; !coll::try_probe(comm, 2); test::pause(1ms)) {
+        if (also_sends) coll::send(comm, value, coll::no_rank);
+        if (coll::try_probe(comm, 1, 5)) coll::recv(comm, value, 1, 5);
+      }
+    });
+  }
+}
+
+TEST_CASE("other messages do not hide a dead rank from a wait for any source", "[senders]") {
+  const test::driven_clock clock;
+  require_death_seen_in_traffic([](coll::communicator& comm) {
+    int value = 0;
+    coll::recv(comm, value, any_source, 9);
+  });
+}
+
+TEST_CASE("an older receive does not hide from wait_any that the senders are closing",
+          "[senders]") {
+  const test::driven_clock clock;
+  const test::outcomes ended = test::run_job({}, 3, [](coll::communicator& comm) {
+    if (comm.rank() != 0) return comm.close();
+    std::array<int, 3> values{};
+    const coll::request older = coll::recv(comm.async(), values[2], 1, 99);
+    std::array requests{coll::recv(comm.async(), values[0], any_source, 1),
+                        coll::recv(comm.async(), values[1], any_source, 2)};
+    coll::wait_any(requests);
+  });
+  test::require_error(ended[0], errc::peer_lost, {1, 2});
+  CHECK(ended[0].says("none is left to send"));
+}
+
+TEST_CASE("wait_any ends when the others have gone on to shrink", "[senders]") {
+  const test::driven_clock clock;
+  test::outcome waited;
+  const test::outcomes ended = test::run_job({}, 3, [&waited](coll::communicator& comm) {
+    if (comm.rank() == 1) {
+      std::array<int, 2> values{};
+      std::array requests{coll::recv(comm.async(), values[0], any_source, 1),
+                          coll::recv(comm.async(), values[1], any_source, 2)};
+      waited = test::attempt([&] { coll::wait_any(requests); });
+    }
+    expect(comm.shrink().size() == 3);
+  });
+  test::require_error(waited, errc::peer_lost, {0, 2});
+  CHECK(waited.says("has called shrink"));
+  test::require_success(ended);
+}
+
+TEST_CASE("a receive that wait_any has left behind may outlast its senders", "[senders]") {
+  const test::driven_clock clock;
+  test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
+    std::array<int, 2> values{};
+    if (comm.rank() == 0) {
+      test::pause(400ms);
+      coll::send(comm, 7, 1, 2);
+      test::pause(50ms);
+    } else {
+      std::array requests{coll::recv(comm.async(), values[0], any_source, 1),
+                          coll::recv(comm.async(), values[1], any_source, 2)};
+      expect(coll::wait_any(requests) == 1 && values[1] == 7);
+      test::pause(600ms);
+      expect(requests[0].cancel());
+    }
+    expect(comm.shrink().size() == 2);
+  }));
+}
+
 TEST_CASE("a wait for any source ends when the others have gone on to shrink", "[senders]") {
   const test::driven_clock clock;
   test::require_success(test::run_job({}, 3, [](coll::communicator& comm) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <source_location>
 #include <string_view>
 #include <type_traits>
@@ -43,13 +42,7 @@ p2p_message make_message(const Executor& on, std::remove_reference_t<Data>& data
       detail::describe_side(on, range, side);
     }
   }
-  return {{.kind = &transfer_kind<Side, T>,
-           .count = side.size,
-           .digest = static_cast<std::uint32_t>(tag),
-           .root = peer,
-           .line = where.line(),
-           .file = where.file_name()},
-          side.data};
+  return detail::make_transfer(transfer_kind<Side, T>, side.data, side.size, peer, tag, where);
 }
 
 template <class Executor>

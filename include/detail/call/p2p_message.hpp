@@ -29,6 +29,18 @@ struct p2p_message {
   [[nodiscard]] std::uint32_t type() const { return static_cast<std::uint32_t>(made.kind->hash); }
 };
 
+/// A send or a receive, as `kind` says, of `count` elements.
+constexpr p2p_message make_transfer(const call_kind& kind, std::byte* data, std::size_t count,
+                                    int peer, int tag, call_site where) {
+  return {{.kind = &kind,
+           .count = count,
+           .digest = static_cast<std::uint32_t>(tag),
+           .root = peer,
+           .line = where.line,
+           .file = where.file},
+          data};
+}
+
 /// The senders that a receive matches: one rank, or all.
 struct source_filter {
   constexpr source_filter(int rank) : peer(rank) {}

@@ -203,6 +203,7 @@ class p2p_peers : immovable {
     std::unique_ptr<peer_state>& own = peers_[static_cast<std::size_t>(peer)];
     own = std::make_unique<peer_state>(peer, shared_);
     known_.push_back(own.get());
+    active_.reserve(known_.capacity());  // So that no later call allocates, whichever are active.
     return *own;
   }
 

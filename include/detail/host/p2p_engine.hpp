@@ -117,11 +117,14 @@ class p2p_engine : immovable {
       return is_running() ? owner.withdraw(*this) : is_done() && is_cancelled;
     }
 
-    [[nodiscard]] bool is_stranded() override {
-      if (!owner.is_stranded_) return false;
+    [[nodiscard]] bool awaits_any_source() override {
       const std::unique_lock lock = owner.enter();
       return late().peer() == any_peer;
     }
+
+    [[nodiscard]] bool is_stranded() override { return owner.is_stranded_ && awaits_any_source(); }
+
+    void set_holds_caller(bool holds) noexcept override { owner.set_holding(*this, holds); }
 
     /// It may be queued behind another message to the same peer.
     std::size_t progress() override {
@@ -146,7 +149,7 @@ class p2p_engine : immovable {
   bool post(p2p_task& call, std::shared_ptr<p2p_task> kept = nullptr) {
     const std::unique_lock lock = enter();
     state_.throw_if_failed();
-    if (tries_) forget_tries();
+    if (has_try_note_) end_try_note();
     call.older = std::exchange(newest_, &call);
     (call.older != nullptr ? call.older->newer : oldest_) = &call;
     if (kept) ++in_background_;
@@ -173,18 +176,37 @@ class p2p_engine : immovable {
     return true;
   }
 
-  /// A loop of tries that fail reports a stall as a wait does, so that it hears of a dead rank.
-  void note_try(const p2p_transfer& probe, clock::time_point now) {
-    if (reported_ != nullptr) return;
-    if (probe.done) return forget_tries();
-    if (!tries_) tries_.emplace(false);
-    if (tries_->is_due(now))
-      state_.report_stall({state_.history().calls(), probe.what.peer(), probe.what.made, true});
+  void set_holding(p2p_task& call, bool holds) {
+    const std::unique_lock lock = enter();
+    if (holds && holding_caller_ == nullptr && !call.is_done()) {
+      holding_caller_ = &call;
+      report_stall(call, false);
+    } else if (!holds && holding_caller_ == &call) {
+      forget_wait(call);
+    }
   }
 
-  void forget_tries() {
-    if (tries_ && reported_ == nullptr) state_.history().waits().clear(true);
-    tries_.reset();
+  void forget_wait(const p2p_task& call) {
+    if (holding_caller_ == &call) holding_caller_ = nullptr;
+    if (reported_ != &call) return;
+    reported_ = nullptr;
+    state_.history().waits().clear(true);
+  }
+
+  /// A loop of tries that fail reports a stall as a wait does, so that it hears of a dead rank.
+  /// Other calls do not restart its timer, since the loop may make any number of them.
+  void note_try(const p2p_transfer& probe, clock::time_point now) {
+    if (reported_ != nullptr) return;
+    if (probe.done) return end_try_note();
+    if (!tries_) tries_.emplace(false);
+    if (!tries_->is_due(now)) return;
+    has_try_note_ = true;
+    state_.report_stall({state_.history().calls(), probe.what.peer(), probe.what.made, true});
+  }
+
+  void end_try_note() {
+    if (std::exchange(has_try_note_, false) && reported_ == nullptr)
+      state_.history().waits().end_transfer();
   }
 
   void start_thread() {
@@ -205,6 +227,7 @@ class p2p_engine : immovable {
   template <class Done>
   void drive(p2p_task* own, bool is_caller, const Done& done) noexcept {
     std::optional<backoff> pace;
+    std::optional<backoff> stall;  // Never restarted: what moves may not be what is waited for.
     while (true) {
       std::unique_lock lock(mutex_);
       if (done()) return;
@@ -215,10 +238,11 @@ class p2p_engine : immovable {
       guarded([&] { moved = pump_all(); });
       if (done()) return;
       if (moved || !pace) pace.emplace(state_.facts().crowded);
+      if (!stall) stall.emplace(*pace);
       const clock::time_point now = clock::now();
       if (now >= next_inspection_) guarded([&] { inspect(now); });
       if (done()) return;
-      if (pace->is_due(now) && oldest_ != nullptr)
+      if (stall->is_due(now) && oldest_ != nullptr)
         report_stall(holding_caller_ != nullptr ? *holding_caller_ : *oldest_, false);
       lock.unlock();
       while (posting_ != 0) yield_processor();  // The mutex is not fair.
@@ -261,11 +285,7 @@ class p2p_engine : immovable {
     (call.newer != nullptr ? call.newer->older : newest_) = call.older;
     const std::shared_ptr<p2p_task> kept = std::move(call.self);
     if (kept) --in_background_;
-    if (holding_caller_ == &call) holding_caller_ = nullptr;
-    if (reported_ == &call) {
-      reported_ = nullptr;
-      state_.history().waits().clear(true);
-    }
+    forget_wait(call);
     if (trace_sink* const trace = state_.trace()) {
       for (const p2p_transfer& each : call.halves) {
         if (each.what && each.what.peer() != any_peer && !call.is_cancelled)
@@ -358,7 +378,8 @@ class p2p_engine : immovable {
   const p2p_task* reported_ = nullptr;  ///< The one whose wait is posted for the monitor.
   bool caller_has_waited_ = false;      ///< Since the last inspection.
   bool owes_fetches_ = false;
-  std::optional<backoff> tries_;  ///< Since the first of a row of failed try_probe().
+  bool has_try_note_ = false;
+  std::optional<backoff> tries_;  ///< Since the first try_probe() that failed.
   stopwatch waiting_;
   clock::duration next_due_ = clock::duration::max();
   clock::time_point next_inspection_;

@@ -109,13 +109,9 @@ class sparse_exchange {
   }
 
   [[nodiscard]] p2p_message message_of(const sparse_block& block, call_site where) const {
-    return {{.kind = &block_,
-             .count = block.count,
-             .digest = p2p_flag::internal,
-             .root = block.peer,
-             .line = where.line,
-             .file = where.file},
-            block.data};
+    p2p_message message = make_transfer(block_, block.data, block.count, block.peer, 0, where);
+    message.made.digest |= p2p_flag::internal;
+    return message;
   }
 
   call_kind block_;

@@ -43,16 +43,30 @@ class task : public pending_call {
   void await_any(std::span<pending_call* const> calls) noexcept final {
     const auto has_ended = [](const pending_call* each) { return !each->is_running(); };
     const auto is_stranded = [](pending_call* each) { return each->is_stranded(); };
-    const backoff pace(true);
+    const auto listens = [](pending_call* each) {
+      return each->is_running() && each->awaits_any_source();
+    };
+    backoff pace(true);
+    bool holds_caller = false;
     for (std::size_t turn = 0;; ++turn) {
       if (pending_call& next = *calls[turn % calls.size()]; next.is_running()) {
         next.note_poll();
         next.advance();
       }
-      if (std::any_of(calls.begin(), calls.end(), has_ended)) return;
-      if (std::all_of(calls.begin(), calls.end(), is_stranded)) return calls.front()->await();
-      if (const auto nap = pace.pass(clock::now())) sleep_for(*nap / 8);
+      if (std::any_of(calls.begin(), calls.end(), has_ended)) break;
+      if (std::all_of(calls.begin(), calls.end(), is_stranded)) {
+        calls.front()->await();
+        break;
+      }
+      const clock::time_point now = clock::now();
+      if (pace.is_due(now)) {
+        // The monitor looks for senders only on behalf of the wait that is reported to it.
+        holds_caller = std::all_of(calls.begin(), calls.end(), listens);
+        set_all_hold_caller(calls, holds_caller);
+      }
+      if (const auto nap = pace.pass(now)) sleep_for(*nap / 8);
     }
+    if (holds_caller) set_all_hold_caller(calls, false);
   }
 
   /// For a task that is behind a request: sleeps until it is done, for at most `limit`.
@@ -73,6 +87,12 @@ class task : public pending_call {
   }
 
  private:
+  static void set_all_hold_caller(std::span<pending_call* const> calls, bool holds) {
+    for (pending_call* each : calls) {
+      if (each->is_running()) each->set_holds_caller(holds);
+    }
+  }
+
   /// A number that changes while the call is getting on.
   virtual std::size_t progress() = 0;
   /// How long an exception waits for it without any.

@@ -122,6 +122,12 @@ class call_history : immovable {
     if (const error* const cause = failure()) other->fail(*cause);
   }
 
+  /// Those that get its failure.
+  [[nodiscard]] std::vector<std::weak_ptr<call_history>> dependents() const {
+    const std::lock_guard lock(mutex_);
+    return dependents_;
+  }
+
   /// For a forked child, which can take no lock. `cause` must outlive the call history.
   void disown(const error& cause) {
     disowned_ = true;

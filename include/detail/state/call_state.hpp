@@ -88,7 +88,8 @@ class call_state : immovable {
   [[nodiscard]] call_history& history() const { return *history_; }
   [[nodiscard]] std::shared_ptr<const call_history> shared_history() const { return history_; }
 
-  /// From now on, an error on either communicator fails the other on this rank.
+  /// From now on, an error on either communicator fails the other on this rank, even if the
+  /// first has been destroyed here by the time that its diagnosis comes.
   void share_failure_with(const call_state& other) const {
     other.history_->pass_failure_to(history_);
     history_->pass_failure_to(other.history_);

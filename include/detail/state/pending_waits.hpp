@@ -55,10 +55,16 @@ class pending_waits {
     slots_[transfer ? 1 : 0] = {};
   }
 
+  /// As clear(true), but take_news() still gets the note if it has yet to.
+  void end_transfer() {
+    const std::lock_guard lock(mutex_);
+    slots_[1].has_ended = true;
+  }
+
   /// Either may be empty.
   [[nodiscard]] std::array<pending_wait, 2> current() const {
     const std::lock_guard lock(mutex_);
-    return {slots_[0].note, slots_[1].note};
+    return {slots_[0].note, slots_[1].has_ended ? pending_wait{} : slots_[1].note};
   }
 
   /// The same, but only those that were posted since the last time.
@@ -74,6 +80,7 @@ class pending_waits {
   struct slot {
     pending_wait note;
     bool is_news = false;
+    bool has_ended = false;
   };
 
   mutable std::mutex mutex_;

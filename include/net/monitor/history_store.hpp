@@ -32,6 +32,7 @@ class history_store {
   void remove_communicator(const rank_history& last, const std::shared_ptr<call_history>& history) {
     live_.erase(history->id());
     note_left(last);
+    if (last_call* const kept = left_.find(history->id())) kept->dependents = history->dependents();
     (history->id() == 0 ? former_[-1] : former_.append()) = {last, history};
     if (former_.size() <= most_former) return;
     auto second = former_.begin();
@@ -102,6 +103,8 @@ class history_store {
   struct last_call {
     std::uint64_t number;
     std::uint64_t hash;
+    /// They get a diagnosis that comes after the communicator has been destroyed.
+    std::vector<std::weak_ptr<call_history>> dependents{};
   };
 
   struct former {
@@ -130,8 +133,14 @@ class history_store {
   }
 
   void apply_diagnosis(std::uint64_t id) {
+    if (!diagnoses_.contains(id)) return;
+    if (const last_call* const gone = left_.find(id)) {
+      for (const std::weak_ptr<call_history>& each : gone->dependents) {
+        if (const std::shared_ptr<call_history> other = each.lock()) other->fail(diagnoses_.at(id));
+      }
+    }
     const std::shared_ptr<call_history> history = find(id);
-    if (!history || !diagnoses_.contains(id)) return;
+    if (!history) return;
     history->fail(diagnoses_.at(id));
     history->set_announced();
   }
