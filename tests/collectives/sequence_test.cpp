@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <list>
@@ -159,4 +160,47 @@ TEST_CASE("every algorithm of every collective is right where hosts interleave",
           }
         }));
   }
+}
+
+TEST_CASE("a repeated v call follows its counts when they change and their sums do not",
+          "[sequence]") {
+  std::atomic<int> right = 0;
+  coll::run(3, [&](coll::communicator& comm) {
+    const auto rank = static_cast<std::size_t>(comm.rank());
+    bool is_right = true;
+    for (std::size_t turn = 0; turn < 12; ++turn) {
+      // Each layout comes twice in a row. The ranks' blocks have 0, 1 and 2 elements in some order.
+      const auto length = [&](std::size_t from, std::size_t to) {
+        return (from + to + turn / 2) % 3;
+      };
+      const auto value = [&](std::size_t from, std::size_t to) {
+        return 100 * turn + 10 * from + to;
+      };
+      std::vector<std::size_t> counts, in, wanted, gathered_counts, wanted_by_all;
+      for (std::size_t peer = 0; peer < 3; ++peer) {
+        counts.push_back(length(rank, peer));
+        in.insert(in.end(), counts.back(), value(rank, peer));
+        wanted.insert(wanted.end(), counts.back(), value(peer, rank));
+        gathered_counts.push_back(length(peer, 0));
+        wanted_by_all.insert(wanted_by_all.end(), length(peer, 0), value(peer, 0));
+      }
+      std::vector<std::size_t> out(3), own(length(rank, 0), value(rank, 0));
+      coll::all_to_all_v(comm, in, counts, out, counts);
+      is_right &= out == wanted;
+      coll::all_gather_v(comm, own, out, gathered_counts);
+      is_right &= out == wanted_by_all;
+    }
+    right += is_right ? 1 : 0;
+  });
+  REQUIRE(right == 3);
+}
+
+TEST_CASE("a repeated all_to_all_v still notices a peer whose count has changed", "[sequence]") {
+  const auto job = [](coll::communicator& comm) {
+    for (const std::size_t count : {2U, 2U, comm.rank() == 0 ? 2U : 100'000U}) {
+      std::vector<int> in(2 * count), out(in.size());
+      coll::all_to_all_v(comm, in, {count, count}, out, {count, count});
+    }
+  };
+  REQUIRE_THROWS_AS(coll::run(2, job), coll::error);
 }

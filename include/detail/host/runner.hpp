@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <new>
+#include <utility>
 
 #include "../../coll/policies/barrier.hpp"
 #include "../base/aligned_buffer.hpp"
@@ -35,17 +36,18 @@ class host_runner {
     const call_claim claim(state_);
     const cached_schedule* const known = schedules_.find(call);
     if (known == nullptr || !known->admits(call.given)) [[unlikely]] {
-      return run_afresh(call);
+      return run_afresh(call, known);
     }
     const std::uint64_t hash = state_.history().record({.kind = &form.kind,
                                                         .count = known->count,
+                                                        .digest = known->digest,
                                                         .root = call.given.root,
                                                         .line = call.where.line,
                                                         .file = call.where.file},
                                                        known->hash);
     try {
       open_call(call, hash, false);
-      replay(call, *known);
+      form.rules.cut == cutting::pairs ? replay_pairs(call, *known) : replay(call, *known);
       peers_.finish();
     } catch (...) {
       abandon_call();
@@ -95,7 +97,19 @@ class host_runner {
     if (streaming) finish_streaming();
   }
 
-  [[gnu::noinline]] void run_afresh(const host_call& call) {
+  /// It is one slice, so each step moves a whole block, whose length its message must carry.
+  [[gnu::noinline]] void replay_pairs(const host_call& call, const cached_schedule& known) {
+    transfer_.begin_call(call.type.with, call.op, known.divisor, scratch_.data(), false);
+    transfer_.move_to(call.given.input.data, call.given.output.data);
+    for (const schedule_word* step = known.words.data();
+         step != known.words.data() + known.length;) {
+      const schedule_word* const next = step + 1 + step->heading.sources + step->heading.targets;
+      peers_.sign_length(step->heading.bytes);
+      transfer_.play(std::exchange(step, next), next);
+    }
+  }
+
+  [[gnu::noinline]] void run_afresh(const host_call& call, const cached_schedule* unfit) {
     const call_form& form = call.type.form;
     const call_shape shape = shape_of(state_, form, call.given, false);
     const detail::call made = sign(form, shape, call.given, call.where);
@@ -109,8 +123,10 @@ class host_runner {
     const int divisor = call.type.with.averages && promised.folds_once ? facts_.size : 1;
     const bool streams =
         shape.hosts == 1 && output_bytes(buffers) >= shortest_streamed_ && streaming_pays();
-    const bool repeats = !oversized && !form.rules.uneven && buffers.init == nullptr;
-    const bool overlaps = repeats && overlaps_slices(shape, promised) && cuts.slices(buffers) > 1;
+    const bool is_sliced = cuts.slices(buffers) > 1;
+    // The slices of blocks that differ in length are not alike.
+    const bool repeats = !oversized && !(form.rules.uneven && is_sliced) && buffers.init == nullptr;
+    const bool overlaps = repeats && overlaps_slices(shape, promised) && is_sliced;
     try {
       open_call(call, hash, oversized);
       backend_.is_one_way = !form.rules.synchronises();
@@ -119,13 +135,15 @@ class host_runner {
       transfer_.make_room(call.type.with);
       transfer_.begin_call(call.type.with, call.op, divisor, scratch_.data(),
                            streams && may_stream(call));
-      cached_schedule* const draft = repeats && !overlaps ? &schedules_.draft() : nullptr;
+      cached_schedule* const draft = repeats && !overlaps ? &schedules_.draft(unfit) : nullptr;
       if (overlaps) {
         run_listed_steps(call, shape, buffers, cuts, divisor);
-      } else if (run_policy(call, shape, buffers, cuts, divisor, draft)) {
+      } else if (run_policy(call, shape, buffers, cuts, divisor, draft) &&
+                 (!form.rules.uneven || draft->add_blocks_of(call.given))) {
         describe_buffers(call, buffers, *draft);
         draft->hash = made.hash();
         draft->count = made.count;
+        draft->digest = made.digest;
         draft->stride = cuts.stride;
         draft->lead_slices = cuts.slices(buffers) - 1;
         draft->divisor = divisor;
@@ -196,6 +214,9 @@ class host_runner {
     draft.input_bytes = in == holding::none ? 0 : call.given.input.size * element;
     draft.output_bytes = out == holding::none ? 0 : call.given.output.size * element;
     draft.in_place_gap = (out == holding::own ? own : 0) - (in == holding::own ? own : 0);
+    // These blocks have been checked at this distance, whatever it is.
+    if (call.type.form.rules.uneven)
+      draft.in_place_gap = address_of(call.given.output.data) - address_of(call.given.input.data);
   }
 
   /// Call while handling an exception that is leaving a call. Peers must not wait for the rest.

@@ -37,7 +37,20 @@ union schedule_word {
     };
     space where;
   } operand;
+
+  std::size_t number;  ///< After the steps: one of the call's counts or displacements.
 };
+
+/// Calls `visit` with each number that describes the blocks of a `_v` call.
+template <class Visit>
+void each_block_number(const arguments& given, const Visit& visit) {
+  for (const arguments::side* side : {&given.input, &given.output}) {
+    visit(side->counts.size());
+    visit(2 * side->displacements.size() + (side->displaced ? 1 : 0));
+    for (const std::size_t count : side->counts) visit(count);
+    for (const std::size_t start : side->displacements) visit(start);
+  }
+}
 
 /// A call that has been made: its signature, and its steps, checked and with their peers and
 /// offsets found. The first `lead_length` words serve every slice but the last.
@@ -49,7 +62,25 @@ struct cached_schedule {
     const std::byte* const in = given.input.data;
     const std::byte* const out = given.output.data;
     if ((in == nullptr && input_bytes != 0) || (out == nullptr && output_bytes != 0)) return false;
+    if (numbers != 0 && !has_blocks_of(given)) return false;
     return is_in_place(given) || !overlap(in, input_bytes, out, output_bytes);
+  }
+
+  /// Call after the last step. Returns whether they fit.
+  [[nodiscard]] bool add_blocks_of(const arguments& given) {
+    each_block_number(given, [this](std::size_t each) {
+      if (length + ++numbers <= capacity) words[length + numbers - 1].number = each;
+    });
+    return length + numbers <= capacity;
+  }
+
+  [[nodiscard, gnu::noinline]] bool has_blocks_of(const arguments& given) const {
+    std::size_t at = 0;
+    bool is_same = true;
+    each_block_number(given, [&](std::size_t each) {
+      is_same = is_same && at < numbers && words[length + at++].number == each;
+    });
+    return is_same;
   }
 
   [[nodiscard]] bool is_in_place(const arguments& given) const {
@@ -58,6 +89,8 @@ struct cached_schedule {
 
   std::uint64_t hash;  ///< Of the call alone.
   std::size_t count;
+  std::uint64_t digest;
+  std::size_t numbers;      ///< How many words follow the steps.
   std::size_t input_bytes;  ///< That this rank uses.
   std::size_t output_bytes;
   std::uintptr_t in_place_gap;
@@ -86,16 +119,19 @@ class schedule_cache {
     return nullptr;
   }
 
-  /// An empty one in place of the oldest. It is not found until keep().
-  cached_schedule& draft() {
-    keys_[oldest_] = {};
-    schedules_[oldest_].lead_length = schedules_[oldest_].length = 0;
-    return schedules_[oldest_];
+  /// An empty one, in place of the one that was found and did not fit the call, or else of the
+  /// oldest. It is not found until keep().
+  cached_schedule& draft(const cached_schedule* found) {
+    drafted_ = found != nullptr ? static_cast<std::size_t>(found - schedules_.get()) : oldest_;
+    keys_[drafted_] = {};
+    cached_schedule& empty = schedules_[drafted_];
+    empty.numbers = empty.lead_length = empty.length = 0;
+    return empty;
   }
 
   void keep(const host_call& call) {
-    keys_[oldest_] = key::of(call);
-    oldest_ = (oldest_ + 1) % entries;
+    keys_[drafted_] = key::of(call);
+    if (drafted_ == oldest_) oldest_ = (oldest_ + 1) % entries;
   }
 
   void clear() { keys_ = {}; }
@@ -123,6 +159,7 @@ class schedule_cache {
   };
 
   std::size_t oldest_ = 0;
+  std::size_t drafted_ = 0;
   std::array<std::uint8_t, 128> hints_{};
   std::array<key, entries> keys_{};
   // Not initialised, so that its pages cost nothing until they are used.
