@@ -25,7 +25,7 @@ void broadcast_within_host(const call& made, const side& data, int root) {
 }
 
 /// The local number of the ranks that cross the network for a root: its own if all hosts have one.
-int leader_for(const call& made, const channel::place& root) {
+int leader_for(const call& made, const context::place& root) {
   return made.on.is_regular ? root.local : 0;
 }
 
@@ -36,7 +36,7 @@ void barrier_across(const call& made, MPI_Comm across) {
 }
 
 void broadcast_across(const call& made, MPI_Comm across, const side& data, int root_rank) {
-  const channel::place root = made.on.places[static_cast<std::size_t>(root_rank)];
+  const context::place root = made.on.places[static_cast<std::size_t>(root_rank)];
   const int leader = leader_for(made, root);
   const bool goes_first = made.on.own_place().host == root.host && root.local != leader;
   if (goes_first) broadcast_within_host(made, data, root.local);
@@ -93,7 +93,7 @@ void all_reduce_across(const call& made, MPI_Comm across, operation& with,
 /// The root is its host's leader. It is not in place there, since MPICH 4.0 then crashes.
 void reduce_across(const call& made, MPI_Comm across, operation& with,
                    const detail::arguments& given) {
-  const channel::place root = made.on.places[static_cast<std::size_t>(given.root)];
+  const context::place root = made.on.places[static_cast<std::size_t>(given.root)];
   const bool leads = made.on.own_place().local == root.local;
   const std::size_t count = given.input.size;
   const auto partial =
@@ -124,7 +124,7 @@ bool reduces_across_hosts(const call& made, const operation& with, collective wh
                           const detail::arguments& given) {
   // The others would need a vote, and so a further trip across the network.
   if (with.is_users() || made.may_be_on_device() || given.input.size > INT_MAX) return false;
-  const channel::place& root = made.on.places[static_cast<std::size_t>(given.root)];
+  const context::place& root = made.on.places[static_cast<std::size_t>(given.root)];
   const bool is_short = given.input.size * with.stride() < shortest_shared;
   if (which == collective::all_reduce) return is_short || made.on.is_regular;
   return which == collective::reduce && is_short && leader_for(made, root) == root.local;

@@ -1,12 +1,58 @@
 #include "buffer.hpp"
 
 #include <algorithm>
+#include <array>
+#include <climits>
 #include <cstdint>
+#include <mutex>
 
 #include "errors.hpp"
 #include "layer.hpp"
 
 namespace coll::mpi {
+namespace {
+
+struct typed_array {
+  void* data;
+  MPI_Count count;
+  MPI_Datatype type;
+};
+
+/// Any number of bytes as one element.
+struct packed_type : detail::immovable {
+  explicit packed_type(std::size_t bytes) {
+    constexpr int piece = 1 << 20;
+    std::array<MPI_Datatype, 2> types{MPI_BYTE, MPI_BYTE};
+    PMPI_Type_contiguous(piece, MPI_BYTE, types.data());
+    const std::array lengths{static_cast<int>(bytes / piece), static_cast<int>(bytes % piece)};
+    const std::array<MPI_Aint, 2> starts{0, static_cast<MPI_Aint>(bytes / piece * piece)};
+    PMPI_Type_create_struct(2, lengths.data(), starts.data(), types.data(), &handle);
+    PMPI_Type_commit(&handle);
+    PMPI_Type_free(types.data());
+  }
+  ~packed_type() { PMPI_Type_free(&handle); }
+
+  MPI_Datatype handle{};
+};
+
+void send_to_self(const typed_array& from, const typed_array& to) {
+#if MPI_VERSION >= 4
+  constexpr auto exchange = &PMPI_Sendrecv_c;
+  using count = MPI_Count;
+#else
+  constexpr auto exchange = &PMPI_Sendrecv;
+  using count = int;
+#endif
+  static std::mutex one_at_a_time;
+  const std::lock_guard lock(one_at_a_time);
+  int self = 0;
+  PMPI_Comm_rank(layer::running->host, &self);
+  check(exchange(from.data, static_cast<count>(from.count), from.type, self, 0, to.data,
+                 static_cast<count>(to.count), to.type, self, 0, layer::running->host,
+                 MPI_STATUS_IGNORE));
+}
+
+}  // namespace
 
 buffer::buffer(const datatypes& types, const void* base, MPI_Count count, MPI_Datatype type,
                int blocks)
@@ -63,49 +109,38 @@ detail::arguments::side buffer::block(int rank) const {
           side_.displaced ? side_.counts[index] : longest_};
 }
 
-template <class Convert>
-void buffer::each_block(const Convert& convert) const {
-  for (std::size_t rank = 0; rank < blocks_; ++rank) {
-    const detail::arguments::side packed = block(static_cast<int>(rank));
-    if (packed.size == 0) continue;
-    const std::size_t count = packed.size / layout_.size;
-    const std::ptrdiff_t start =
-        side_.displaced ? displacements_[rank] : static_cast<std::ptrdiff_t>(rank * count);
-    std::byte* const elements = displaced(base_, start * layout_.extent);
-    int position = 0;
-    const auto bytes = static_cast<int>(packed.size);
-    if (elements != MPI_BOTTOM) {
-      check(convert(elements, static_cast<int>(count), type_, packed.data, bytes, &position));
-      continue;
-    }
-    // MPICH 4.0 will not pack from MPI_BOTTOM, so the addresses are counted from another place.
-    const MPI_Aint back = -reinterpret_cast<MPI_Aint>(packed.data);
-    MPI_Datatype moved{};
-    check(PMPI_Type_create_hindexed_block(1, static_cast<int>(count), &back, type_, &moved));
-    PMPI_Type_commit(&moved);
-    const int status = convert(packed.data, 1, moved, packed.data, bytes, &position);
-    PMPI_Type_free(&moved);
-    check(status);
-  }
-}
-
 void buffer::stage(bool is_read) {
   if (!has_gaps()) return;
   copy_ = std::make_unique_for_overwrite<std::byte[]>(side_.size);
   side_.data = copy_.get();
-  if (!is_read) return;
-  each_block(
-      [](void* elements, int count, MPI_Datatype type, void* packed, int bytes, int* position) {
-        return PMPI_Pack(elements, count, type, packed, bytes, position, layer::running->host);
-      });
+  if (is_read) convert(true);
 }
 
 void buffer::unstage() const {
-  if (!copy_) return;
-  each_block(
-      [](void* elements, int count, MPI_Datatype type, void* packed, int bytes, int* position) {
-        return PMPI_Unpack(packed, bytes, position, elements, count, type, layer::running->host);
-      });
+  if (copy_) convert(false);
+}
+
+void buffer::convert(bool packs) const {
+  for (std::size_t rank = 0; rank < blocks_; ++rank) {
+    const detail::arguments::side packed = block(static_cast<int>(rank));
+    if (packed.size == 0) continue;
+    const auto count = static_cast<std::ptrdiff_t>(packed.size / layout_.size);
+    const std::ptrdiff_t start =
+        side_.displaced ? displacements_[rank] : static_cast<std::ptrdiff_t>(rank) * count;
+    const typed_array elements{displaced(base_, start * layout_.extent), count, type_};
+    // MPICH 4.0 will not pack from MPI_BOTTOM.
+    if (packed.size > INT_MAX || elements.data == MPI_BOTTOM) {
+      const packed_type bytes(packed.size);
+      const typed_array copy{packed.data, 1, bytes.handle};
+      send_to_self(packs ? elements : copy, packs ? copy : elements);
+      continue;
+    }
+    MPI_Comm comm = layer::running->host;
+    const auto bytes = static_cast<int>(packed.size), number = static_cast<int>(count);
+    int position = 0;
+    check(packs ? PMPI_Pack(elements.data, number, type_, packed.data, bytes, &position, comm)
+                : PMPI_Unpack(packed.data, bytes, &position, elements.data, number, type_, comm));
+  }
 }
 
 }  // namespace coll::mpi

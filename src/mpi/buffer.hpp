@@ -55,15 +55,13 @@ class buffer {
   [[nodiscard]] const detail::arguments::side& whole() const { return side_; }
   [[nodiscard]] detail::arguments::side block(int rank) const;
 
-  /// Where there are gaps, these move the bytes to and from a copy that has none. No block may be
-  /// longer than an `int` can count.
+  /// Where there are gaps, these move the bytes to and from a copy that has none.
   void stage(bool is_read);
   void unstage() const;
 
  private:
   void describe(const datatypes& types, bool is_empty);
-  template <class Convert>
-  void each_block(const Convert& convert) const;
+  void convert(bool packs) const;
 
   std::byte* base_ = nullptr;
   MPI_Datatype type_{};

@@ -19,28 +19,51 @@ struct vote_call : detail::all_reduce_call {
 
 outcome call::vote(const detail::host_form& form, const detail::arguments& given,
                    ballot& own) const {
-  // The call goes on record without being run. The vote's messages then carry its signature.
-  detail::call_state& state = on.engine->state();
-  {
-    const call_shape shape = detail::shape_of(state, form.form, given, false);
-    const detail::call_scope recorded(state, detail::sign(form.form, shape, given, {where_, 0}));
-  }
+  record(form, given);
   // With gaps, there is no telling from one address where the data is.
   const bool on_device =
       layer_.has_devices &&
       (own.has_gaps || layer_.is_device_memory(own.input) || layer_.is_device_memory(own.output));
-  const auto element = static_cast<std::int64_t>(2 * own.element + (own.commutes ? 1 : 0));
-  std::array<std::int64_t, 4> most{static_cast<std::int64_t>(own.bytes), element, -element,
-                                   on_device      ? 2
-                                   : own.has_gaps ? 1
+  // Four numbers fit in a message's first cache line. The greatest of -x is the least of x.
+  constexpr std::int64_t gaps = 1, device = 2;
+  const auto operand = static_cast<std::int64_t>(own.element) * (own.commutes ? 1 : -1);
+  std::array<std::int64_t, 4> most{static_cast<std::int64_t>(own.bytes), operand, -operand,
+                                   on_device      ? device
+                                   : own.has_gaps ? gaps
                                                   : 0};
   share_greatest(most);
-  const auto [bytes, greatest_element, least_element_negated, obstacle] = most;
+  const auto [bytes, greatest_operand, least_operand_negated, obstacle] = most;
   own.bytes = static_cast<std::size_t>(bytes);
-  if (obstacle == 2) return outcome::device_buffer;
-  if (obstacle == 1 || greatest_element != -least_element_negated)
+  if (obstacle == device) return outcome::device_buffer;
+  if (obstacle == gaps || greatest_operand != -least_operand_negated)
     return outcome::datatype_with_gaps;
   return outcome::served;
+}
+
+outcome call::choose_by_vote(compiled::collective which, const detail::host_form& form,
+                             const detail::arguments& given, ballot own) {
+  const bool all_know_length = form.form.rules.cut != detail::cutting::pairs;
+  standing_choice& standing =
+      on.choices[{which, all_know_length ? static_cast<int>(std::bit_width(own.bytes)) : 0}];
+  if (const std::optional<outcome> chosen = standing.use()) {
+    if (*chosen != outcome::served) record(form, given);
+    return *chosen;
+  }
+  outcome chosen = vote(form, given, own);
+  if (chosen != outcome::device_buffer && own.bytes < shortest_raced) {
+    chosen = outcome::served;
+  } else if (chosen == outcome::served) {
+    chosen = choose_faster(which, own.bytes);
+  }
+  const bool is_on_trial = trial_time_ != nullptr;
+  if (!is_on_trial && !may_be_on_device()) standing.renew(chosen);
+  return chosen;
+}
+
+void call::record(const detail::host_form& form, const detail::arguments& given) const {
+  detail::call_state& state = on.engine->state();
+  const call_shape shape = detail::shape_of(state, form.form, given, false);
+  const detail::call_scope recorded(state, detail::sign(form.form, shape, given, {where_, 0}));
 }
 
 outcome call::choose_faster(compiled::collective which, std::size_t bytes) {

@@ -25,10 +25,10 @@ struct ballot {
   const void* output = nullptr;
 };
 
-/// One of the program's calls, on a communicator that has a channel.
+/// One of the program's calls, on a communicator that has a context.
 class call {
  public:
-  call(const layer& running, MPI_Comm handle, channel& own, const char* where)
+  call(const layer& running, MPI_Comm handle, context& own, const char* where)
       : types(running.types), on(own), layer_(running), comm_(handle), where_(where) {}
 
   /// Runs a collective among the ranks of this host.
@@ -46,8 +46,16 @@ class call {
   /// can all run it on coll. `own.bytes` becomes the greatest.
   outcome vote(const detail::host_form& form, const detail::arguments& given, ballot& own) const;
 
-  /// Collective. Which library is to run a call that gives the same result on either. It has the
-  /// first few of each size timed, on both.
+  /// Collective, on one host. Which library is to run a call that gives the same result on either.
+  outcome choose_library(compiled::collective which, const detail::host_form& form,
+                         const detail::arguments& given, ballot own) {
+    const bool is_short =
+        form.form.rules.cut != detail::cutting::pairs && own.bytes < shortest_raced;
+    return is_short && !may_be_on_device() ? outcome::served
+                                           : choose_by_vote(which, form, given, own);
+  }
+
+  /// Collective. Which library is faster at such a call. It has the first few of each size timed.
   outcome choose_faster(compiled::collective which, std::size_t bytes);
 
   /// Call when the call has ended, on either library.
@@ -61,11 +69,18 @@ class call {
   [[nodiscard]] MPI_Comm across() const;
 
   const datatypes& types;
-  channel& on;
+  context& on;
 
  private:
   using clock = std::chrono::steady_clock;
 
+  /// From this length of a block, an MPI may have the kernel copy it once, where coll copies twice.
+  static constexpr std::size_t shortest_raced = 4096;
+
+  outcome choose_by_vote(compiled::collective which, const detail::host_form& form,
+                         const detail::arguments& given, ballot own);
+  /// Puts the call in the history without running it. Later messages then carry its signature.
+  void record(const detail::host_form& form, const detail::arguments& given) const;
   /// Collective. Each number becomes the greatest over all ranks.
   void share_greatest(std::span<std::int64_t> numbers) const;
 

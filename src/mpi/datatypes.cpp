@@ -69,21 +69,19 @@ datatypes::datatypes() {
     }
   };
   const by_extent signed_integers{{1, int8}, {2, int16}, {4, int32}, {8, int64}};
-  add({MPI_DOUBLE, MPI_FLOAT, MPI_DOUBLE_PRECISION, MPI_REAL8, MPI_REAL, MPI_REAL4}, ordered,
+  add({MPI_DOUBLE, MPI_FLOAT, MPI_DOUBLE_PRECISION, MPI_REAL}, ordered,
       {{4, float32}, {8, float64}});
   add({MPI_BYTE}, bitwise, {{1, byte}});
   add({MPI_CHAR, MPI_CHARACTER, MPI_PACKED}, 0, {{1, byte}});
   add({MPI_INT, MPI_LONG, MPI_LONG_LONG, MPI_INT64_T, MPI_INT32_T, MPI_SHORT, MPI_INT16_T,
        MPI_SIGNED_CHAR, MPI_INT8_T},
       ordered | bitwise | logical, signed_integers);
-  add({MPI_INTEGER, MPI_INTEGER8, MPI_INTEGER4, MPI_INTEGER2, MPI_INTEGER1, MPI_AINT, MPI_OFFSET,
-       MPI_COUNT},
-      ordered | bitwise, signed_integers);
+  add({MPI_INTEGER, MPI_AINT, MPI_OFFSET, MPI_COUNT}, ordered | bitwise, signed_integers);
   add({MPI_UNSIGNED, MPI_UNSIGNED_LONG, MPI_UNSIGNED_LONG_LONG, MPI_UINT64_T, MPI_UINT32_T,
        MPI_UNSIGNED_SHORT, MPI_UINT16_T, MPI_UNSIGNED_CHAR, MPI_UINT8_T},
       ordered | bitwise | logical, {{1, uint8}, {2, uint16}, {4, uint32}, {8, uint64}});
   add({MPI_C_DOUBLE_COMPLEX, MPI_C_FLOAT_COMPLEX, MPI_CXX_DOUBLE_COMPLEX, MPI_CXX_FLOAT_COMPLEX,
-       MPI_DOUBLE_COMPLEX, MPI_COMPLEX, MPI_COMPLEX16, MPI_COMPLEX8},
+       MPI_DOUBLE_COMPLEX, MPI_COMPLEX},
       arithmetic, {{8, complex64}, {16, complex128}});
   add({MPI_C_BOOL, MPI_CXX_BOOL}, logical, {{1, boolean}});
   add({MPI_LOGICAL}, logical, {{4, std::nullopt}, {8, std::nullopt}});
@@ -97,6 +95,11 @@ datatypes::datatypes() {
   add({MPI_SHORT_INT}, located, {{8, indexed_int16}});
   add({MPI_LONG_DOUBLE_INT}, located, {{32, indexed_long_double}});
   add({MPI_2REAL, MPI_2DOUBLE_PRECISION}, located, {{8, float32_pair}, {16, float64_pair}});
+#ifdef MPI_REAL8  // An Open MPI without Fortran does not name these.
+  add({MPI_REAL8, MPI_REAL4}, ordered, {{4, float32}, {8, float64}});
+  add({MPI_INTEGER8, MPI_INTEGER4, MPI_INTEGER2, MPI_INTEGER1}, ordered | bitwise, signed_integers);
+  add({MPI_COMPLEX16, MPI_COMPLEX8}, arithmetic, {{8, complex64}, {16, complex128}});
+#endif
   PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, MPI_TYPE_NULL_DELETE_FN, &keyval_, nullptr);
 }
 

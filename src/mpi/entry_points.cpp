@@ -103,6 +103,11 @@ int make_communicator(int (*real)(Arguments...), Arguments... given) {
   return status;
 }
 
+int free_communicator(int (*real)(MPI_Comm*), MPI_Comm* comm) {
+  const communicators::freeing_scope scope(comm != nullptr ? *comm : MPI_COMM_NULL);
+  return real(comm);
+}
+
 template <class... Arguments>
 int initialize(int (*real)(Arguments...), Arguments... given) {
   layer::check_library();
@@ -115,13 +120,14 @@ int finalize(int (*real)(), const void* caller) {
   int own_status = MPI_SUCCESS;
   layer::prepare_to_stop(caller_or(caller), &own_status);
   const int status = real();
+  layer::prepare_to_stop(caller, nullptr);  // An open session keeps MPI running.
   return status != MPI_SUCCESS ? status : own_status;
 }
 
 }  // namespace
 }  // namespace coll::mpi
 
-// NOLINTBEGIN(readability-identifier-naming,bugprone-macro-parentheses,readability-inconsistent-*)
+// NOLINTBEGIN(readability-identifier-naming,bugprone-macro-*,bugprone-reserved-*,readability-inconsistent-*)
 
 #define COLL_MPI_EXPORT extern "C" __attribute__((visibility("default")))
 #define COLL_MPI_PARAMETER(z, index, Name) \
@@ -158,10 +164,17 @@ int finalize(int (*real)(), const void* caller) {
     coll::mpi::call_binding(binding, __builtin_return_address(0),                                  \
                             COLL_MPI_ARGUMENTS(BOOST_PP_INC(count)));                              \
   }
-#define COLL_MPI_IN_FORTRAN(name, count)     \
-  COLL_MPI_BINDING(mpi_##name##_, count)     \
-  COLL_MPI_BINDING(mpi_##name##_f08_, count) \
-  COLL_MPI_BINDING(mpi_##name##_f08ts_, count)
+#ifdef OPEN_MPI  // With the others, these spellings reach MPI_X anyway.
+#define COLL_MPI_OTHER_SPELLINGS(name, count) \
+  COLL_MPI_BINDING(mpi_##name, count) COLL_MPI_BINDING(mpi_##name##__, count)
+#else
+#define COLL_MPI_OTHER_SPELLINGS(name, count)
+#endif
+#define COLL_MPI_IN_FORTRAN(name, count)       \
+  COLL_MPI_BINDING(mpi_##name##_, count)       \
+  COLL_MPI_BINDING(mpi_##name##_f08_, count)   \
+  COLL_MPI_BINDING(mpi_##name##_f08ts_, count) \
+  COLL_MPI_OTHER_SPELLINGS(name, count)
 
 #define COLL_MPI_DEFINE(Name, name, count, serve) \
   COLL_MPI_IN_C(Name, count, serve) COLL_MPI_IN_FORTRAN(name, count)
@@ -205,6 +218,8 @@ COLL_MPI_WRAP(Comm_create, 3, make_communicator)
 COLL_MPI_WRAP(Comm_create_group, 4, make_communicator)
 COLL_MPI_WRAP(Cart_create, 6, make_communicator)
 COLL_MPI_WRAP(Cart_sub, 3, make_communicator)
+COLL_MPI_WRAP(Comm_free, 1, free_communicator)
+COLL_MPI_WRAP(Comm_disconnect, 1, free_communicator)
 
 COLL_MPI_EXPORT int MPI_Finalize() {
   COLL_MPI_REAL(Finalize);
@@ -214,4 +229,4 @@ COLL_MPI_EXPORT int PMPI_Finalize() __attribute__((alias("MPI_Finalize")));
 COLL_MPI_BINDING(mpi_finalize_, 0)
 COLL_MPI_BINDING(mpi_finalize_f08_, 0)
 
-// NOLINTEND(readability-identifier-naming,bugprone-macro-parentheses,readability-inconsistent-*)
+// NOLINTEND(readability-identifier-naming,bugprone-macro-*,bugprone-reserved-*,readability-inconsistent-*)

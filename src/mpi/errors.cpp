@@ -27,7 +27,7 @@ std::string in_terms_of_mpi(std::string text) {
 }
 
 /// coll numbers only the ranks that it connects.
-std::string explain_ranks(const channel& failed) {
+std::string explain_ranks(const context& failed) {
   if (failed.is_whole()) return {};
   std::string text =
       "\n  ranks 0, 1, ... above are those of this host; in the communicator they are";
@@ -39,7 +39,7 @@ std::string explain_ranks(const channel& failed) {
 }
 
 /// MPI keeps only a few hundred letters. The handler is given the communicator, so its name can go.
-std::string as_error_string(std::string text, const channel& failed) {
+std::string as_error_string(std::string text, const context& failed) {
   replace_all(text,
               detail::concat(" of communicator \"", failed.engine->state().history().name(), "\""),
               "");
@@ -63,7 +63,7 @@ int new_error_code(const std::string& text) {
 
 }  // namespace
 
-int raise(MPI_Comm comm, channel& failed, const error& failure) {
+int raise(MPI_Comm comm, context& failed, const error& failure) {
   if (failed.error_code == MPI_SUCCESS) {
     const std::string text =
         in_terms_of_mpi(with_source_lines(failure.what())) + explain_ranks(failed);

@@ -20,6 +20,6 @@ inline void check(int status) {
 
 /// Prints the diagnosis, unless that has been done, and calls the communicator's error handler with
 /// a code that has it as its string. Returns that code.
-int raise(MPI_Comm comm, channel& failed, const error& failure);
+int raise(MPI_Comm comm, context& failed, const error& failure);
 
 }  // namespace coll::mpi

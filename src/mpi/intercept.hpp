@@ -35,6 +35,8 @@ template <auto Serve, class... Arguments>
     if (!own.through) return real(given...);
   }
   call made(running, comm, *own.through, place_of_call(called.name, caller));
+  // A rank that always comes last would never wait, and so never let its messages move.
+  if (++made.on.calls % 8 == 0) let_mpi_progress();
   result = outcome::served;
   try {
     result = Serve(made, given...);

@@ -171,11 +171,10 @@ layer::~layer() {
 int layer::stop(MPI_Comm /*self*/, int /*keyval*/, void* /*value*/, void* /*state*/) {
   layer& own = *running;
   if (own.comms) own.comms->close_all_but_world();
-  if (channel* const world = own.comms ? own.comms->find(MPI_COMM_WORLD).through.get() : nullptr) {
+  if (context* const world = own.comms ? own.comms->find(MPI_COMM_WORLD).through.get() : nullptr) {
     try {
-      // A rank such as a broadcast's root may not have learned of a mismatch yet.
       if (world->error_code == MPI_SUCCESS)
-        world->check_last_calls(place_of_call("MPI_Finalize", own.finalize_caller_));
+        own.comms->check_last_calls(place_of_call("MPI_Finalize", own.finalize_caller_));
     } catch (const error& failure) {
       const int status = raise(MPI_COMM_WORLD, *world, failure);
       if (own.finalize_status_ != nullptr) *own.finalize_status_ = status;

@@ -35,7 +35,7 @@ class layer : detail::immovable {
   outcome why_unused = outcome::not_started;
   bool reports = false;
   bool has_devices = false;  ///< Some rank's MPI may take buffers that are on a GPU.
-  /// The ranks of this host. MPI returns its errors, and no message is ever sent on it.
+  /// The ranks of this host. MPI returns its errors, and no rank sends to another on it.
   MPI_Comm host = MPI_COMM_NULL;
 
  private:

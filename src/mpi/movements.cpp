@@ -10,10 +10,6 @@ namespace {
 
 using compiled::collective;
 
-/// From this length of a block, an MPI may have the kernel copy it once, where coll copies it
-/// twice.
-constexpr std::size_t shortest_raced = 4096;
-
 /// What stands in for a buffer that was given as MPI_IN_PLACE.
 enum class in_place { no, input_in_output, output_in_input, same_buffer };
 
@@ -35,23 +31,17 @@ struct movement {
 };
 
 outcome choose_library(call& made, const movement& given, const detail::host_form& form) {
-  ballot own{.bytes = std::max(given.input.longest_block(), given.output.longest_block()),
-             .has_gaps = given.input.has_gaps() || given.output.has_gaps(),
-             .input = given.input.whole().data,
-             .output = given.output.whole().data};
+  const ballot own{.bytes = std::max(given.input.longest_block(), given.output.longest_block()),
+                   .has_gaps = given.input.has_gaps() || given.output.has_gaps(),
+                   .input = given.input.whole().data,
+                   .output = given.output.whole().data};
   if (!made.on.is_whole()) {
     const bool fits = own.bytes <= INT_MAX / static_cast<std::size_t>(made.on.size);
     return fits && moves_across_hosts(made, given.which)
                ? made.choose_faster(given.which, own.bytes)
                : outcome::crosses_hosts;
   }
-  const bool all_know_length = form.form.rules.cut != detail::cutting::pairs;
-  if (all_know_length && own.bytes < shortest_raced && !made.may_be_on_device())
-    return outcome::served;
-  const outcome agreed = made.vote(form, given.arguments(made.on.rank), own);
-  if (agreed == outcome::device_buffer) return agreed;
-  if (own.bytes < shortest_raced) return outcome::served;
-  return agreed == outcome::served ? made.choose_faster(given.which, own.bytes) : agreed;
+  return made.choose_library(given.which, form, given.arguments(made.on.rank), own);
 }
 
 outcome move(call& made, movement given) {

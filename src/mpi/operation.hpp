@@ -40,6 +40,13 @@ class operation : detail::immovable {
   }
 
   [[nodiscard]] bool is_users() const { return reduction_ == compiled::reduction::none; }
+  /// Whether every order of combining so many ranks gives the same bits, and so any library does.
+  [[nodiscard]] bool is_exact(int ranks) const {
+    using enum compiled::reduction;
+    const bool is_arithmetic = reduction_ == sum || reduction_ == prod;
+    return element_ && (*element_ <= compiled::element::uint64 ||
+                        (ranks == 2 && is_arithmetic && *element_ <= compiled::element::float64));
+  }
   /// Of an element in coll's buffers, which for the predefined pairs has their padding.
   [[nodiscard]] std::size_t stride() const {
     return element_ ? static_cast<std::size_t>(bytes.extent) : bytes.size;

@@ -15,6 +15,7 @@ enum class outcome : std::uint8_t {
   one_rank,
   intercommunicator,
   other_job,
+  being_freed,
   too_many_communicators,
   crosses_hosts,
   device_buffer,
@@ -25,7 +26,7 @@ enum class outcome : std::uint8_t {
   bad_argument,
 };
 
-inline constexpr std::array<std::string_view, 15> outcome_texts{
+inline constexpr std::array<std::string_view, 16> outcome_texts{
     "served",
     "served within each host, and by MPI between hosts",
     "passed on: coll could not start",
@@ -33,6 +34,7 @@ inline constexpr std::array<std::string_view, 15> outcome_texts{
     "passed on: the communicator has one rank",
     "passed on: it is an intercommunicator",
     "passed on: the communicator has ranks of another job",
+    "passed on: the communicator is being freed",
     "passed on: there are too many communicators",
     "passed on: it crosses the network",
     "passed on: a buffer may be in device memory",

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "outcome.hpp"
@@ -37,7 +38,7 @@ class race {
   }
 
  private:
-  static constexpr std::size_t turn = 6;
+  static constexpr std::size_t turn = 4;
   static constexpr std::size_t trials = 4 * turn;
 
   static bool is_colls_turn(std::size_t trial) { return trial / turn % 2 == 0; }
@@ -45,6 +46,31 @@ class race {
   std::array<std::int64_t, trials> nanoseconds_{};
   std::size_t started_ = 0;
   outcome winner_ = outcome::served;
+};
+
+/// Spares most calls their vote. While the votes come out the same, each stands for more calls.
+class standing_choice {
+ public:
+  /// What the next call is to do, unless it has to vote.
+  std::optional<outcome> use() {
+    if (left_ == 0) return std::nullopt;
+    --left_;
+    return choice_;
+  }
+
+  void renew(outcome voted) {
+    length_ = voted == choice_ ? std::min(2 * length_ + 1, longest) : 0;
+    left_ = length_;
+    choice_ = voted;
+  }
+
+ private:
+  /// A mismatch between calls that went to MPI must still be in the history at the next vote.
+  static constexpr int longest = 23;
+
+  outcome choice_ = outcome::not_started;
+  int length_ = 0;
+  int left_ = 0;
 };
 
 }  // namespace coll::mpi

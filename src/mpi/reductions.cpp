@@ -81,6 +81,12 @@ bool is_usable(const void* address, MPI_Count count, const operation& with) {
 
   if (!made.on.is_whole()) {
     if (!reduces_across_hosts(made, with, own.which, given)) return outcome::crosses_hosts;
+  } else if (own.which != collective::all_reduce && with.is_exact(made.on.size)) {
+    const std::size_t bytes =
+        (own.counts.empty() ? given.output.size : given.input.size) * with.stride();
+    const outcome chosen = made.choose_library(own.which, with.form(own.which), given,
+                                               {.bytes = bytes, .input = source, .output = result});
+    if (chosen != outcome::served) return chosen;
   } else if (with.is_users() || made.may_be_on_device()) {
     if (const outcome agreed = vote_on(made, with, own.which, given); agreed != outcome::served)
       return agreed;

@@ -41,6 +41,15 @@ void extra() {
   if (rank_in() == 0) MPI_Bcast(&value, 1, MPI_INT, 0, MPI_COMM_WORLD);
 }
 
+/// No rank waits, since each takes itself for the root.
+void all_roots() {
+  MPI_Comm copy{};
+  MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+  int value = 0;
+  MPI_Bcast(&value, 1, MPI_INT, rank_in(), copy);
+  MPI_Comm_free(&copy);
+}
+
 int handler_calls = 0;
 void count_call(MPI_Comm* /*comm*/, int* /*code*/, ...) { ++handler_calls; }
 
@@ -86,9 +95,9 @@ void arguments() {
 
 bool run_erroneous(const std::string& scenario) {
   const std::map<std::string, void (*)()> all{
-      {"counts", counts},   {"long-and-short", long_and_short},
-      {"skipped", skipped}, {"extra", extra},
-      {"handled", handled}, {"arguments", arguments}};
+      {"counts", counts},      {"all-roots", all_roots}, {"long-and-short", long_and_short},
+      {"skipped", skipped},    {"extra", extra},         {"handled", handled},
+      {"arguments", arguments}};
   if (all.contains(scenario)) all.at(scenario)();
   return all.contains(scenario);
 }

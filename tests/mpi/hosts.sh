@@ -33,7 +33,7 @@ passes 4 job node-a:2,node-b:2 communicators
 reported MPI_Allreduce '[0-9]+' "$within"
 passes 3 job node-a:2,node-b:1 progress
 passes 3 job node-a:2,node-b:1 repeated
-passes 2 job node-a:1,node-b:1 callback
+passes 2 job node-a:1,node-b:1 one-sum
 reported MPI_Allreduce 2 "passed on: it crosses the network"
 
 is_diagnosed "in the communicator they are 1, 2" job node-a:1,node-b:2 counts

@@ -101,8 +101,8 @@ void progress() {
   const int rank = rank_in(), last = size_of() - 1;
   std::vector<char> message(std::size_t{16} << 20, static_cast<char>(rank));
   const auto length = static_cast<int>(message.size());
+  MPI_Request pending = MPI_REQUEST_NULL;
   for (const bool root_receives : {true, false}) {
-    MPI_Request pending = MPI_REQUEST_NULL;
     if (rank == 0 && root_receives)
       MPI_Irecv(message.data(), length, MPI_CHAR, last, 0, MPI_COMM_WORLD, &pending);
     if (rank == 0 && !root_receives)
@@ -118,6 +118,18 @@ void progress() {
   }
   require(rank != 0 || message.back() == last);
 
+  // Rank 0 never has to wait, and calls MPI for nothing else.
+  int value = 0;
+  if (rank == 0) MPI_Irecv(&value, 1, MPI_INT, last, 1, MPI_COMM_WORLD, &pending);
+  for (int turn = 0, is_sent = 0; is_sent == 0; ++turn) {
+    require(turn < 200);
+    if (rank == 0) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    if (rank == last && turn == 2) MPI_Issend(&rank, 1, MPI_INT, 0, 1, MPI_COMM_WORLD, &pending);
+    if (rank == last && turn > 2) MPI_Test(&pending, &is_sent, MPI_STATUS_IGNORE);
+    MPI_Allreduce(MPI_IN_PLACE, &is_sent, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+  }
+  MPI_Wait(&pending, MPI_STATUS_IGNORE);  // NOLINT(*.MPI-Checker)
+
   MPI_Request barrier{};
   MPI_Ibarrier(MPI_COMM_WORLD, &barrier);
   if (rank == last) MPI_Wait(&barrier, MPI_STATUS_IGNORE);  // NOLINT(*.MPI-Checker)
@@ -128,26 +140,51 @@ void progress() {
 /// More calls than it takes to choose between the two libraries.
 void repeated() {
   const int rank = rank_in();
-  for (int turn = 0; turn < 40; ++turn) {
+  for (int turn = 0; turn < 100; ++turn) {
     std::vector<int> data(50'000, rank == turn % size_of() ? turn : -1);
     MPI_Bcast(data.data(), static_cast<int>(data.size()), MPI_INT, turn % size_of(),
               MPI_COMM_WORLD);
     require(data == std::vector<int>(data.size(), turn));
+
+    // Only the root and one sender know that a block is long now and then, or has gaps.
+    const int count = turn % 30 == 29 ? 20'000 : 1;
+    std::vector<int> counts(static_cast<std::size_t>(size_of()), 0), starts = counts, got(40'000);
+    counts[1] = count;
+    MPI_Datatype spaced{};
+    MPI_Type_create_resized(MPI_INT, 0, 8, &spaced);
+    MPI_Type_commit(&spaced);
+    MPI_Gatherv(data.data(), rank == 1 ? count : 0, MPI_INT, got.data(), counts.data(),
+                starts.data(), spaced, 0, MPI_COMM_WORLD);
+    MPI_Type_free(&spaced);
+    const auto last = static_cast<std::size_t>(2 * count - 2);
+    require(rank != 0 || (got[last] == turn && got[last + 1] == 0));
   }
 }
 
-/// Libraries such as PETSc make their last calls from a callback of MPI_Finalize.
+/// Libraries such as PETSc make their last calls while a communicator's attributes are deleted,
+/// which for MPI_COMM_SELF is in MPI_Finalize.
 void callback() {
-  int keyval = 0;
-  const auto on_delete = [](MPI_Comm, int, void*, void*) {
+  const auto on_delete = [](MPI_Comm dying, int, void*, void*) {
+    MPI_Comm copy{};
+    MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+    check_sum(dying, 1);
+    MPI_Comm_free(&copy);
     check_sum(MPI_COMM_WORLD);
     return MPI_SUCCESS;
   };
-  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &keyval, nullptr);
-  MPI_Comm_set_attr(MPI_COMM_SELF, keyval, nullptr);
+  MPI_Comm half{};
+  MPI_Comm_split(MPI_COMM_WORLD, rank_in() / 2, 0, &half);
+  for (MPI_Comm comm : std::array<MPI_Comm, 4>{MPI_COMM_SELF, MPI_COMM_SELF, half, half}) {
+    int keyval = 0;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &keyval, nullptr);
+    MPI_Comm_set_attr(comm, keyval, nullptr);
+  }
+  MPI_Comm_free(&half);
 }
 
-/// fake_cuda.c takes an integer of this value for device memory. Only one rank has any.
+void one_sum() { check_sum(MPI_COMM_WORLD); }
+
+/// fake_cuda.cpp takes an integer of this value for device memory. Only one rank has any.
 void device() {
   constexpr int on_device = 0xDE71CE;
   for (const int first : {on_device, 1}) {
@@ -186,6 +223,7 @@ bool run_legal(const std::string& scenario) {
       {"progress", progress},
       {"repeated", repeated},
       {"callback", callback},
+      {"one-sum", one_sum},
       {"device", device},
 #if MPI_VERSION >= 4
       {"large", large},

@@ -8,6 +8,7 @@ mpifort=$3 fake_cuda=$4
 launch=(timeout 100 "$mpiexec")
 ! is_open_mpi || launch+=(--oversubscribe --bind-to none)
 export I_MPI_PIN=off
+cd "$scratch"
 
 # job RANKS COMMAND...
 job() { LD_PRELOAD=$library "${launch[@]}" -n "$@"; }
@@ -25,9 +26,9 @@ passes 5 job 5 "$app" every-call
 passes 4 job 4 "$app" communicators
 reported MPI_Allreduce 23 served
 reported MPI_Allreduce 4 "passed on: it is an intercommunicator"
-passes 1 job 1 "$app" callback
-passes 2 job 2 "$app" callback
-reported MPI_Allreduce 2 served
+passes 1 job 1 "$app" one-sum
+passes 3 job 3 "$app" callback
+reported MPI_Allreduce '1[2-6]' served
 passes 2 job 2 "$app" thousands
 # Those that are freed, the first 64 that are kept, and a busy one after 255 calls.
 reported MPI_Allreduce $((2 * (1 + 3000 + 64 + 1000 - 255))) served
@@ -36,7 +37,7 @@ reported MPI_Allreduce 1440 served
 passes 2 job 2 "$app" progress
 reported MPI_Ibarrier 2 "passed on: coll does not replace this function"
 passes 2 job 2 "$app" repeated
-reported MPI_Bcast 24 "passed on: to time MPI against coll"
+reported MPI_Bcast 16 "passed on: to time MPI against coll"
 passes 3 job 3 env LD_PRELOAD="$library:$fake_cuda" "$app" device
 for function in Allreduce Bcast; do
   reported MPI_$function 3 served
@@ -48,20 +49,20 @@ is_diagnosed "rank 1 +all_reduce<float32, sum>\(count=5\) +at MPI_Allreduce in r
 is_diagnosed "rank 0 +all_gather<byte>\(count=10000\)" job 3 "$app" long-and-short
 is_diagnosed "rank 1 .* left before its first call" job 3 "$app" skipped
 is_diagnosed "finalize\(\) +at MPI_Finalize in main" job 3 "$app" extra
+is_diagnosed "ranks disagree on" job 2 "$app" all-roots
 passes 3 job 3 "$app" handled
 # The packaged MPICHs themselves crash on some of these.
 [[ $version == *HYDRA* ]] || passes 2 job 2 "$app" arguments
 
-COLL_MPI_REPORT=" Off" passes 2 job 2 "$app" callback
+COLL_MPI_REPORT=" Off" passes 2 job 2 "$app" one-sum
 lacks coll:
-COLL_TIMEOUT=soon passes 2 job 2 "$app" callback
+COLL_TIMEOUT=soon passes 2 job 2 "$app" one-sum
 shows 'COLL_TIMEOUT is "soon"'
 reported MPI_Allreduce 2 "passed on: coll could not start"
-COLL_TRANSPORT=tcp passes 2 job 2 "$app" callback
+COLL_TRANSPORT=tcp passes 2 job 2 "$app" one-sum
 reported MPI_Allreduce 2 "passed on: it crosses the network"
 
 available "$mpifort" --version || exit 0
-cd "$scratch"
 fortran=("$mpifort" -g -w -fallow-argument-mismatch "$tests/app.F90")
 [[ $mpifort != /* ]] || fortran+=("-Wl,-rpath,${mpifort%/bin/*}/lib")
 # PyPI's Intel MPI has its modules where its wrapper does not look.
@@ -76,6 +77,12 @@ for interface in HEADER MODULE F08; do
   is_diagnosed "rank 1 +all_reduce<float64, sum>\(count=2\) +at MPI_Allreduce in (MAIN__|app) \(app.F90:$(line_in app.F90)\)" \
     job 3 ./preloaded wrong
 done
+if is_open_mpi; then
+  printf '%s\n' "include 'mpif.h'" "call MPI_Init(i)" "call MPI_Barrier(MPI_COMM_WORLD, i)" "call MPI_Finalize(i)" end >barrier.f90
+  expect 0 "" "$mpifort" -fsecond-underscore barrier.f90 -o preloaded
+  expect 0 "" job 2 ./preloaded
+  reported MPI_Barrier 2 served
+fi
 expect 0 "" "${fortran[@]}" -DWITH_MODULE -L"$folder" -Wl,-rpath,"$folder",--as-needed -lcoll-mpi -o linked
 passes 2 "${launch[@]}" -n 2 ./linked
 reported all 12 served
