@@ -29,10 +29,11 @@ tidy() {
   mapfile -t nccl < <(sources | grep -E '^src/.*\.cu$|/nccl/.*\.(cu|cpp)$')
   mapfile -t stand_in < <(sources | grep -E '^tests/device/stand_in/.*\.cpp$')
   host=(tests/support/catch2_main.cpp "${host[@]}")
-  mapfile -t programs < <(sources | grep -E '\.cpp$' | grep -v ^python/ |
+  mapfile -t programs < <(sources | grep -E '\.cpp$' | grep -v -e ^python/ -e ^src/mpi/ |
     grep -vxF -f <(printf '%s\n' "${host[@]}" "${device[@]}" "${nccl[@]}" "${stand_in[@]}"))
   batch "${host[@]}" >$folder/UnifiedSource-host.cpp
   batch "${programs[@]}" >$folder/UnifiedSource-programs.cpp
+  batch src/mpi/*.cpp >$folder/UnifiedSource-mpi.cpp
   batch "${device[@]}" >$folder/UnifiedSource-device.cpp
   batch "${nccl[@]}" >$folder/UnifiedSource-nccl.cpp
 
@@ -41,6 +42,7 @@ tidy() {
   {
     echo "$folder/UnifiedSource-host.cpp $flags"
     echo "$folder/UnifiedSource-programs.cpp $flags -isystem $mpi"
+    echo "$folder/UnifiedSource-mpi.cpp $flags -isystem $mpi -Isrc -DCOLL_SEPARATE_COMPILATION"
     printf "%s -- -std=c99 -Iinclude\n" examples/*.c
     if has_command nvcc || [[ -n ${COLL_TEST_NO_SKIPS:-} ]]; then
       flags+=" $(stand_in_flags)"

@@ -59,6 +59,10 @@ exec "$on" "\$host" sh -c "\$*"
 SCRIPT
 chmod +x "$remote"
 
+# UCX passes over a device until the kernel has noted its carrier, which may take a second.
+is_up() { [[ $(ip netns exec "$1" cat "/sys/class/net/$2/operstate") == up ]]; }
+await_carriers() { for host in $host_names; do eventually is_up "$host" eth0; done; }
+
 # across "HOST..." COMMAND...: a job with a rank on each host listed, the first of which is a.
 across() {
   local places rank pids=() status=0

@@ -16,9 +16,7 @@ says "asked for, but ranks 0-1 cannot use it: the host has no RDMA device"
 
 # From here on, UCX's own TCP stands in for RDMA.
 export UCX_TLS=tcp UCX_NET_DEVICES=eth0
-# UCX passes over a device until the kernel has noted its carrier, which may take a second.
-is_up() { [[ $(ip netns exec "$1" cat "/sys/class/net/$2/operstate") == up ]]; }
-for host in a b c; do eventually is_up $host eth0; done
+await_carriers
 for transport in auto ucx; do
   COLL_TRANSPORT=$transport COLL_LOG=info expect 0 "is right, on 3 hosts" across "a a b b c" "$bin/rank-ucx"
   says "ranks 2-3: shm with one another"
