@@ -130,7 +130,8 @@ void communicators::check_last_calls(const char* where) const {
 
 void communicators::count_call(MPI_Comm comm, attachment& own) {
   if (own.why_not != outcome::too_many_communicators) return;
-  if (++own.calls_without >= calls_to_be_busy && std::has_single_bit(own.calls_without))
+  ++own.calls_without;
+  if (own.calls_without >= calls_to_be_busy && std::has_single_bit(own.calls_without))
     attach(comm, own, contexts_for_busy);
 }
 

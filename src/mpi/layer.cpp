@@ -170,19 +170,22 @@ layer::~layer() {
 
 int layer::stop(MPI_Comm /*self*/, int /*keyval*/, void* /*value*/, void* /*state*/) {
   layer& own = *running;
-  if (own.comms) own.comms->close_all_but_world();
-  if (context* const world = own.comms ? own.comms->find(MPI_COMM_WORLD).through.get() : nullptr) {
-    try {
-      if (world->error_code == MPI_SUCCESS)
-        own.comms->check_last_calls(place_of_call("MPI_Finalize", own.finalize_caller_));
-    } catch (const error& failure) {
-      const int status = raise(MPI_COMM_WORLD, *world, failure);
-      if (own.finalize_status_ != nullptr) *own.finalize_status_ = status;
-    }
-  }
+  if (own.comms) own.close(*own.comms);
   if (own.reports) print_report();
   delete std::exchange(running, nullptr);
   return MPI_SUCCESS;
+}
+
+void layer::close(communicators& all) const {
+  all.close_all_but_world();
+  context* const world = all.find(MPI_COMM_WORLD).through.get();
+  if (world == nullptr || world->error_code != MPI_SUCCESS) return;
+  try {
+    all.check_last_calls(place_of_call("MPI_Finalize", finalize_caller_));
+  } catch (const error& failure) {
+    const int status = raise(MPI_COMM_WORLD, *world, failure);
+    if (finalize_status_ != nullptr) *finalize_status_ = status;
+  }
 }
 
 void layer::connect(bool may_use_rdma) {

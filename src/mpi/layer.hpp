@@ -43,6 +43,7 @@ class layer : detail::immovable {
   ~layer();
 
   static int stop(MPI_Comm self, int keyval, void* value, void* state);
+  void close(communicators& all) const;
   void connect(bool may_use_rdma);
   [[nodiscard]] std::optional<communicator> try_connect(MPI_Comm ranks, const options& given) const;
 

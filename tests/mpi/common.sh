@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034,SC2154 # It shares variables with the scripts around it.
 # For the tests of libcoll-mpi.so. Their first two arguments are the folder that has it and the
 # test program, and mpiexec.
 folder=$1 mpiexec=$2

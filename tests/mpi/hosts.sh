@@ -32,9 +32,11 @@ if (($# == 3)); then
   reported MPI_Allreduce 4 "$within"
   await_carriers
   settings=(COLL_TRANSPORT=ucx UCX_TLS=tcp UCX_NET_DEVICES=eth0)
-  passes 4 job node-a:2,node-b:2 every-call
-  reported MPI_Alltoall '[0-9]+' served
+  passes 4 job node-a:2,node-b:2 across-hosts
+  reported MPI_Scatter 4 served
   lacks "crosses the network|between hosts"
+  passes 4 job node-a:2,node-b:2 communicators
+  reported MPI_Allreduce 23 served
   exit
 fi
 

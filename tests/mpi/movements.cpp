@@ -51,7 +51,8 @@ void check(MPI_Comm comm, const description& from, const description& to, int gr
            bool in_place, coverage calls) {
   const int rank = rank_in(comm), ranks = size_of(comm);
   const int sent = groups * from.per_group, count = groups * to.per_group;
-  const auto half = static_cast<std::size_t>(ranks * (2 * groups + 1) * 5 + 8);
+  const std::size_t half =
+      8 + 5 * static_cast<std::size_t>(ranks) * (2 * static_cast<std::size_t>(groups) + 1);
   std::vector<int> input(2 * half), start(2 * half);
   for (std::size_t at = 0; at < input.size(); ++at) {
     input[at] = static_cast<int>(at) * 64 + rank;

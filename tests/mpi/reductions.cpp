@@ -115,7 +115,7 @@ struct cases {
   void add(const char* op_name, MPI_Op op, T (*apply)(T, T), bool has_negatives = false) const {
     const auto make = [=](void* element, int rank, int index) {
       const int number = (rank * 5 + index * 3 + rank * index) % 4 - (has_negatives ? 1 : 0);
-      *static_cast<T*>(element) = static_cast<T>(static_cast<signed char>(number));
+      *static_cast<T*>(element) = static_cast<T>(static_cast<short>(number));
     };
     const auto fold = [=](const void* left, void* right) {
       *static_cast<T*>(right) = apply(*static_cast<const T*>(left), *static_cast<T*>(right));
