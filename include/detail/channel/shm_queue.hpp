@@ -149,6 +149,7 @@ class shm_queue {
       reserved_ = owned_ & 0xFU;
       owned_ >>= 4;
       --owned_count_;
+      reserved_bytes_ = bytes;
     }
     return address(reserved_);
   }
@@ -214,12 +215,22 @@ class shm_queue {
     ++owned_count_;
   }
 
+  /// Buffers come back when traffic is one-way. If the messages are short, this one goes to the
+  /// bottom of the stack, and its lines are fetched for writing while it waits its turn.
+  [[gnu::noinline]] void take_back(std::uint32_t buffer) {
+    if (reserved_bytes_ > longest_prefetch()) return own(buffer);
+    for (std::size_t at = 0; at < reserved_bytes_; at += cache_line)
+      prefetch_to_write(address(buffer) + at);
+    owned_ &= (1U << (4 * owned_count_)) - 1;
+    owned_ |= buffer << (4 * owned_count_++);
+  }
+
   /// Credit comes by two routes, so it may be older than what is known already.
   void accept(credit news) {
     if (news.consumed - granted_.consumed > sent_ - granted_.consumed) return;
     if (news.consumed == granted_.consumed) return;
     for (std::uint32_t back = news.returned ^ granted_.returned; back != 0; back &= back - 1)
-      own(static_cast<std::uint32_t>(__builtin_ctz(back)));
+      take_back(static_cast<std::uint32_t>(__builtin_ctz(back)));
     granted_ = news;
   }
 
@@ -244,6 +255,7 @@ class shm_queue {
   std::uint32_t owned_count_ = 0;
   std::uint32_t borrowed_ = no_buffer;
   std::uint32_t reserved_ = no_buffer;
+  std::size_t reserved_bytes_ = 0;  ///< Of the latest message that took a buffer from the stack.
   const std::byte* peer_outbox_ = nullptr;
 };
 
