@@ -9,8 +9,11 @@ fetch() { [[ -d $1/bin ]] || micromamba create --quiet --yes --prefix "$1" --ove
 fetch_mpis() {
   fetch "$peers/openmpi" 'openmpi>=5'
   fetch "$peers/mpich" 'mpich>=5'
+  # Its Fortran modules are for a newer compiler than Debian's.
+  fetch "$peers/gfortran" gfortran
   fetch "$peers/intel" python=3.12 pip
   [[ -x $peers/intel/bin/mpiexec ]] ||
     "$peers/intel/bin/pip" install --quiet --root-user-action ignore impi-rt impi-devel
-  export I_MPI_ROOT=$peers/intel OMPI_CXX=${CXX:-c++} MPICH_CXX=${CXX:-c++} OMPI_FC=gfortran MPICH_FC=gfortran
+  export I_MPI_ROOT=$peers/intel OMPI_CXX=${CXX:-c++} MPICH_CXX=${CXX:-c++} OMPI_FC=gfortran
+  export COLL_TEST_MPICH_FC=$peers/gfortran/bin/gfortran
 }

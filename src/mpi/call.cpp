@@ -67,12 +67,13 @@ void call::record(const detail::host_form& form, const detail::arguments& given)
 }
 
 outcome call::choose_faster(compiled::collective which, std::size_t bytes) {
-  race& own = on.races[{which, static_cast<int>(std::bit_width(bytes))}];
+  race& own =
+      on.races.try_emplace({which, static_cast<int>(std::bit_width(bytes))}, bytes).first->second;
   if (own.has_all_times()) {
     share_greatest(own.times());
     own.decide();
   }
-  if (own.is_decided()) return own.winner();
+  if (own.is_decided()) return own.take_winner();
   if (!on.is_whole()) check(PMPI_Barrier(comm_));  // On one host, the ranks have just voted.
   const outcome turn = own.start_trial();
   trial_time_ = &own.time_of_trial();

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "outcome.hpp"
 
@@ -15,9 +16,22 @@ namespace coll::mpi {
 /// program's own first calls. It is only for calls whose result is the same either way.
 class race {
  public:
-  [[nodiscard]] bool is_decided() const { return started_ > trials; }
-  [[nodiscard]] bool has_all_times() const { return started_ == trials; }
-  [[nodiscard]] outcome winner() const { return winner_; }
+  /// Intel MPI takes about a dozen calls to touch all its buffers. A program may make few long
+  /// ones.
+  explicit race(std::size_t bytes) : turn_(bytes < std::size_t{256} * 1024 ? 16 : 4) {}
+
+  [[nodiscard]] bool is_decided() const { return started_ > nanoseconds_.size(); }
+  [[nodiscard]] bool has_all_times() const { return started_ == nanoseconds_.size(); }
+
+  /// A library may still have been cold, or the program may change. So after a while, and then
+  /// ever more seldom, this starts the race again.
+  outcome take_winner() {
+    if (++uses_ == uses_to_rematch_) {
+      uses_to_rematch_ *= 8;
+      started_ = 0;
+    }
+    return winner_;
+  }
 
   /// The two take turns of several calls, since the first of a turn finds the other's cache.
   outcome start_trial() {
@@ -29,7 +43,7 @@ class race {
   /// Call once the times are those of the slowest rank, and so the same on all.
   void decide() {
     std::array<std::int64_t, 2> best{INT64_MAX, INT64_MAX};
-    for (std::size_t trial = 0; trial < trials; ++trial) {
+    for (std::size_t trial = 0; trial < nanoseconds_.size(); ++trial) {
       std::int64_t& own = best[is_colls_turn(trial) ? 0 : 1];
       own = std::min(own, nanoseconds_[trial]);
     }
@@ -38,13 +52,13 @@ class race {
   }
 
  private:
-  static constexpr std::size_t turn = 4;
-  static constexpr std::size_t trials = 4 * turn;
+  [[nodiscard]] bool is_colls_turn(std::size_t trial) const { return trial / turn_ % 2 == 0; }
 
-  static bool is_colls_turn(std::size_t trial) { return trial / turn % 2 == 0; }
-
-  std::array<std::int64_t, trials> nanoseconds_{};
+  std::size_t turn_;
+  std::vector<std::int64_t> nanoseconds_ = std::vector<std::int64_t>(4 * turn_);
   std::size_t started_ = 0;
+  std::uint64_t uses_ = 0;
+  std::uint64_t uses_to_rematch_ = 32;
   outcome winner_ = outcome::served;
 };
 

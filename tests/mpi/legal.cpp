@@ -140,7 +140,7 @@ void progress() {
 /// More calls than it takes to choose between the two libraries.
 void repeated() {
   const int rank = rank_in();
-  for (int turn = 0; turn < 100; ++turn) {
+  for (int turn = 0; turn < 150; ++turn) {
     std::vector<int> data(50'000, rank == turn % size_of() ? turn : -1);
     MPI_Bcast(data.data(), static_cast<int>(data.size()), MPI_INT, turn % size_of(),
               MPI_COMM_WORLD);

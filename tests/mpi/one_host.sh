@@ -37,7 +37,7 @@ reported MPI_Allreduce 1440 served
 passes 2 job 2 "$app" progress
 reported MPI_Ibarrier 2 "passed on: coll does not replace this function"
 passes 2 job 2 "$app" repeated
-reported MPI_Bcast 16 "passed on: to time MPI against coll"
+reported MPI_Bcast 64 "passed on: to time MPI against coll"
 passes 3 job 3 env LD_PRELOAD="$library:$fake_cuda" "$app" device
 for function in Allreduce Bcast; do
   reported MPI_$function 3 served
@@ -65,6 +65,7 @@ reported MPI_Allreduce 2 "passed on: it crosses the network"
 available "$mpifort" --version || exit 0
 fortran=("$mpifort" -g -w -fallow-argument-mismatch "$tests/app.F90")
 [[ $mpifort != /* ]] || fortran+=("-Wl,-rpath,${mpifort%/bin/*}/lib")
+[[ $mpifort != /* || -z ${COLL_TEST_MPICH_FC:-} ]] || export MPICH_FC=$COLL_TEST_MPICH_FC
 # PyPI's Intel MPI has its modules where its wrapper does not look.
 [[ $version != *Intel* ]] || fortran+=("-I$I_MPI_ROOT/include/mpi/gfortran/12.4.0")
 for interface in HEADER MODULE F08; do
