@@ -73,7 +73,7 @@ outcome call::choose_faster(compiled::collective which, std::size_t bytes) {
     share_greatest(own.times());
     own.decide();
   }
-  if (own.is_decided()) return own.take_winner();
+  if (own.is_decided()) return own.take_winner(on.is_whole() ? standing_choice::longest + 1 : 1);
   if (!on.is_whole()) check(PMPI_Barrier(comm_));  // On one host, the ranks have just voted.
   const outcome turn = own.start_trial();
   trial_time_ = &own.time_of_trial();

@@ -35,8 +35,6 @@ template <auto Serve, class... Arguments>
     if (!own.through) return real(given...);
   }
   call made(running, comm, *own.through, place_of_call(called.name, caller));
-  // A rank that always comes last would never wait, and so never let its messages move.
-  if (++made.on.calls % 8 == 0) let_mpi_progress();
   result = outcome::served;
   try {
     result = Serve(made, given...);
@@ -52,6 +50,8 @@ template <auto Serve, class... Arguments>
   }
   const int status = is_served(result) ? MPI_SUCCESS : real(given...);
   if (status == MPI_SUCCESS) made.stop_timing();
+  // A rank that always comes last would never wait, and so never let its messages move.
+  if (is_served(result) && ++made.on.calls % 8 == 0) let_mpi_progress();
   return status;
 }
 

@@ -24,9 +24,10 @@ class race {
   [[nodiscard]] bool has_all_times() const { return started_ == nanoseconds_.size(); }
 
   /// A library may still have been cold, or the program may change. So after a while, and then
-  /// ever more seldom, this starts the race again.
-  outcome take_winner() {
-    if (++uses_ == uses_to_rematch_) {
+  /// ever more seldom, this starts the race again. The answer stands for about so many `calls`.
+  outcome take_winner(std::uint64_t calls) {
+    uses_ += calls;
+    if (uses_ >= uses_to_rematch_) {
       uses_to_rematch_ *= 8;
       started_ = 0;
     }
@@ -58,13 +59,16 @@ class race {
   std::vector<std::int64_t> nanoseconds_ = std::vector<std::int64_t>(4 * turn_);
   std::size_t started_ = 0;
   std::uint64_t uses_ = 0;
-  std::uint64_t uses_to_rematch_ = 32;
+  std::uint64_t uses_to_rematch_ = 768;
   outcome winner_ = outcome::served;
 };
 
 /// Spares most calls their vote. While the votes come out the same, each stands for more calls.
 class standing_choice {
  public:
+  /// A mismatch between calls that went to MPI must still be in the history at the next vote.
+  static constexpr int longest = 23;
+
   /// What the next call is to do, unless it has to vote.
   std::optional<outcome> use() {
     if (left_ == 0) return std::nullopt;
@@ -79,9 +83,6 @@ class standing_choice {
   }
 
  private:
-  /// A mismatch between calls that went to MPI must still be in the history at the next vote.
-  static constexpr int longest = 23;
-
   outcome choice_ = outcome::not_started;
   int length_ = 0;
   int left_ = 0;
