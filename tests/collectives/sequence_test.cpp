@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <list>
@@ -164,10 +163,8 @@ TEST_CASE("every algorithm of every collective is right where hosts interleave",
 
 TEST_CASE("a repeated v call follows its counts when they change and their sums do not",
           "[sequence]") {
-  std::atomic<int> right = 0;
-  coll::run(3, [&](coll::communicator& comm) {
+  const auto job = [](coll::communicator& comm) {
     const auto rank = static_cast<std::size_t>(comm.rank());
-    bool is_right = true;
     for (std::size_t turn = 0; turn < 12; ++turn) {
       // Each layout comes twice in a row. The ranks' blocks have 0, 1 and 2 elements in some order.
       const auto length = [&](std::size_t from, std::size_t to) {
@@ -186,21 +183,27 @@ TEST_CASE("a repeated v call follows its counts when they change and their sums 
       }
       std::vector<std::size_t> out(3), own(length(rank, 0), value(rank, 0));
       coll::all_to_all_v(comm, in, counts, out, counts);
-      is_right &= out == wanted;
+      expect(out == wanted);
       coll::all_gather_v(comm, own, out, gathered_counts);
-      is_right &= out == wanted_by_all;
-    }
-    right += is_right ? 1 : 0;
-  });
-  REQUIRE(right == 3);
-}
-
-TEST_CASE("a repeated all_to_all_v still notices a peer whose count has changed", "[sequence]") {
-  const auto job = [](coll::communicator& comm) {
-    for (const std::size_t count : {2U, 2U, comm.rank() == 0 ? 2U : 100'000U}) {
-      std::vector<int> in(2 * count), out(in.size());
-      coll::all_to_all_v(comm, in, {count, count}, out, {count, count});
+      expect(out == wanted_by_all);
     }
   };
-  REQUIRE_THROWS_AS(coll::run(2, job), coll::error);
+  for (const test::setting& how : test::settings())
+    test::require_success(test::run_job(how, 3, job));
+}
+
+TEST_CASE("a repeated all_to_all_v meets a peer whose counts have changed", "[sequence]") {
+  // Rank 0 repeats one call. Rank 1 changes the block that it keeps, and at last one that it sends.
+  const auto job = [](coll::communicator& comm) {
+    const auto exchange = [&](std::size_t other, std::size_t own) {
+      const std::vector<std::size_t> counts{comm.rank() == 0 ? 2 : other,
+                                            comm.rank() == 0 ? 2 : own};
+      std::vector<int> in(counts[0] + counts[1]), out(in.size());
+      coll::all_to_all_v(comm, in, counts, out, counts);
+    };
+    for (const std::size_t own : {2U, 2U, 5U, 100'000U}) exchange(2, own);
+    expect(test::attempt([&] { exchange(3, 2); }).code == coll::errc::mismatch);
+  };
+  for (const test::setting& how : test::settings())
+    test::require_success(test::run_job(how, 2, job));
 }

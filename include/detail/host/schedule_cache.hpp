@@ -69,7 +69,8 @@ struct cached_schedule {
   /// Call after the last step. Returns whether they fit.
   [[nodiscard]] bool add_blocks_of(const arguments& given) {
     each_block_number(given, [this](std::size_t each) {
-      if (length + ++numbers <= capacity) words[length + numbers - 1].number = each;
+      if (length + numbers < capacity) words[length + numbers].number = each;
+      ++numbers;
     });
     return length + numbers <= capacity;
   }
@@ -78,7 +79,8 @@ struct cached_schedule {
     std::size_t at = 0;
     bool is_same = true;
     each_block_number(given, [&](std::size_t each) {
-      is_same = is_same && at < numbers && words[length + at++].number == each;
+      is_same = is_same && at < numbers && words[length + at].number == each;
+      ++at;
     });
     return is_same;
   }
