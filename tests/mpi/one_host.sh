@@ -62,10 +62,10 @@ reported MPI_Allreduce 2 "passed on: coll could not start"
 COLL_TRANSPORT=tcp passes 2 job 2 "$app" one-sum
 reported MPI_Allreduce 2 "passed on: it crosses the network"
 
+[[ $mpifort != /* || -z ${COLL_TEST_MPICH_FC:-} ]] || export MPICH_FC=$COLL_TEST_MPICH_FC
 available "$mpifort" --version || exit 0
 fortran=("$mpifort" -g -w -fallow-argument-mismatch "$tests/app.F90")
 [[ $mpifort != /* ]] || fortran+=("-Wl,-rpath,${mpifort%/bin/*}/lib")
-[[ $mpifort != /* || -z ${COLL_TEST_MPICH_FC:-} ]] || export MPICH_FC=$COLL_TEST_MPICH_FC
 # PyPI's Intel MPI has its modules where its wrapper does not look.
 [[ $version != *Intel* ]] || fortran+=("-I$I_MPI_ROOT/include/mpi/gfortran/12.4.0")
 for interface in HEADER MODULE F08; do
