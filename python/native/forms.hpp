@@ -18,16 +18,28 @@ std::optional<Name> find_name(std::string_view text, std::size_t count) {
   return std::nullopt;
 }
 
-/// A barrier has no `type`, and a call that only moves data has no `op`. Null if there is no such
-/// call.
-inline const detail::host_form* find_form(std::string_view collective, std::string_view type,
+struct call_name {
+  compiled::collective call;
+  compiled::element type;
+  compiled::reduction op;
+};
+
+/// A barrier has no `type`, and a call that only moves data has no `op`.
+inline std::optional<call_name> find_call(std::string_view collective, std::string_view type,
                                           std::string_view op) {
   const auto call = find_name<compiled::collective>(collective, compiled::collectives);
   const auto element = type.empty() ? compiled::element::byte
                                     : find_name<compiled::element>(type, compiled::elements);
   const auto reduction = find_name<compiled::reduction>(op, compiled::reductions);
-  if (!call || !element || !reduction) return nullptr;
-  return compiled::find_host_form(*call, *element, *reduction);
+  if (!call || !element || !reduction) return std::nullopt;
+  return call_name{*call, *element, *reduction};
+}
+
+/// Null if there is no such call.
+inline const detail::host_form* find_form(std::string_view collective, std::string_view type,
+                                          std::string_view op) {
+  const std::optional<call_name> name = find_call(collective, type, op);
+  return name ? compiled::find_host_form(name->call, name->type, name->op) : nullptr;
 }
 
 /// For a send or a receive. Null if there is no such type.

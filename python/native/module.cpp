@@ -26,7 +26,10 @@
 #include <detail/host/task.hpp>
 #include <detail/state/call_state.hpp>
 
+#include "arguments.hpp"
+#include "errors.hpp"
 #include "forms.hpp"
+#include "shared_communicator.hpp"
 #include "store_channel.hpp"
 
 namespace coll::python {
@@ -34,11 +37,6 @@ namespace {
 
 using detail::concat;
 using detail::seconds;
-
-/// An address, a length in elements, and for a `_v` call the blocks' lengths.
-using buffer = std::tuple<std::uintptr_t, std::size_t, std::vector<std::size_t>>;
-/// A file and a line.
-using place = std::pair<std::string_view, std::uint32_t>;
 
 class running_call {
  public:
@@ -140,11 +138,10 @@ class group {
   }
 
   [[noreturn]] void refuse(std::string_view what, const place& where) {
-    detail::call_state& state = engine().state();
-    state.report_own_fault(errc::invalid_argument,
-                           concat(what, "\n  at ", where.first, ":", where.second));
-    state.throw_failure();
+    python::refuse(engine(), what, where);
   }
+
+  nb::capsule share() { return shared_communicator::share(comm_); }
 
   void abort(std::string_view why) {
     if (comm_) comm_->abort(why);
@@ -158,37 +155,12 @@ class group {
 
  private:
   detail::host_engine& engine() {
-    if (!comm_) throw error(errc::invalid_argument, {}, "coll: this group has been destroyed");
+    if (!comm_) throw_destroyed();
     return detail::access::context(*comm_);
   }
 
-  static detail::arguments::side side_of(const buffer& given) {
-    const auto& [address, size, counts] = given;
-    return {reinterpret_cast<std::byte*>(address), size, counts};  // NOLINT(*-no-int-to-ptr)
-  }
-
-  detail::call_site site_of(const place& where) {
-    auto found = files_.find(where.first);
-    if (found == files_.end()) found = files_.emplace(where.first).first;
-    return {found->c_str(), where.second};
-  }
-
-  std::set<std::string, std::less<>> files_;  // First: the communicator's history points here.
   std::optional<communicator> comm_;
 };
-
-void raise_in_python(const std::exception_ptr& thrown, void* /*payload*/) {
-  try {
-    std::rethrow_exception(thrown);
-  } catch (const error& failure) {
-    // A message may quote bytes that are not UTF-8.
-    const nb::object text = nb::bytes(failure.what()).attr("decode")("utf-8", "replace");
-    const nb::object type = nb::module_::import_("coll._error").attr("Error");
-    const nb::object raised =
-        type(text, to_string(failure.code()), failure.ranks(), failure.history());
-    PyErr_SetObject(type.ptr(), raised.ptr());
-  }
-}
 
 }  // namespace
 
@@ -205,6 +177,7 @@ void define(nb::module_& native) {
            nb::arg().none(), nb::arg(), nb::arg())
       .def("transfer", &group::transfer)
       .def("refuse", &group::refuse)
+      .def("share", &group::share)
       .def("abort", &group::abort)
       .def("release", &group::release);
 }
