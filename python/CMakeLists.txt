@@ -1,13 +1,22 @@
 # The PyTorch backend's native module. pip builds this, through pyproject.toml.
 cmake_minimum_required(VERSION 3.22)
-project(coll-python LANGUAGES CXX)
+project(coll-python LANGUAGES NONE)
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(nanobind CONFIG REQUIRED)
+include(prerequisites.cmake)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_subdirectory(.. coll)
 
-nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS native/module.cpp)
+# For every module. Before Python 3.12, nanobind reaches the stable ABI only by leaving its own
+# library out of the module, to be imported from the package nanobind-backend.
+set(coll_nanobind_options "")
+if(SKBUILD_SABI_VERSION)
+  set(coll_nanobind_options BACKEND_MODULE nanobind_backend)
+endif()
+if(NOT APPLE)  # There, a library's symbols never replace another's.
+  add_link_options(LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+endif()
+
+nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${coll_nanobind_options} native/module.cpp)
 coll_set_up_target(_native)
 set_target_properties(coll-compiled PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(_native PRIVATE coll-table)

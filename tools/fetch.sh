@@ -2,8 +2,11 @@
 # What comes from conda-forge and PyPI.
 peers=${COLL_PEERS:-$PWD/build/peers}
 
+# conda_forge PREFIX PACKAGE...
+conda_forge() { micromamba create --quiet --yes --prefix "$1" --override-channels -c conda-forge "${@:2}"; }
+
 # fetch PREFIX PACKAGE...: from conda-forge, unless it is there.
-fetch() { [[ -d $1/bin ]] || micromamba create --quiet --yes --prefix "$1" --override-channels -c conda-forge "${@:2}"; }
+fetch() { [[ -d $1/bin ]] || conda_forge "$@"; }
 
 # The newest of the three MPIs. Their wrappers are to call this machine's compilers.
 fetch_mpis() {
