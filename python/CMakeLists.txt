@@ -16,8 +16,11 @@ if(NOT APPLE)  # There, a library's symbols never replace another's.
   add_link_options(LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 endif()
 
-nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${coll_nanobind_options} native/module.cpp)
+file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
+nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${coll_nanobind_options} ${sources})
 coll_set_up_target(_native)
+# As one file, which reads the headers once.
+set_target_properties(_native PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set_target_properties(coll-compiled PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(_native PRIVATE coll-table)
 if(COLL_WITH_UCX)
