@@ -1,11 +1,20 @@
 # Finds what a build of the Python package needs. What pip cannot fetch, the compiler and Python's
 # headers, stops the build with a sentence that says what to install.
 
-include(CheckLanguage)
-check_language(CXX)
+if(WIN32)
+  message(FATAL_ERROR "coll does not run on Windows itself. Install it under WSL 2.")
+endif()
+
 if(NOT CMAKE_CXX_COMPILER)
-  message(FATAL_ERROR "coll needs a C++ compiler to build from source, and found none that works. "
-    "Install g++ (apt), gcc-c++ (dnf), llvm (brew) or cxx-compiler (conda).")
+  include(CheckLanguage)
+  check_language(CXX)
+  if(NOT CMAKE_CXX_COMPILER)
+    message(FATAL_ERROR "coll needs a C++ compiler to build from source, and found none that works. "
+      "Install g++ (apt), gcc-c++ (dnf) or cxx-compiler (conda), or on macOS run xcode-select --install.")
+  endif()
+  # Of CXX="ccache g++", check_language keeps only the first word.
+  unset(CMAKE_CXX_COMPILER)
+  unset(CMAKE_CXX_COMPILER CACHE)
 endif()
 enable_language(CXX)
 if((CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12)
@@ -20,7 +29,11 @@ if(NOT Python_FOUND)
   message(FATAL_ERROR "coll needs the headers of Python 3.10 or later. Install python3-dev (apt) or "
     "python3-devel (dnf); brew's and conda's Python include them.")
 endif()
-find_package(nanobind CONFIG REQUIRED)
+find_package(nanobind CONFIG QUIET)
+if(NOT nanobind_FOUND)
+  message(FATAL_ERROR "coll needs nanobind to build. pip fetches it, unless it is given "
+    "--no-build-isolation; in that case run pip install nanobind first.")
+endif()
 
 # Defines `target` from a build requirement that holds only headers. Without build isolation that
 # package may be absent, and cmake/coll-dependencies.cmake then looks for the system's.

@@ -3,7 +3,13 @@
 peers=${COLL_PEERS:-$PWD/build/peers}
 
 # conda_forge PREFIX PACKAGE...
-conda_forge() { micromamba create --quiet --yes --prefix "$1" --override-channels -c conda-forge "${@:2}"; }
+conda_forge() {
+  command -v micromamba >/dev/null || {
+    echo "This needs micromamba on the PATH, to fetch from conda-forge: ${*:2}" >&2
+    exit 1
+  }
+  micromamba create --quiet --yes --prefix "$1" --override-channels -c conda-forge "${@:2}"
+}
 
 # fetch PREFIX PACKAGE...: from conda-forge, unless it is there.
 fetch() { [[ -d $1/bin ]] || conda_forge "$@"; }

@@ -4,13 +4,14 @@ oldest_pytorch=$PWD/build/py-oldest
 newest_pytorch=$PWD/build/py-newest
 
 python_testers=(pytest expecttest hypothesis numpy)
-# The tests in python/tests/package also use mypy, and build with uv.
-python_linters=("ruff==0.17.8" "mypy==2.5.0" "nanobind>=3.1,<4" scikit-build-core uv)
+python_linters=("ruff==0.17.8" "mypy==2.5.0" "nanobind>=3.1,<4")
 # For python/tests/programs.
 python_programs=(lightning torchmetrics transformers accelerate)
 
 fetch_oldest_pytorch() { fetch "$oldest_pytorch" 'pytorch=2.8=cpu_generic*' python=3.10 pip; }
 
+# After fetch_manylinux, which brings uv. torch is named first, so that uv would rather take older
+# releases of the others than of torch.
 fetch_both_pytorches() {
   local install=("$manylinux/bin/uv" pip install --quiet --python)
   fetch "$newest_pytorch" python=3.12 pip
@@ -24,55 +25,77 @@ lint_python() {
   "$1/bin/ruff" check python bench tools
   "$1/bin/ruff" format --check python bench tools
   "$1/bin/mypy"
+  tidy_python "$1/bin/python"
 }
 
 # install_wheel PREFIX: with its dependencies, and with no compiler on the PATH.
 install_wheel() {
-  local pip=(env -u CXX -u CC PATH=/nonexistent "$1/bin/python" -m pip --quiet --quiet)
-  "${pip[@]}" uninstall --yes coll nanobind-backend
+  local pip=(env -u CXX -u CC PATH=/nonexistent PIP_ROOT_USER_ACTION=ignore "$1/bin/python" -m pip --quiet)
+  "${pip[@]}" --quiet uninstall --yes coll nanobind-backend
   "${pip[@]}" install --only-binary :all: build/dist/*.whl
 }
 
-# check_from_source PREFIX [PYTEST_OPTION...]: in an environment that has PyTorch already.
-check_from_source() {
+# Builds one wheel and installs it beside both releases of PyTorch. Nothing here has a deadline.
+build_and_lint_wheel() {
+  need compiler cmake ninja boost json linters
+  fetch_manylinux
+  # One file takes most of the compile, so the rest has the other core.
+  build_wheel &
+  local building=$!
+  (
+    fetch_both_pytorches
+    lint_python "$newest_pytorch"
+  ) &
+  local linting=$! status=0
+  wait $building || status=$?
+  wait $linting || status=$?
+  ((status == 0)) || exit $status
+
+  install_wheel "$oldest_pytorch"
+  install_wheel "$newest_pytorch"
+  "$newest_pytorch/bin/pytest" python/tests/package/{test_*,check_dist}.py
+}
+
+# test_with PREFIX [PYTEST_OPTION...]
+test_with() {
+  [[ -x $1/bin/pytest ]] || {
+    echo 'Run "tools/dev python build" first.' >&2
+    exit 1
+  }
+  "$1/bin/python" -c 'from importlib.metadata import version; print("With PyTorch", version("torch"))'
+  "$1/bin/pytest" python/tests "${@:2}"
+}
+
+test_wheel() {
+  test_with "$newest_pytorch" --ignore python/tests/package "$@"
+  test_with "$oldest_pytorch" --ignore python/tests/package --ignore python/tests/programs "$@"
+}
+
+# build_and_lint_in PREFIX: from source, in an environment that has PyTorch already.
+build_and_lint_in() {
+  need compiler cmake ninja boost json linters
   local install=("$1/bin/python" -m pip install --root-user-action ignore)
   "${install[@]}" --quiet "${python_testers[@]}" "${python_linters[@]}"
   "${install[@]}" --no-deps . --config-settings cmake.define.COLL_WERROR="${COLL_WERROR:-OFF}"
   lint_python "$1"
-  tidy_python "$1/bin/python"
-  "$1/bin/pytest" python/tests --ignore python/tests/programs "${@:2}"
 }
 
-# check_wheel [PYTEST_OPTION...]: one wheel, with the oldest PyTorch that coll supports and the newest.
-check_wheel() {
-  fetch_manylinux
-  # One file takes most of the compile, so this has the other core.
-  (
-    renice 10 $BASHPID >/dev/null
-    fetch_both_pytorches
-    lint_python "$newest_pytorch"
-  ) &
-  local linting=$!
-  build_wheel
-  wait $linting
-
-  tidy_python "$newest_pytorch/bin/python" &
-  local tidying=$!
-  install_wheel "$oldest_pytorch"
-  install_wheel "$newest_pytorch"
-  "$newest_pytorch/bin/pytest" python/tests/package
-  wait $tidying
-
-  # Nothing runs beside these, since some of them have deadlines.
-  "$oldest_pytorch/bin/pytest" python/tests --ignore python/tests/package --ignore python/tests/programs "$@"
-  "$newest_pytorch/bin/pytest" python/tests --ignore python/tests/package "$@"
-}
-
+# check_python [build | test] [PYTEST_OPTION...]
 check_python() {
-  need compiler cmake ninja boost json linters
+  local half="" build=(build_and_lint_wheel) test=(test_wheel)
+  case ${1:-} in build | test) half=$1 && shift ;; esac
   if [[ -n ${COLL_PYTHON:-} ]]; then
-    check_from_source "$COLL_PYTHON" "$@"
-  else
-    check_wheel "$@"
+    build=(build_and_lint_in "$COLL_PYTHON")
+    test=(test_with "$COLL_PYTHON" --ignore python/tests/programs)
   fi
+  [[ $half == test ]] || "${build[@]}"
+  [[ $half == build ]] || "${test[@]}" "$@"
+}
+
+# check_installs [PYTEST_OPTION...]: most of these tests compile the package.
+check_installs() {
+  need compiler builders ucx
+  fetch_manylinux
+  fetch_both_pytorches
+  "$newest_pytorch/bin/pytest" python/tests/package/check_installs.py --durations 0 "$@"
 }

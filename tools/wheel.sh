@@ -4,6 +4,10 @@ manylinux=$PWD/build/manylinux
 
 # What a manylinux_2_28 image has: a recent g++ that links to an old glibc and an old libstdc++.
 fetch_manylinux() {
+  [[ $(uname -sm) == "Linux x86_64" ]] || {
+    echo "The manylinux wheel is built on Linux for x86-64. Here, \"pip wheel .\" builds one for this machine." >&2
+    exit 1
+  }
   fetch "$manylinux" gxx_impl_linux-64=12 sysroot_linux-64=2.28 python=3.10 uv
   "$manylinux/bin/uv" pip install --quiet --python "$manylinux" auditwheel abi3audit patchelf
   # conda-forge's specs differ from g++'s own by an rpath to this folder.
@@ -28,9 +32,12 @@ build_wheel() {
   esac
   fetch_manylinux
   rm -rf $work build/dist
-  # The caller's flags, such as -march=native, must not reach a wheel for other machines.
+  local build=("$manylinux/bin/uv" build --python "$manylinux" --out-dir "$work")
+  "${build[@]}" --sdist
+  # This compiler does not look in /usr/include. The caller's flags, such as -march=native, must not
+  # reach a wheel for other machines.
   CXX=$compiler CXXFLAGS="" LDFLAGS=-L$manylinux/link CUDAHOSTCXX=$compiler CUDAFLAGS="" \
-    COLL_PYTHON_ABI3=ON COLL_PYTHON_CUDA=$cuda "$manylinux/bin/uv" build --python "$manylinux" --out-dir $work \
+    COLL_PYTHON_ABI3=ON COLL_PYTHON_CUDA=$cuda "${build[@]}" --wheel $work/*.tar.gz \
     --config-setting cmake.define.COLL_WERROR="${COLL_WERROR:-OFF}"
   "$manylinux/bin/abi3audit" --strict $work/*.whl
   PATH=$manylinux/bin:$PATH auditwheel repair --plat manylinux_2_28_x86_64 --only-plat \
