@@ -38,7 +38,7 @@ class Environment:
         run(base / "bin" / "python", "-m", "venv", *options, folder / "venv")
 
     def install(self, *arguments: str | Path, fails: bool = False, **environment: str) -> str:
-        # The compiler searches this folder after the ones that CMake names, and before the system's.
+        # The compiler searches this after the folders that CMake names, and before the system's.
         hiding = self.folder / "hiding"
         for header in "boost/config.hpp", "boost/asio/io_context.hpp", "nlohmann/json.hpp":
             (hiding / header).parent.mkdir(parents=True, exist_ok=True)
@@ -91,7 +91,8 @@ def test_the_sdist_builds_without_the_systems_boost(tmp_path: Path, sdist: Path)
 def test_a_checkout_builds_with_ucx(tmp_path: Path) -> None:
     environment = Environment(NEWEST, tmp_path)
     environment.install(ROOT, "-C", "cmake.define.COLL_WITH_UCX=ON")
-    output = environment.check_all_reduce(COLL_TRANSPORT="ucx", UCX_TLS="tcp", COLL_LOG="info")
+    ucx = {"COLL_TRANSPORT": "ucx", "UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"}
+    output = environment.check_all_reduce(COLL_LOG="info", **ucx)
     assert "ucx by tcp" in output
 
 
