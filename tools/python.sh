@@ -4,7 +4,8 @@ oldest_pytorch=$PWD/build/py-oldest
 newest_pytorch=$PWD/build/py-newest
 
 python_testers=(pytest expecttest hypothesis numpy)
-python_linters=("ruff==0.17.8" "mypy==2.5.0" "nanobind>=3.1,<4")
+nanobind_release=$(grep -o -m1 'nanobind>=[^"]*' pyproject.toml)
+python_linters=("ruff==0.17.8" "mypy==2.5.0" "$nanobind_release")
 # For python/tests/programs.
 python_programs=(lightning torchmetrics transformers accelerate)
 
@@ -25,7 +26,6 @@ lint_python() {
   "$1/bin/ruff" check python bench tools
   "$1/bin/ruff" format --check python bench tools
   "$1/bin/mypy"
-  tidy_python "$1/bin/python"
 }
 
 # install_wheel PREFIX: with its dependencies, and with no compiler on the PATH.
@@ -39,16 +39,20 @@ install_wheel() {
 build_and_lint_wheel() {
   need compiler cmake ninja boost json linters
   fetch_manylinux
-  # One file takes most of the compile, so the rest has the other core.
+  "$manylinux/bin/uv" pip install --quiet --python "$manylinux" "$nanobind_release"
+
+  # Each of the three mostly uses one core, or waits for the network.
+  local started=() job status=0
+  tidy_python "$manylinux/bin/python" &
+  started+=($!)
   build_wheel &
-  local building=$!
+  started+=($!)
   (
     fetch_both_pytorches
     lint_python "$newest_pytorch"
   ) &
-  local linting=$! status=0
-  wait $building || status=$?
-  wait $linting || status=$?
+  started+=($!)
+  for job in "${started[@]}"; do wait "$job" || status=$?; done
   ((status == 0)) || exit $status
 
   install_wheel "$oldest_pytorch"
@@ -78,6 +82,7 @@ build_and_lint_in() {
   "${install[@]}" --quiet "${python_testers[@]}" "${python_linters[@]}"
   "${install[@]}" --no-deps . --config-settings cmake.define.COLL_WERROR="${COLL_WERROR:-OFF}"
   lint_python "$1"
+  tidy_python "$1/bin/python"
 }
 
 # check_python [build | test] [PYTEST_OPTION...]
