@@ -174,7 +174,7 @@ class p2p_channel {
     const bool may_be_shorter = item.what.has(p2p_flag::up_to);
     if (!same_type || (may_be_shorter ? head.bytes > item.bytes : head.bytes != item.bytes)) {
       fault_ = {&item, head.bytes, same_type};
-    } else if (may_be_shorter) {
+    } else if (item.what.has(p2p_flag::up_to | p2p_flag::any_source)) {
       head.resolve(item, peer_);
     }
     return !fault_;

@@ -33,6 +33,7 @@ class peer_wait : immovable {
     if (const bool overdue = limit_.turns_overdue(); pace_.is_due(now) || overdue) {
       has_reported_ = true;
       state_.report_stall({.number = state_.history().calls(), .peer = peer_, .overdue = overdue});
+      state_.check_interrupts();
     }
     const std::optional<std::chrono::microseconds> nap = pace_.pass(now);
     if (state_.progress() == nullptr) return nap;

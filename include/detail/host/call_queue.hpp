@@ -46,6 +46,15 @@ class call_queue : immovable {
     return made;
   }
 
+  /// As host_engine::try_take_turn().
+  [[nodiscard]] bool try_take_turn() {
+    if (!is_idle() || is_taken(turns_.value())) return false;
+    turns_.advance();
+    return true;
+  }
+
+  void end_turn() { turns_.advance(); }
+
   [[gnu::noinline]] void drain() {
     for (std::uint32_t seen = finished_.value(); !is_idle(); seen = finished_.value())
       finished_.await_change(seen);
@@ -68,6 +77,16 @@ class call_queue : immovable {
     std::size_t looks = 0;
   };
 
+  static bool is_taken(std::uint32_t turns) { return turns % 2 != 0; }
+
+  /// A call on a failed communicator only throws, so it needs no turn.
+  void await_turn(const call_history& history) {
+    const timespec nap = to_timespec(std::chrono::milliseconds(20));
+    const std::uint32_t seen = turns_.value();
+    while (is_taken(seen) && turns_.value() == seen && history.failure() == nullptr)
+      turns_.await_change(seen, &nap);
+  }
+
   void serve() {
     std::vector<std::shared_ptr<queued_call>> batch;
     for (;; batch.clear()) {
@@ -86,6 +105,7 @@ class call_queue : immovable {
   void perform(const std::shared_ptr<queued_call> next) {
     std::exception_ptr failure;
     try {
+      await_turn(*next->history);
       next->of_caller.install();
       next->work->run();
     } catch (...) {
@@ -105,6 +125,7 @@ class call_queue : immovable {
   std::atomic<bool> stopping_{};
   event_count wakeup_;
   event_count finished_;
+  event_count turns_;  ///< Odd while a caller has the turn.
   std::mutex mutex_;
   std::vector<std::shared_ptr<queued_call>> waiting_;
   background_thread thread_;

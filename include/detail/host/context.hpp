@@ -76,6 +76,9 @@ class host_context final : public host_engine {
     }
   }
 
+  [[nodiscard]] bool try_take_turn() override { return queue_.try_take_turn(); }
+  void end_turn() override { queue_.end_turn(); }
+
   message_status exchange(const p2p_message& outgoing, const p2p_message& incoming,
                           seconds timeout) override {
     check_messages(state_, outgoing, incoming);

@@ -59,7 +59,7 @@ struct host_call {
   void* op;
   call_site where;
   seconds timeout;
-  bool queued;  ///< The call is on the queue's own thread.
+  bool queued;  ///< It has its turn: it is on the queue's own thread, or has taken one.
 };
 
 /// A collective that waits its turn.
@@ -83,6 +83,12 @@ class host_engine : immovable {
   /// Records a call's signature, checks its arguments and runs its policy.
   virtual void run(const host_call& call) = 0;
   virtual request defer(std::unique_ptr<deferred_call> call) = 0;
+  /// For callers on several threads that order their calls by a lock, and let it go while a call
+  /// runs. Hold that lock for this and for defer(). If it returns true, nothing is queued or
+  /// running: run() a `queued` call, and then end_turn(). Calls that are deferred meanwhile wait
+  /// for that.
+  [[nodiscard]] virtual bool try_take_turn() = 0;
+  virtual void end_turn() = 0;
   /// A send, a receive or both. Either may be absent. For wildcards, a larger buffer or a probe,
   /// make `incoming` with receive_matching() or probe_matching(). Returns what that found.
   virtual message_status exchange(const p2p_message& outgoing, const p2p_message& incoming,

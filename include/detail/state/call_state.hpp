@@ -100,6 +100,13 @@ class call_state : immovable {
   void set_progress(void (*step)()) { progress_ = step; }
   [[nodiscard]] auto progress() const { return progress_; }
 
+  /// Has a collective that has stalled call `check` a few times a second. It is for a language
+  /// whose signal handlers run only when it is asked. To end the call, `check` aborts.
+  void set_interrupt_check(void (*check)()) { interrupt_check_ = check; }
+  void check_interrupts() const {
+    if (interrupt_check_ != nullptr) interrupt_check_();
+  }
+
   /// Claims the communicator for a call, until end(). If it cannot, refuse_entry() says why.
   [[nodiscard]] bool try_claim() {
     // Pairs with the release in end(): successive calls may come from different threads.
@@ -264,6 +271,7 @@ class call_state : immovable {
   host_map runs_;
   selector choices_;
   void (*progress_)() = nullptr;
+  void (*interrupt_check_)() = nullptr;
   std::atomic<bool> busy_{};
   std::vector<extent> extents_;
   mutable std::atomic<clock::time_point> queued_since_{};
