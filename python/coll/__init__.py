@@ -1,10 +1,8 @@
-"""Importing this registers "coll" as a torch.distributed backend for CPU tensors."""
-
-from torch.distributed import Backend as _Backend
+"""Importing this registers "coll" as a torch.distributed backend."""
 
 from ._error import Error
-from ._group import create_group as _create_group
+from ._registration import register as _register
 
 __all__ = ["Error"]
 
-_Backend.register_backend("coll", _create_group, extended_api=True, devices=["cpu"])
+_register()

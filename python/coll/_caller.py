@@ -2,16 +2,80 @@
 
 import os
 import sys
+import sysconfig
+import threading
+from collections.abc import Iterator
 from types import FrameType
 
-import torch
+from ._queue import Place
 
-_LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, __file__))
+# Packages that make collective calls on behalf of the user's code.
+_FRAMEWORKS = {
+    *("coll", "torch", "torchmetrics", "accelerate", "transformers"),
+    *("lightning", "lightning_fabric", "lightning_utilities", "pytorch_lightning"),
+}
+_STANDARD_LIBRARY = os.path.dirname(threading.__file__) + os.sep
+_SCRIPTS = sysconfig.get_path("scripts") + os.sep
+_GENERATED = ("<frozen ", "<eval_with_key>")
+
+# For each file that has been seen: its name if the user wrote it, and otherwise "".
+_own_files: dict[str, str] = {}
 
 
-def find_caller() -> tuple[str, int]:
-    """The innermost file and line outside PyTorch and coll, or failing that the outermost."""
-    frame: FrameType = sys._getframe(1)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
+def _printable(file: str) -> str:
+    return file.encode(errors="replace").decode()
+
+
+def _is_installed(file: str) -> bool:
+    return "/site-packages/" in file or "/dist-packages/" in file or file.startswith(_SCRIPTS)
+
+
+def _is_library(frame: FrameType) -> bool:
+    file = frame.f_code.co_filename
+    return (
+        str(frame.f_globals.get("__name__")).partition(".")[0] in _FRAMEWORKS
+        or file.startswith(_GENERATED)
+        or (file.startswith(_STANDARD_LIBRARY) and not _is_installed(file))
+    )
+
+
+def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
         frame = frame.f_back
-    return frame.f_code.co_filename.encode(errors="replace").decode(), frame.f_lineno or 0
+
+
+def _own_place(frame: FrameType | None) -> Place | None:
+    """The innermost line of a file that is neither a library's nor installed."""
+    while frame is not None:
+        file = frame.f_code.co_filename
+        name = _own_files.get(file)
+        if name is None:
+            is_own = not _is_library(frame) and not _is_installed(file)
+            name = _own_files[file] = _printable(file) if is_own else ""
+        if name:
+            return name, frame.f_lineno or 0
+        frame = frame.f_back
+    return None
+
+
+def _place_of(frame: FrameType) -> Place:
+    return _printable(frame.f_code.co_filename), frame.f_lineno or 0
+
+
+def _installed_place(frame: FrameType | None) -> Place | None:
+    """For a program that has been installed as a package."""
+    return next((_place_of(each) for each in _outwards(frame) if not _is_library(each)), None)
+
+
+def find_caller(may_guess: bool = True) -> Place:
+    """The innermost line of the user's on this thread.
+
+    A thread may have none, as autograd's do. The guess is then the line that the main thread has
+    reached, and the last resort is this thread's outermost line.
+    """
+    here = sys._getframe(1)
+    if place := _own_place(here) or _installed_place(here):
+        return place
+    main = sys._current_frames().get(threading.main_thread().ident or 0) if may_guess else None
+    return _own_place(main) or _installed_place(main) or _place_of([*_outwards(here)][-1])

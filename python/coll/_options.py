@@ -2,22 +2,20 @@
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor
+from torch._C._distributed_c10d import Work
 
-from ._work import Work
-
-Method = Callable[..., Work]
+Method = Callable[..., Work | None]
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     root: int = 0
     op: Any = None
     timeout: timedelta | None = None
+    is_blocking: bool = False
 
 
 def takes_options(*fields: str, lists: bool = True) -> Callable[[Method], Method]:
@@ -31,13 +29,13 @@ def takes_options(*fields: str, lists: bool = True) -> Callable[[Method], Method
         count = method.__code__.co_argcount - 2
 
         @functools.wraps(method)
-        def call(self: object, *arguments: Any, opts: Any = None, **named: Any) -> Work:
+        def call(self: object, *arguments: Any, opts: Any = None, **named: Any) -> Work | None:
             data, rest = arguments[:count], arguments[count:]
             if rest and hasattr(rest[0], "timeout"):
                 opts = rest[0]
             if opts is not None:
                 root, op = getattr(opts, "rootRank", 0), getattr(opts, "reduceOp", None)
-                options = Options(root, op, opts.timeout)
+                options = Options(root, op, opts.timeout, not getattr(opts, "asyncOp", True))
             else:
                 options = Options(**dict(zip((*fields, "timeout"), rest, strict=False)), **named)
             if lists and any(isinstance(each, Tensor) for each in data):

@@ -1,4 +1,4 @@
-"""A call in flight, as PyTorch sees it."""
+"""A call on CPU tensors, as PyTorch sees it."""
 
 import contextlib
 import math
@@ -6,39 +6,42 @@ import threading
 import time
 from collections.abc import Sequence
 from datetime import timedelta
+from typing import TYPE_CHECKING
 
-import torch
 from torch import Tensor
 from torch._C._distributed_c10d import Work as TorchWork
+from torch._C._distributed_c10d import WorkResult
 from torch.futures import Future
 
 from . import _native
 from ._error import Error
-from ._threads import Threads
+from ._futures import for_cpp
+from ._queue import Call
+
+if TYPE_CHECKING:
+    from ._host import HostQueue
+
+
+def memory_of(tensor: Tensor) -> int:
+    """The same for tensors that may share memory."""
+    return tensor._cdata if tensor.is_sparse else tensor.untyped_storage().data_ptr()
 
 
 class Work(TorchWork):
-    """Native calls, and the copies that then bring their results into the caller's tensors."""
+    """Native calls, and the epilogue that then brings their results into the caller's tensors."""
 
-    def __init__(
-        self,
-        owner: "Works",
-        calls: Sequence[_native.Call],
-        copies: list[tuple[Tensor, Tensor]],
-        result: list[Tensor],
-        is_collective: bool,
-    ) -> None:
+    def __init__(self, queue: "HostQueue", call: Call, started: Sequence[_native.Call]) -> None:
         super().__init__()
-        self.source: int | None = None
-        self.is_collective = is_collective
-        self.staged = {target.untyped_storage().data_ptr() for target, _ in copies}
-        self._owner = owner
-        self._calls = calls
-        self._copies = copies
-        self._result = result
+        self.is_receive = call.transfer is not None and not call.transfer.sends
+        self.writes = {memory_of(target) for target, _ in call.epilogue}
+        self._queue = queue
+        self._call = call
+        self._started = started
         self._lock = threading.Lock()
-        self._future: Future[list[Tensor]] | None = None
+        self._is_finished = not started
         self._failure: Exception | None = None
+        self._future: Future[list[Tensor]] | None = None
+        self._outcome: Future[int] | None = None
 
     def wait(self, timeout: timedelta | float | None = None) -> bool:
         limit = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout or 0
@@ -46,39 +49,35 @@ class Work(TorchWork):
             raise Error(f"coll: a wait timed out after {limit:g} s; its call goes on", "timeout")
         if self._failure is not None:
             raise self._failure
-        if self.is_collective:
-            self._owner.finish_staged()
+        if self._call.transfer is None:
+            self._queue.finish_staged()
         return True
 
     def finish(self, limit: float = math.inf) -> bool:
         """Whether it has ended within that many seconds, well or not."""
+        if self._is_finished:
+            return True
         end = time.monotonic() + limit
         try:
-            if not all(call.wait(end - time.monotonic()) for call in self._calls):
+            if not all(each.wait(end - time.monotonic()) for each in self._started):
                 return False
         except Error as failure:
             self._failure = failure
         except BaseException as interruption:
             # The caller takes its tensors back, so the call must not go on.
-            self._owner.communicator.abort(f"its wait ended in {type(interruption).__name__}")
-            for call in self._calls:
+            self._queue.communicator.abort(f"its wait ended in {type(interruption).__name__}")
+            for each in self._started:
                 with contextlib.suppress(Error):
-                    call.wait(5)
+                    each.wait(5)
             raise
-        with self._lock:
-            try:
-                while self._copies and self._failure is None:
-                    target, source = self._copies[-1]
-                    with torch.inference_mode():
-                        target.data.copy_(source.view(target.shape))
-                    self._copies.pop()
-            except RuntimeError as failure:
-                self._failure = failure
-        self._owner.forget(self)
+        self._conclude()
         return True
 
     def synchronize(self) -> None:
         """There is no stream to hold up."""
+
+    def block_current_stream(self) -> None:
+        self.wait()
 
     def is_completed(self) -> bool:
         return self.finish(0)
@@ -91,78 +90,68 @@ class Work(TorchWork):
 
     def result(self) -> list[Tensor]:
         self.wait()
-        return self._result
-
-    def _source_rank(self) -> int:
-        if self.source is None:
-            raise ValueError("coll: only a recv has a source rank")
-        return self.source
+        return self._call.result
 
     def source_rank(self) -> int:
-        return self._source_rank()
+        transfer = self._call.transfer
+        if transfer is None or transfer.sends:
+            raise ValueError("coll: only a recv has a source rank")
+        if transfer.peer is not None:
+            return transfer.peer
+        self.wait()
+        return self._started[0].source()
+
+    _source_rank = source_rank
 
     def get_future(self) -> Future[list[Tensor]]:
         with self._lock:
-            if self._future is None:
-                outcome: Future[list[Tensor]] = Future()
-                # set_exception() stores an object that C++, such as DDP, would take for the result.
-                # What a callback raises is an error to both.
-                self._future = outcome.then(lambda done: done.value())
-                self._owner.threads.run(lambda: self._complete(outcome))
-            return self._future
+            if self._future is not None:
+                return self._future
+            done: Future[list[Tensor]] = Future()
+            self._future = for_cpp(done, self._call)
+        if self._is_finished:
+            self._complete(done)
+        else:
+            self._queue.threads.run(lambda: self._complete(done))
+        return self._future
 
-    def _complete(self, outcome: Future[list[Tensor]]) -> None:
+    def get_future_result(self) -> Future[int]:
+        with self._lock:
+            if self._outcome is None:
+                self._outcome = Future()
+                if self._is_finished:
+                    self._outcome.set_result(self._work_result())
+                else:
+                    self._queue.keep_polling()
+            return self._outcome
+
+    def _conclude(self) -> None:
+        with self._lock:
+            if self._is_finished:
+                return
+            epilogue = self._call.epilogue
+            try:
+                while epilogue and self._failure is None:
+                    epilogue[0][1]()
+                    del epilogue[0]
+            except RuntimeError as failure:
+                self._failure = failure
+            self._is_finished = True
+            outcome = self._outcome
+        self._queue.forget(self)
+        if outcome is not None:
+            outcome.set_result(self._work_result())
+
+    def _work_result(self) -> int:
+        if self._failure is None:
+            return int(WorkResult.SUCCESS.value)
+        is_late = getattr(self._failure, "code", "") == "timeout"
+        return int((WorkResult.TIMEOUT if is_late else WorkResult.COMM_ERROR).value)
+
+    def _complete(self, done: Future[list[Tensor]]) -> None:
         try:
             self.wait()
         except Exception as failure:
-            outcome.set_exception(failure)  # type: ignore[arg-type]
+            done.set_exception(failure)  # type: ignore[arg-type]
         else:
-            outcome.set_result(self._result)
-
-
-class Works:
-    """A group's unfinished calls. They go on whether or not the caller keeps them."""
-
-    def __init__(self, communicator: _native.Communicator) -> None:
-        self.communicator = communicator
-        self.threads = Threads()
-        self._running: dict[int, Work] = {}
-        self._staged: dict[int, Work] = {}  # The collectives among them that have copies to make.
-        self._limit = 1
-
-    def add(self, work: Work) -> None:
-        self._running[id(work)] = work
-        if work.is_collective and work.staged:
-            self._staged[id(work)] = work
-        if len(self._running) > self._limit:
-            for each in self._running.copy().values():
-                each.finish(0)
-            self._limit = 2 * len(self._running) + 1
-
-    def forget(self, work: Work) -> None:
-        self._running.pop(id(work), None)
-        self._staged.pop(id(work), None)
-
-    # These two make collectives take effect in the order called, copies included.
-
-    def finish_staged(self) -> None:
-        for work in self._staged.copy().values():
-            if not work.finish(0):
-                return
-
-    def await_writers(self, tensor: Tensor) -> None:
-        for work in self._staged.copy().values():
-            if tensor.untyped_storage().data_ptr() in work.staged:
-                work.finish()
-
-    def end(self) -> None:
-        """Waits for all but receives, which may never be matched, and leaves the group."""
-        try:
-            for work in self._running.copy().values():
-                if work.source is None:
-                    work.finish()
-        finally:
-            self.communicator.release()
-            self.threads.join()
-            self._running.clear()
-            self._staged.clear()
+            done.set_result(self._call.result)

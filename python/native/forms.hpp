@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <utility>
 
 #include <table/host_forms.hpp>
 
@@ -35,11 +38,34 @@ inline std::optional<call_name> find_call(std::string_view collective, std::stri
   return call_name{*call, *element, *reduction};
 }
 
-/// Null if there is no such call.
+/// A call of the table's whose signature has other text for its operator.
+class labelled_form : detail::immovable {
+ public:
+  labelled_form(const detail::host_form& model, std::string_view label)
+      : label_(label), form_(model.form), call_{form_, model.plan_for, model.policy, model.with} {
+    form_.kind.op = label_;
+    form_.kind = detail::hashed(form_.kind);
+  }
+
+  [[nodiscard]] const detail::host_form& form() const { return call_; }
+
+ private:
+  std::string label_;
+  detail::call_form form_;
+  detail::host_form call_;
+};
+
+/// Null if there is no such call. A `label` that is not empty takes the operator's place in the
+/// signature. The caller holds the GIL. Histories point to a form, so that is never freed.
 inline const detail::host_form* find_form(std::string_view collective, std::string_view type,
-                                          std::string_view op) {
+                                          std::string_view op, std::string_view label = {}) {
   const std::optional<call_name> name = find_call(collective, type, op);
-  return name ? compiled::find_host_form(name->call, name->type, name->op) : nullptr;
+  const detail::host_form* const model =
+      name ? compiled::find_host_form(name->call, name->type, name->op) : nullptr;
+  if (model == nullptr || label.empty()) return model;
+  static auto& labelled =
+      *new std::map<std::pair<const detail::host_form*, std::string>, labelled_form>;
+  return &labelled.try_emplace({model, std::string(label)}, *model, label).first->second.form();
 }
 
 /// For a send or a receive. Null if there is no such type.

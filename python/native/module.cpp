@@ -9,158 +9,24 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
 #include <cstddef>
-#include <cstdint>
-#include <exception>
-#include <functional>
-#include <memory>
-#include <optional>
-#include <set>
 #include <string>
-#include <string_view>
-#include <tuple>
-#include <utility>
 #include <vector>
 
-#include <detail/host/task.hpp>
-#include <detail/state/call_state.hpp>
-
-#include "arguments.hpp"
-#include "errors.hpp"
-#include "forms.hpp"
-#include "shared_communicator.hpp"
-#include "store_channel.hpp"
+#include "group.hpp"
 
 namespace coll::python {
 namespace {
 
-using detail::concat;
-using detail::seconds;
-
-class running_call {
- public:
-  running_call(nb::object memory, request started)
-      : memory_(std::move(memory)), request_(std::move(started)) {}
-  running_call(running_call&&) = default;
-  running_call& operator=(running_call&&) = delete;
-
-  ~running_call() {
-    if (detail::access::work(request_) == nullptr || is_done()) return;
-    const nb::gil_scoped_release unlocked;
-    request_ = {};
+nb::list split_blocks(const gathered_bytes& all) {
+  nb::list blocks;
+  const std::byte* next = all.bytes.data();
+  for (const std::size_t count : all.counts) {
+    blocks.append(nb::bytearray(next, count));
+    next += count;
   }
-
-  [[nodiscard]] bool is_done() const { return !work().is_running(); }
-
-  /// The call runs on another thread, so this one is free to answer Ctrl-C.
-  bool wait(double limit) {
-    const detail::clock::time_point start = detail::clock::now();
-    while (!is_done()) {
-      const double left = limit - seconds(detail::clock::now() - start).count();
-      if (left <= 0) return false;
-      {
-        const nb::gil_scoped_release unlocked;
-        work().wait_for({0, static_cast<long>(std::min(left, 0.05) * 1e9)});
-      }
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    }
-    request_.wait();
-    return true;
-  }
-
- private:
-  [[nodiscard]] detail::task& work() const {
-    return static_cast<detail::task&>(*detail::access::work(request_));
-  }
-
-  nb::object memory_;  // First, so that it outlives the request, which waits when it is dropped.
-  request request_;
-};
-
-class queued_collective final : public detail::deferred_call {
- public:
-  queued_collective(detail::host_engine& engine, const detail::host_form& type,
-                    const detail::arguments& given, detail::call_site where, seconds timeout)
-      : engine_(engine),
-        type_(type),
-        given_(given, type.form.element),
-        where_(where),
-        timeout_(timeout) {}
-
-  void run() override {
-    std::byte stateless_operator{};
-    engine_.run({type_, given_.view(), &stateless_operator, where_, timeout_, true});
-  }
-
- private:
-  detail::host_engine& engine_;
-  const detail::host_form& type_;
-  detail::kept_arguments given_;
-  detail::call_site where_;
-  seconds timeout_;
-};
-
-/// The GIL guards it.
-class group {
- public:
-  group(nb::handle channel, int rank, std::vector<int> outer_ranks, const std::string& name,
-        double timeout)
-      : comm_(python_channel(channel).connect(rank, std::move(outer_ranks), name,
-                                              {.timeout = seconds(timeout)})) {}
-
-  running_call start(std::string_view collective, std::string_view type, std::string_view op,
-                     const buffer& input, const buffer& output, int root,
-                     std::optional<double> timeout, const place& where, nb::object memory) {
-    const detail::host_form* const form = find_form(collective, type, op);
-    if (form == nullptr) {
-      refuse(concat("asked ", collective, " for ", op.empty() ? "tensors" : op, " of ", type,
-                    ", which coll does not have"),
-             where);
-    }
-    const detail::arguments given{side_of(input), side_of(output), root};
-    return {std::move(memory), engine().defer(std::make_unique<queued_collective>(
-                                   engine(), *form, given, site_of(where),
-                                   timeout ? seconds(*timeout) : engine().timeout()))};
-  }
-
-  running_call transfer(bool sends, std::string_view type, const buffer& data, int peer, int tag,
-                        const place& where, nb::object memory) {
-    const detail::call_kind* const kind = find_transfer(sends, type);
-    if (kind == nullptr) refuse(concat("passed a tensor of ", type), where);
-    if (peer == no_rank) refuse(concat("passed peer ", peer), where);
-    const detail::arguments::side side = side_of(data);
-    const detail::p2p_message none;
-    const detail::p2p_message own =
-        detail::make_transfer(*kind, side.data, side.size, peer, tag, site_of(where));
-    return {std::move(memory),
-            engine().start_exchange(sends ? own : none, sends ? none : own, engine().timeout())};
-  }
-
-  [[noreturn]] void refuse(std::string_view what, const place& where) {
-    python::refuse(engine(), what, where);
-  }
-
-  nb::capsule share() { return shared_communicator::share(comm_); }
-
-  void abort(std::string_view why) {
-    if (comm_) comm_->abort(why);
-  }
-
-  void release() {
-    std::optional<communicator> last = std::exchange(comm_, std::nullopt);
-    const nb::gil_scoped_release unlocked;
-    last.reset();
-  }
-
- private:
-  detail::host_engine& engine() {
-    if (!comm_) throw_destroyed();
-    return detail::access::context(*comm_);
-  }
-
-  std::optional<communicator> comm_;
-};
+  return blocks;
+}
 
 }  // namespace
 
@@ -168,14 +34,21 @@ void define(nb::module_& native) {
   // PyTorch keeps its groups until the process ends.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(raise_in_python);
+  const nb::class_<detail::host_form> form(native, "Form");
+  native.def("find_form", &find_form, nb::rv_policy::reference);
+  nb::class_<gathered_bytes>(native, "Gathered").def(nb::init<>()).def("blocks", &split_blocks);
   nb::class_<running_call>(native, "Call")
       .def("is_done", &running_call::is_done)
-      .def("wait", &running_call::wait);
+      .def("wait", &running_call::wait)
+      .def("source", &running_call::source);
   nb::class_<group>(native, "Communicator")
       .def(nb::init<nb::handle, int, std::vector<int>, const std::string&, double>())
-      .def("start", &group::start, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
-           nb::arg().none(), nb::arg(), nb::arg())
-      .def("transfer", &group::transfer)
+      .def("try_run", &group::try_run)
+      .def("start", &group::start)
+      .def("start_gather", &group::start_gather)
+      .def("transfer", &group::transfer, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+           nb::arg(), nb::arg(), nb::arg(), nb::arg())
+      .def("await_direct_call", &group::await_direct_call)
       .def("refuse", &group::refuse)
       .def("share", &group::share)
       .def("abort", &group::abort)

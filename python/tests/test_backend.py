@@ -22,6 +22,10 @@ def test_training(torchrun):
     assert torchrun(2, "training.py").count("the weights agree") == 2
 
 
+def test_ddp(torchrun):
+    assert torchrun(2, "ddp.py").count("DDP agrees with Gloo") == 2
+
+
 def test_manual(torchrun, tmp_path):
     text = (Path(__file__).parents[2] / "docs" / "pytorch.md").read_text()
     program = tmp_path / "manual.py"

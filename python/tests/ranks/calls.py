@@ -3,12 +3,14 @@
 import functools
 import gc
 import operator
+import sys
 import threading
 import time
 
 import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
+from torch._C._distributed_c10d import WorkResult
 from torch.distributed import ReduceOp
 
 import coll  # noqa: F401
@@ -55,6 +57,81 @@ def reductions():
     dist.all_reduce(torch.empty(0))
 
 
+def derived_reductions():
+    """The averages are negative and not whole, and their sums do not fit the type."""
+    for dtype, base in [(torch.int8, -120), (torch.uint8, 250), (torch.int64, -(2**55))]:
+        inputs = [(of(r).long() + base).to(dtype) for r in ranks]
+        mean = sum(each.long() for each in inputs).div(size, rounding_mode="trunc").to(dtype)
+        dist.all_reduce(data := strided(inputs[rank]), ReduceOp.AVG, async_op=True).wait()
+        same(data, mean)
+        dist.reduce(data := plain(inputs[rank]), 1, ReduceOp.AVG)
+        same(data, mean if rank == 1 else inputs[rank])
+        dist.reduce_scatter_tensor(data := mean[:2].clone().zero_(), inputs[rank], ReduceOp.AVG)
+        same(data, mean[2 * rank : 2 * rank + 2])
+    total = sum(of(r) * (r + 0.5) for r in ranks)
+    for factor in (rank + 0.5, torch.tensor([rank + 0.5])):
+        op = dist._make_nccl_premul_sum(factor)
+        dist.all_reduce(data := of(rank), op)
+        same(data, total)
+        dist.reduce_scatter_tensor(data := torch.zeros(2, 4), given := of(rank), op)
+        same([data, given], [total[2 * rank : 2 * rank + 2], of(rank)])
+
+
+def sparse():
+    """Rank 1 has no entries, and rank 2 has each of its own twice."""
+    for dimensions, dtype in [(1, torch.float16), (2, torch.float64)]:
+        inputs = [of(r, dtype=dtype).mul(r != 1).to_sparse(dimensions) for r in ranks]
+        indices, values = inputs[2].indices().repeat(1, 2), torch.cat([inputs[2].values()] * 2)
+        inputs[2] = torch.sparse_coo_tensor(indices, values, (6, 4), check_invariants=True)
+        total = sum(each.to_dense() for each in inputs)
+        dist.all_reduce(data := inputs[rank].clone(), async_op=True)
+        dist.all_reduce(data)
+        assert data.is_coalesced()
+        same(data.to_dense(), total * size)
+    dist.all_reduce(data := torch.zeros(3, 2).to_sparse())
+    assert data._nnz() == 0
+
+
+def any_source():
+    if rank != 0:
+        return dist.send(of(rank), 0, tag=4)
+    first = dist.recv(data := strided(of(0)), tag=4)
+    same(data, of(first))
+    work = dist.irecv(data, tag=4)
+    work.wait()
+    assert {first, work._source_rank()} == {1, 2}
+    same(data, of(work._source_rank()))
+
+
+def profile():
+    with torch.profiler.profile(record_shapes=True) as recorded:
+        dist.all_reduce(torch.ones(5))
+        dist.broadcast(torch.ones(7), 0, async_op=True).wait()
+    events = [event for event in recorded.events() if event.name.startswith("coll:")]
+    shown = [(event.name, event.input_shapes) for event in events]
+    assert shown == [("coll:all_reduce", [[5]]), ("coll:broadcast", [[7]])], shown
+
+
+def threads():
+    """One thread's calls wait while another's has the communicator."""
+    if rank == 0:
+        for peer in ranks[1:]:
+            dist.recv(torch.zeros(1), peer)
+        dist.all_reduce(first := of(rank))
+        dist.all_reduce(second := of(rank, 3))
+    else:
+        other = threading.Thread(target=dist.all_reduce, args=[first := of(rank)])
+        other.start()
+        while not any(f.f_code.co_name == "try_all_reduce" for f in sys._current_frames().values()):
+            time.sleep(0.01)
+        time.sleep(0.1)
+        work = dist.all_reduce(second := of(rank, 3), async_op=True)
+        dist.send(torch.zeros(1), 0)
+        work.wait()
+        other.join()
+    same([first, second], [sum(of(r) for r in ranks), sum(of(r, 3) for r in ranks)])
+
+
 def collectives(lay):
     total = sum(of(r) for r in ranks)
     own = slice(2 * rank, 2 * rank + 2)
@@ -78,6 +155,9 @@ def collectives(lay):
     same(data, total.split([1, 2, 3])[rank])
     dist.gather(lay(of(rank)), blocks := [blank() for _ in ranks] if rank == 1 else None, 1)
     same(blocks, [of(r) for r in ranks] if rank == 1 else None)
+    if hasattr(dist, "gather_single"):
+        dist.gather_single(lay(of(rank)), data := blank(6 * size) if rank == 1 else None, 1)
+        same(data, torch.cat([of(r) for r in ranks]) if rank == 1 else None)
     dist.scatter(data := blank(), [lay(of(r)) for r in ranks] if rank == 2 else None, 2)
     same(data, of(rank))
     dist.all_to_all_single(data := blank(), lay(of(rank)))
@@ -123,6 +203,9 @@ def futures():
         dist.send(torch.zeros(1), 0)
         waiter.join()
     same(future.wait(), torch.full([3], float(size * size)))
+    outcome = dist.all_reduce(data := strided(of(rank)), async_op=True).get_future_result()
+    assert WorkResult(outcome.wait()) == WorkResult.SUCCESS
+    same(data, sum(of(r) for r in ranks))
 
 
 def short_forms():
@@ -149,12 +232,30 @@ def groups():
     assert objects == [{"rank": r} for r in ranks]
 
 
+def backend_only():
+    """What PyTorch allows only a backend inside its own group."""
+    part = dist.split_group(split_ranks=[[0, 2], [1]])
+    dist.all_reduce(data := of(rank), group=part)
+    same(data, of(1) if rank == 1 else of(0) + of(2))
+    mixed = dist.new_group(backend="cpu:coll,cuda:gloo")
+    dist.all_reduce(data := torch.tensor([rank]), ReduceOp.AVG, mixed)
+    same(data, torch.tensor([1]))
+    assert mixed._get_backend(torch.device("cuda")).name() == "gloo"
+
+
 reductions()
+derived_reductions()
+sparse()
+any_source()
+profile()
+threads()
 for layout in (plain, strided, transposed):
     collectives(layout)
 futures()
 short_forms()
 groups()
+if torch.__version__ >= "2.16":
+    backend_only()
 dist.destroy_process_group()
 assert threading.active_count() == 1
 print("all calls are right")

@@ -1,15 +1,18 @@
 """Each failure is staged in a group of its own. At the end rank 2 dies."""
 
+import contextlib
 import inspect
 import os
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import WorkResult
 from torch.nn.parallel import DistributedDataParallel
 
 import coll
@@ -48,18 +51,69 @@ def mismatch_in_ddp():
 
 
 def refusals():
-    with torch._subclasses.FakeTensorMode():
-        on_gpu = torch.empty(3, device="cuda")
     cases = [
-        (on_gpu, dist.ReduceOp.SUM, "on cuda:0; the coll backend takes only CPU tensors"),
-        (torch.ones(3).to_sparse(), dist.ReduceOp.SUM, "only dense"),
+        (torch.ones(3).to_sparse(), dist.ReduceOp.MAX, "can only sum"),
         (torch.ones(1).expand(3), dist.ReduceOp.SUM, "an expanded tensor"),
-        (torch.ones(3, dtype=torch.int32), dist.ReduceOp.AVG, "avg of int32"),
+        (torch.ones(3, dtype=torch.bool), dist.ReduceOp.AVG, "avg of bool"),
+        (torch.ones(3, dtype=torch.int32), dist._make_nccl_premul_sum(2.0), "premul_sum of int32"),
     ]
     for wrong, op, cause in cases:
         group = dist.new_group()
         given = (wrong, op) if rank == 1 else (torch.ones(3),)
         assert cause in fails("invalid_argument", [1], dist.all_reduce, *given, group=group)
+
+
+def disguised_sums():
+    """Each of these reaches the library as the same call on every rank, but for its label."""
+    counts = torch.ones(3, dtype=torch.int64)
+    pairs = [
+        ((counts, dist.ReduceOp.AVG), (counts,), "avg of int64"),
+        ((torch.ones(3), dist._make_nccl_premul_sum(2.0)), (torch.ones(3),), "premul_sum"),
+        ((torch.ones(4).to_sparse(),), (torch.ones(3).to_sparse(),), "sparse sum of float32[4]"),
+    ]
+    for odd, usual, shown in pairs:
+        given = odd if rank == 1 else usual
+        assert shown in fails("mismatch", [1], dist.all_reduce, *given, group=dist.new_group())
+
+
+def mismatch_on_a_thread():
+    """The pool's thread runs no line of this file."""
+    group = dist.new_group()
+    with ThreadPoolExecutor() as pool, pytest.raises(coll.Error, match=r"5\) +at failures.py:"):
+        pool.submit(dist.all_reduce, torch.ones(5 if rank == 1 else 3), group=group).result()
+
+
+def lines():
+    for setting, is_checked in [("0", False), (" True", True)]:
+        os.environ["COLL_CHECK_LINES"] = setting
+        group = dist.new_group()
+        dist.all_reduce(torch.ones(1), group=group)
+        with pytest.raises(coll.Error) if is_checked else contextlib.nullcontext() as raised:
+            if rank == 1:
+                dist.all_reduce(torch.ones(1), group=group)
+            else:
+                dist.all_reduce(torch.ones(1), group=group)
+    assert (raised.value.code, raised.value.ranks) == ("mismatch", [1])
+    os.environ["COLL_CHECK_LINES"] = "maybe"
+    assert 'COLL_CHECK_LINES="maybe"' in fails("invalid_argument", [], dist.new_group)
+    del os.environ["COLL_CHECK_LINES"]
+
+
+def shorter_deadlines():
+    group = dist.new_group()
+    getattr(dist, "set_timeout", lambda limit, of: of.set_timeout(limit))(
+        timedelta(seconds=0.5), group
+    )
+    if rank != 2:
+        work = dist.barrier(group, async_op=True)
+        assert WorkResult(work.get_future_result().wait()) == WorkResult.TIMEOUT
+        fails("timeout", [2], work.wait)
+    group = dist.new_group()
+    group.monitored_barrier(timedelta(seconds=60))
+    if rank == 0:
+        text = fails("timeout", [1, 2], group.monitored_barrier, timedelta(seconds=0.5))
+        assert "Ranks 1, 2 failed to pass monitoredBarrier" in text
+    dist.barrier()
 
 
 def deadline():
@@ -82,6 +136,39 @@ def interruption():
     dist.barrier()
 
 
+def signal_handlers():
+    """Rank 0's handler runs inside a call that rank 1 joins only when told."""
+
+    def interrupt(group, handler):
+        signal.signal(signal.SIGALRM, lambda *_: handler())
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        dist.barrier(group)
+
+    group = dist.new_group([0, 1])
+    if rank == 0:
+        interrupt(group, lambda: dist.send(torch.ones(1), 1))
+        text = fails("invalid_argument", [0], interrupt, group, lambda: dist.barrier(group))
+        assert "from a signal handler" in text
+    if rank == 1:
+        dist.recv(torch.ones(1), 0)
+        dist.barrier(group)
+    group = dist.new_group([0, 1])
+    if rank == 0:
+        fails("aborted", [0], interrupt, group, lambda: dist.destroy_process_group(group))
+    dist.barrier()
+
+
+def no_senders():
+    group = dist.new_group([0, 1])
+    if rank == 0:
+        with pytest.raises(coll.Error, match="any rank") as raised:
+            dist.recv(torch.ones(1), group=group)
+        assert raised.value.code == "peer_lost"
+    if rank == 1:
+        dist.destroy_process_group(group)
+    dist.barrier()
+
+
 def absence():
     if rank == 0:
         fails("bootstrap", [1, 2], dist.new_group, timeout=timedelta(seconds=0.2))
@@ -96,6 +183,9 @@ def death():
 
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-for stage in (mismatch, mismatch_in_ddp, refusals, deadline, interruption, absence, death):
+for stage in (
+    *(mismatch, mismatch_in_ddp, mismatch_on_a_thread, disguised_sums, lines, refusals),
+    *(deadline, shorter_deadlines, interruption, signal_handlers, no_senders, absence, death),
+):
     stage()
 print("all failures are named")
