@@ -12,7 +12,7 @@ from ._calls import Calls
 from ._member import Member
 
 
-class Backend(Calls, TorchBackend):  # type: ignore[misc]
+class Backend(Calls, TorchBackend):
     supports_splitting = True
 
     def __init__(self, member: Member) -> None:
@@ -37,7 +37,7 @@ class Backend(Calls, TorchBackend):  # type: ignore[misc]
     def perform_nocolor_split(self, device: torch.device) -> None:
         """A rank that is left out of a new group has nothing to do."""
 
-    def eager_connect_single_device(self, device: torch.device) -> None:
+    def eager_connect_single_device(self, device: torch.device | None) -> None:
         """A GPU is connected at the first tensor that is on it."""
 
 

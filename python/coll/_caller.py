@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from types import FrameType
 
+from . import _lightning
 from ._queue import Place
 
 # Packages that make collective calls on behalf of the user's code.
@@ -18,8 +19,9 @@ _STANDARD_LIBRARY = os.path.dirname(threading.__file__) + os.sep
 _SCRIPTS = sysconfig.get_path("scripts") + os.sep
 _GENERATED = ("<frozen ", "<eval_with_key>")
 
-# For each file that has been seen: its name if the user wrote it, and otherwise "".
+# For each file that has been seen: its name if the user wrote it, and otherwise "" or _METRICS.
 _own_files: dict[str, str] = {}
+_METRICS = "Lightning's metrics"
 
 
 def _printable(file: str) -> str:
@@ -39,6 +41,13 @@ def _is_library(frame: FrameType) -> bool:
     )
 
 
+def _classify(frame: FrameType) -> str:
+    file = frame.f_code.co_filename
+    if _lightning.is_metric_code(file):
+        return _METRICS
+    return "" if _is_library(frame) or _is_installed(file) else _printable(file)
+
+
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
     while frame is not None:
         yield frame
@@ -51,10 +60,12 @@ def _own_place(frame: FrameType | None) -> Place | None:
         file = frame.f_code.co_filename
         name = _own_files.get(file)
         if name is None:
-            is_own = not _is_library(frame) and not _is_installed(file)
-            name = _own_files[file] = _printable(file) if is_own else ""
+            name = _own_files[file] = _classify(frame)
         if name:
-            return name, frame.f_lineno or 0
+            if name is not _METRICS:
+                return name, frame.f_lineno or 0
+            if place := _lightning.find_log_call(frame):
+                return _printable(place[0]), place[1]
         frame = frame.f_back
     return None
 

@@ -21,7 +21,7 @@ class Group(Calls, ProcessGroup):  # type: ignore[misc]
     supports_coalescing = False
 
     def __init__(self, member: Member, name: str) -> None:
-        ProcessGroup.__init__(self, member.rank, member.size)  # type: ignore[call-arg]
+        ProcessGroup.__init__(self, member.rank, member.size)
         Calls.__init__(self, member)
         self._name = name
         self._description = ""
@@ -62,12 +62,13 @@ class Group(Calls, ProcessGroup):  # type: ignore[misc]
             "invalid_argument",
         )
 
-    _allgather_base = Calls.all_gather_single
-    allgather_into_tensor_coalesced = Calls.all_gather_single_coalesced
-    _reduce_scatter_base = Calls.reduce_scatter_single
-    reduce_scatter_tensor_coalesced = Calls.reduce_scatter_single_coalesced
-    alltoall_base = Calls.all_to_all_single
-    gather_into_tensor = Calls.gather_single
+    # The names that these had in earlier releases.
+    _allgather_base: Any = Calls.all_gather_single
+    allgather_into_tensor_coalesced: Any = Calls.all_gather_single_coalesced
+    _reduce_scatter_base: Any = Calls.reduce_scatter_single
+    reduce_scatter_tensor_coalesced: Any = Calls.reduce_scatter_single_coalesced
+    alltoall_base: Any = Calls.all_to_all_single
+    gather_into_tensor: Any = Calls.gather_single
 
     @property
     def _device_types(self) -> list[torch.device]:

@@ -30,7 +30,7 @@ def try_all_reduce(member: Member, tensors: Any, opts: Any) -> bool:
         return False
     if not tensor.is_cpu or tensor.layout is not torch.strided or tensor.is_nested:
         return False
-    form = _FORMS.get((tensor.dtype, opts.reduceOp.op))
+    form = _FORMS.get((tensor.dtype, opts.reduceOp.op))  # type: ignore[union-attr]
     if form is None or not tensor.is_contiguous() or tensor.is_neg():
         return False
     data = (tensor.data_ptr(), tensor.numel(), ())

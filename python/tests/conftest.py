@@ -10,9 +10,9 @@ import pytest
 def torchrun():
     """Runs a program under torchrun, and returns what it printed."""
 
-    def run(ranks, program, *arguments, **environment):
+    def run(ranks, program, *arguments, options=(), **environment):
         command = [sys.executable, "-m", "torch.distributed.run", "--standalone"]
-        command += ["--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
+        command += ["--local-addr=127.0.0.1", f"--nproc-per-node={ranks}", *options]
         with subprocess.Popen(
             [*command, Path(__file__).parent / "ranks" / program, *arguments],
             env={**os.environ, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", **environment},
