@@ -1,4 +1,4 @@
-"""What `tools/dev wheel` left in build/dist. `tools/dev python` runs these tests."""
+"""The packages in build/dist. `tools/dev python` runs these tests with the wheel installed."""
 
 import re
 import sys
@@ -60,3 +60,8 @@ def test_the_module_loads_with_the_runtime_of_gxx_7(tmp_path: Path) -> None:
     program = "import _native; print(open('/proc/self/maps').read())"
     mapped = run(sys.executable, "-c", program, PYTHONPATH=folder, LD_PRELOAD=str(runtime))
     assert set(re.findall(r"libstdc\+\+\.so\S*", mapped)) == {runtime.resolve().name}
+
+
+def test_the_newest_pytorch_finds_the_backend_with_no_import() -> None:
+    program = "import torch.distributed as dist; assert dist.is_backend_available('coll')"
+    run(sys.executable, "-c", program)

@@ -17,10 +17,11 @@ import sys
 import torch
 import torch.distributed as dist
 
-import coll
+if torch.__version__ < "2.16":  # Later releases find it through its entry point.
+    import coll
 
-assert coll.__file__.startswith(sys.prefix), coll.__file__
 dist.init_process_group("coll")
+assert sys.modules["coll"].__file__.startswith(sys.prefix)
 data = torch.tensor([dist.get_rank() + 1])
 dist.all_reduce(data)
 sys.stdout.write(f"The sum is {data.item()}.\\n")
