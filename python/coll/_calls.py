@@ -226,6 +226,10 @@ class Calls:
     def getBackendName(self) -> str:
         return "coll"
 
+    def _get_sequence_number_for_group(self) -> int:
+        """With TORCH_DISTRIBUTED_DEBUG=DETAIL, PyTorch compares this between the ranks."""
+        return self._member.collectives
+
     def _submit(self, request: Request, result: Tensors) -> Work | None:
         return request.submit(result)
 

@@ -6,9 +6,9 @@ from typing import Any, NoReturn
 
 import torch
 from torch import Tensor
-from torch._C._distributed_c10d import Backend as TorchBackend
 from torch._C._distributed_c10d import Work
 from torch.distributed import ProcessGroup, get_backend_config
+from torch.distributed.distributed_c10d import _world
 
 from ._calls import Calls
 from ._error import Error
@@ -26,13 +26,6 @@ class Group(Calls, ProcessGroup):  # type: ignore[misc]
         self._name = name
         self._description = ""
         self._flags: deque[Work] = deque(maxlen=16)
-        if torch.__version__ >= "2.14":
-            # The flight recorder asks a group for its default backend, though it calls nothing.
-            self._inner = _NamedBackend(member.rank, member.size)
-            self._register_backend(
-                torch.device("cpu"), ProcessGroup.BackendType.CUSTOM, self._inner
-            )
-            self._set_default_backend(ProcessGroup.BackendType.CUSTOM)
 
     def _submit(self, request: Request, result: Sequence[Tensor]) -> Work:
         if request.device.type == "cuda" and "cuda:coll" not in get_backend_config(self):
@@ -72,6 +65,10 @@ class Group(Calls, ProcessGroup):  # type: ignore[misc]
 
     @property
     def _device_types(self) -> list[torch.device]:
+        # While it makes a group, PyTorch attaches its flight recorder if that has any devices, and
+        # the recorder fails on a group with no backend inside.
+        if self not in _world.pg_map:
+            return []
         return [torch.device("cpu")] + [torch.device("cuda")] * torch.cuda.is_available()
 
     def _get_backend(self, device: torch.device) -> Any:
@@ -90,11 +87,6 @@ class Group(Calls, ProcessGroup):  # type: ignore[misc]
 
     def setGroupDesc(self, description: str) -> None:
         self._description = description
-
-
-class _NamedBackend(TorchBackend):
-    def getBackendName(self) -> str:
-        return "coll"
 
 
 def create(given: Any, _backend_options: object) -> Group:

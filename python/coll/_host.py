@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from torch import Tensor
 
@@ -51,15 +51,11 @@ class HostQueue:
             return None
         return self._track(call, queued)
 
-    def gather(
-        self, call: Call, own: Tensor, label: str, use: Callable[[list[bytearray]], None]
-    ) -> Work | None:
-        """Passes every rank's bytes to `use`, which writes the call's result."""
-        all = _native.Gathered()
+    def gather(self, call: Call, own: Tensor, all: _native.Gathered, label: str) -> Work | None:
+        """Puts every rank's bytes in `all`, for the call's epilogue to use."""
         started = self.communicator.start_gather(
             label, buffer_of(own), all, call.timeout, call.where, (own, all)
         )
-        call.epilogue.append((call.result[0], lambda: use(all.blocks())))
         return self._track(call, [started])
 
     def finished(self, result: Sequence[Tensor]) -> Work:

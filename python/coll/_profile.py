@@ -1,24 +1,32 @@
 """Shows each call in torch.profiler, from when it is made until it ends."""
 
+import threading
 from collections.abc import Callable, Sequence
 
-import torch
 from torch import Tensor
-from torch._C._autograd import _record_function_with_args_enter
-from torch._C._distributed_c10d import Work
-from torch.futures import Future
+from torch._C._autograd import _record_function_with_args_enter, _record_function_with_args_exit
+
+from ._threads import Threads
 
 
-def record(name: str, inputs: Sequence[Tensor], submit: Callable[[], Work | None]) -> Work | None:
+def begin_event(name: str, inputs: Sequence[Tensor], threads: Threads) -> Callable[[], None]:
+    """Returns what ends it.
+
+    The profiler takes an event to be asynchronous, as Gloo's and NCCL's are, only if it ends on
+    another thread. Otherwise it would count whatever the caller did meanwhile as part of the call.
+    """
     event = _record_function_with_args_enter(f"coll:{name}", *inputs)
-    ended: Future[None] = Future()
-    torch.ops.profiler._call_end_callbacks_on_jit_fut(event, ended)
-    work = None
-    try:
-        work = submit()
-    finally:
-        if work is None:
-            ended.set_result(None)
+    caller, ended = threading.get_ident(), threading.Event()
+
+    def end_here() -> None:
+        _record_function_with_args_exit(event)
+        ended.set()
+
+    def end() -> None:
+        if threading.get_ident() == caller:
+            threads.run(end_here)
+            ended.wait()
         else:
-            work.get_future_result().add_done_callback(lambda _: ended.set_result(None))
-    return work
+            end_here()
+
+    return end

@@ -9,11 +9,12 @@ from torch import Tensor
 from torch._C._distributed_c10d import Work
 from torch.autograd import profiler
 
-from . import _profile, _sparse
+from . import _native, _sparse
 from ._caller import find_caller
 from ._member import Member
 from ._names import FLOATS, INTEGERS, operator_name, type_name
 from ._options import Options
+from ._profile import begin_event
 from ._queue import Call, Collective, Queue, Transfer
 
 _CPU = torch.device("cpu")
@@ -124,26 +125,28 @@ class Request:
 
     def submit(self, result: Sequence[Tensor]) -> Work | None:
         self._call.result = list(result)
-        if profiler._is_profiler_enabled:
-            shown = self._inputs or self._tensors
-            return _profile.record(self._call.name, shown, lambda: self._queue.submit(self._call))
-        return self._queue.submit(self._call)
+        return self._start(self._queue.submit)
 
     def submit_sparse_sum(self, tensor: Tensor) -> Work | None:
         if not tensor.is_cpu or operator_name(self._options.op) != "sum":
             self.refuse("passed a sparse tensor, which coll can only sum, and only on the CPU")
-        host, call = self._member.host, self._call
+        host, all = self._member.host, _native.Gathered()
         host.await_writers(tensor)
-        call.result = [tensor]
-        shown = _sparse.describe(tensor)
+        self._call.result = self._inputs = [tensor]
+        self._call.epilogue.append((tensor, lambda: _sparse.store_sum(all.blocks(), tensor)))
+        own, shown = _sparse.pack(tensor.detach()), _sparse.describe(tensor)
+        return self._start(lambda call: host.gather(call, own, all, self._label(shown) or shown))
 
-        def submit() -> Work | None:
-            own, label = _sparse.pack(tensor.detach()), self._label(shown) or shown
-            return host.gather(call, own, label, lambda all: _sparse.store_sum(all, tensor))
-
-        if profiler._is_profiler_enabled:
-            return _profile.record("sparse_all_reduce", [tensor], submit)
-        return submit()
+    def _start(self, submit: Callable[[Call], Work | None]) -> Work | None:
+        self._member.collectives += self._call.transfer is None
+        if not profiler._is_profiler_enabled:
+            return submit(self._call)
+        end = begin_event(self._call.name, self._inputs or self._tensors, self._member.host.threads)
+        self._call.epilogue.append((torch.empty(1, device=self.device), end))
+        work = submit(self._call)
+        if work is not None:
+            work.get_future()  # It has a thread see the call end, whenever the caller may wait.
+        return work
 
     def _label(self, op: str) -> str:
         """With COLL_CHECK_LINES, the line is part of what the ranks compare."""

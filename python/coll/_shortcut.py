@@ -35,6 +35,8 @@ def try_all_reduce(member: Member, tensors: Any, opts: Any) -> bool:
         return False
     data = (tensor.data_ptr(), tensor.numel(), ())
     timeout = opts.timeout.total_seconds()
-    return data[0] != 0 and member.communicator.try_run(
-        form, data, data, 0, timeout if timeout > 0 else member.timeout, find_caller()
-    )
+    limit = timeout if timeout > 0 else member.timeout
+    if data[0] == 0 or not member.communicator.try_run(form, data, data, 0, limit, find_caller()):
+        return False
+    member.collectives += 1
+    return True

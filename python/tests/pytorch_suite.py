@@ -28,6 +28,7 @@ from torch.testing._internal.distributed import distributed_test as suite
 
 _GLOOS_WORDS = "it looks for Gloo's words about the messages to and from rank 0, which coll lacks"
 KNOWN_FAILURES = {
+    "test_ddp_logging_data_cpu": 'PyTorch logs the name of any backend but its own as "custom"',
     "test_monitored_barrier_failure_order": _GLOOS_WORDS,
     "test_monitored_barrier_gloo": _GLOOS_WORDS,
     "test_monitored_barrier_gloo_rank_0_timeout": (
@@ -57,7 +58,15 @@ class TestBackend(suite.TestDistBackend, suite.DistributedTest._DistTestBase):
 def run_on(backend):
     """Each test's outcome: "passed", "skipped", "failure" or "error"."""
     with tempfile.NamedTemporaryFile() as report:
-        command = [sys.executable, "-m", "pytest", "-q", f"--junitxml={report.name}", __file__]
+        command = [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-q",
+            "--tb=no",
+            f"--junitxml={report.name}",
+            __file__,
+        ]
         subprocess.run([*command, *sys.argv[1:]], env={**os.environ, "SUITE_BACKEND": backend})
         cases = ElementTree.parse(report.name).iter("testcase")
     return {case.get("name"): case[0].tag if len(case) else "passed" for case in cases}

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import json
 import operator
 import sys
 import threading
@@ -10,12 +11,15 @@ import time
 import torch
 import torch.distributed as dist
 import torch.distributed._functional_collectives as functional
+from torch._C import _distributed_c10d
 from torch._C._distributed_c10d import WorkResult
 from torch.distributed import ReduceOp
 
 import coll  # noqa: F401
 
-dist.init_process_group("coll")
+# Before 2.15 PyTorch binds a group only to a GPU.
+bound = torch.device("cpu", 0) if torch.__version__ >= "2.15" else None
+dist.init_process_group("coll", device_id=bound)
 rank, size = dist.get_rank(), dist.get_world_size()
 ranks = range(size)
 same = functools.partial(torch.testing.assert_close, rtol=0, atol=0)
@@ -109,6 +113,7 @@ def profile():
         dist.broadcast(torch.ones(7), 0, async_op=True).wait()
     events = [event for event in recorded.events() if event.name.startswith("coll:")]
     shown = [(event.name, event.input_shapes) for event in events]
+    assert all(event.is_async for event in events)
     assert shown == [("coll:all_reduce", [[5]]), ("coll:broadcast", [[7]])], shown
 
 
@@ -221,6 +226,14 @@ def short_forms():
     same(data + 0, torch.full([2], float(size * size)))
 
 
+def compiled():
+    @torch.compile(backend="aot_eager", fullgraph=True)
+    def double_sum(data):
+        return functional.all_reduce(data * 2, "sum", dist.group.WORLD) + 0
+
+    same(double_sum(of(rank)), 2 * sum(of(r) for r in ranks))
+
+
 def groups():
     group = dist.new_group([0, 2])
     if rank != 1:
@@ -232,6 +245,16 @@ def groups():
     assert objects == [{"rank": r} for r in ranks]
 
 
+def detailed_debugging():
+    dist.set_debug_level(dist.DebugLevel.DETAIL)
+    group = dist.new_group()
+    dist.set_debug_level(dist.DebugLevel.OFF)
+    for is_async in (True, False, False):
+        dist.all_reduce(data := of(rank), group=group, async_op=is_async)
+    same(data, sum(of(r) for r in ranks))
+    assert group._get_sequence_number_for_group() == 3
+
+
 def backend_only():
     """What PyTorch allows only a backend inside its own group."""
     part = dist.split_group(split_ranks=[[0, 2], [1]])
@@ -241,6 +264,9 @@ def backend_only():
     dist.all_reduce(data := torch.tensor([rank]), ReduceOp.AVG, mixed)
     same(data, torch.tensor([1]))
     assert mixed._get_backend(torch.device("cuda")).name() == "gloo"
+    dist.all_reduce(torch.ones(11), async_op=True).wait()
+    latest = json.loads(_distributed_c10d._dump_fr_trace_json(backend="coll"))["entries"][-1]
+    assert (latest["input_sizes"], latest["state"]) == ([[11]], "completed"), latest
 
 
 reductions()
@@ -253,9 +279,11 @@ for layout in (plain, strided, transposed):
     collectives(layout)
 futures()
 short_forms()
+compiled()
 groups()
+detailed_debugging()
 if torch.__version__ >= "2.16":
     backend_only()
 dist.destroy_process_group()
-assert threading.active_count() == 1
+assert not [thread for thread in threading.enumerate() if thread.name == "coll"]
 print("all calls are right")

@@ -83,6 +83,17 @@ def mismatch_on_a_thread():
         pool.submit(dist.all_reduce, torch.ones(5 if rank == 1 else 3), group=group).result()
 
 
+def mismatch_in_a_package():
+    """The line is this file's, unless the stack has only installed code."""
+    package = {"__name__": "helpers", "dist": dist, "torch": torch}
+    text = "def call(count, group):\n    dist.all_reduce(torch.ones(count), group=group)"
+    exec(compile(text, "/lib/site-packages/helpers.py", "exec"), package)
+    given = (5 if rank == 1 else 3, dist.new_group())
+    assert "helpers.py" not in fails("mismatch", [1], package["call"], *given)
+    with ThreadPoolExecutor() as pool, pytest.raises(coll.Error, match=r"at helpers.py:2\n"):
+        pool.submit(package["call"], given[0], dist.new_group()).result()
+
+
 def lines():
     for setting, is_checked in [("0", False), (" True", True)]:
         os.environ["COLL_CHECK_LINES"] = setting
@@ -184,7 +195,8 @@ def death():
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 for stage in (
-    *(mismatch, mismatch_in_ddp, mismatch_on_a_thread, disguised_sums, lines, refusals),
+    *(mismatch, mismatch_in_ddp, mismatch_on_a_thread, mismatch_in_a_package),
+    *(disguised_sums, lines, refusals),
     *(deadline, shorter_deadlines, interruption, signal_handlers, no_senders, absence, death),
 ):
     stage()
