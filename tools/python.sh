@@ -21,11 +21,11 @@ fetch_both_pytorches() {
   "${install[@]}" "$oldest_pytorch" "${python_testers[@]}"
 }
 
-# lint_python PREFIX
+# lint_python PREFIX [MYPY_OPTION...]
 lint_python() {
   "$1/bin/ruff" check python bench tools
   "$1/bin/ruff" format --check python bench tools
-  "$1/bin/mypy"
+  "$1/bin/mypy" "${@:2}"
 }
 
 # install_wheel PREFIX: with its dependencies, and with no compiler on the PATH.
@@ -50,6 +50,8 @@ build_and_lint_wheel() {
   (
     fetch_both_pytorches
     lint_python "$newest_pytorch"
+    # uv leaves the bytecode to the first import, which every rank of the first test would repeat.
+    "$newest_pytorch/bin/python" -c "import torch.distributed.run$(printf ', %s' "${python_programs[@]}")"
   ) &
   started+=($!)
   for job in "${started[@]}"; do wait "$job" || status=$?; done
@@ -81,13 +83,16 @@ build_and_lint_in() {
   local install=("$1/bin/python" -m pip install --root-user-action ignore)
   "${install[@]}" --quiet "${python_testers[@]}" "${python_linters[@]}"
   "${install[@]}" --no-deps . --config-settings cmake.define.COLL_WERROR="${COLL_WERROR:-OFF}"
-  lint_python "$1"
+  # PyTorch's annotations change with each release and coll's fit the newest, so here mypy reads only coll's.
+  lint_python "$1" --no-site-packages --ignore-missing-imports --allow-subclassing-any \
+    --allow-untyped-decorators --no-warn-return-any --no-warn-unused-ignores
   tidy_python "$1/bin/python"
 }
 
 # check_python [build | test] [PYTEST_OPTION...]
 check_python() {
   local half="" build=(build_and_lint_wheel) test=(test_wheel)
+  unset PYTHONDONTWRITEBYTECODE  # Without bytecode, each rank takes twice as long to import PyTorch.
   case ${1:-} in build | test) half=$1 && shift ;; esac
   if [[ -n ${COLL_PYTHON:-} ]]; then
     build=(build_and_lint_in "$COLL_PYTHON")
