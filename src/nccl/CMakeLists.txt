@@ -6,7 +6,7 @@ add_library(coll-nccl SHARED ${coll_nccl_host_sources} ${CMAKE_CURRENT_BINARY_DI
 add_library(coll::nccl ALIAS coll-nccl)
 coll_set_up_target(coll-nccl)
 coll_set_up_cuda_target(coll-nccl)
-target_link_libraries(coll-nccl PRIVATE $<$<BOOL:${COLL_WITH_UCX}>:coll::ucx>)
+target_link_libraries(coll-nccl PRIVATE coll-device-table $<$<BOOL:${COLL_WITH_UCX}>:coll::ucx>)
 target_include_directories(coll-nccl PUBLIC
   $<BUILD_INTERFACE:${coll_nccl_dir}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}/coll-nccl>)
 # nccl.h includes the Toolkit's headers. An installed package finds those again.

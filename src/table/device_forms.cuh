@@ -6,7 +6,7 @@
 
 #include "names.hpp"
 
-// The table's calls on device memory: those that NCCL's interface has.
+// The table's calls on device memory: those of NCCL's interface and of the PyTorch backend.
 namespace coll::compiled {
 
 /// The operator to pass with any of the forms. Only `scaled_sum` reads it.
