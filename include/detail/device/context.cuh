@@ -54,8 +54,8 @@ class context : immovable {
         order(&links.for_kernels().log->finished_blocks, has_spare_queue(links),
               settings.order_graphs),
         inspector_(std::make_unique<inspector>(state, links.device(), links.for_kernels())),
-        guard_(
-            std::make_unique<watcher>(state, parent.state().shared_history(), links, *inspector_)) {
+        guard_(std::make_unique<watcher>(state, parent.state().shared_history(), links, *inspector_,
+                                         settings.on_failure)) {
     state.history().set_executed([this] { return history(); });
   }
 

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <string>
 
 #include "../../coll/device_options.hpp"
+#include "../../coll/error.hpp"
 #include "../base/bits.hpp"
 #include "../config/setting.hpp"
 
@@ -18,6 +20,9 @@ struct device_settings {
   /// Lines double a message's bytes but save its fence. With 32 blocks, this limit has them serve
   /// calls of up to 256 KiB for each rank. It is an estimate, which `gpu-check` can test.
   std::size_t line_bytes = 8 * kibibyte;
+  /// If set, the watcher calls it once the communicator has failed, and before any kernel traps.
+  /// If it returns false, none does.
+  std::function<bool(const error&)> on_failure{};
 };
 
 inline bool read_switch(const char* variable, const char* field, std::optional<bool> given,

@@ -151,6 +151,10 @@ struct status_page {
   static constexpr std::uint32_t overlap = 6;
   static constexpr std::uint32_t stopped = 7;  ///< Never sent: the host knows already.
 
+  // The values of `diagnosed`, once the communicator has its error.
+  static constexpr std::uint32_t may_trap = 1;
+  static constexpr std::uint32_t spared = 2;
+
   // From kernels.
   std::uint64_t stall;  ///< Repeated for as long as the wait lasts.
   std::uint64_t fault;
@@ -159,7 +163,7 @@ struct status_page {
   call_record messages[2 * most_ranks];
   // From the host.
   std::uint32_t stop;              ///< Every wait falls through. A kernel with a fault sets it too.
-  std::uint32_t diagnosed;         ///< The communicator has its error, so a kernel may trap.
+  std::uint32_t diagnosed;         ///< A kernel that is to trap waits until this is not 0.
   std::uint32_t gone[most_ranks];  ///< All that this peer will ever send is in the inboxes.
   /// Where the inspector copies the device's log to.
   call_log snapshot;

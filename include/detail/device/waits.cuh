@@ -71,7 +71,7 @@ class block_waits {
     if (!context.traps) return;
     // Nothing can be asked of the device afterwards, so the host must have its error first.
     while (load_relaxed(status_->diagnosed) == 0) __nanosleep(10'000);
-    __trap();
+    if (load_relaxed(status_->diagnosed) == status_page::may_trap) __trap();
   }
 
  private:

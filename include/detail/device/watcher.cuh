@@ -4,6 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -28,12 +29,13 @@ class watcher : immovable {
  public:
   /// An abort of `parent`, the host communicator, is an abort of this one.
   watcher(const call_state& state, std::shared_ptr<const call_history> parent, fabric& links,
-          inspector& device)
+          inspector& device, std::function<bool(const error&)> on_failure)
       : state_(state),
         parent_(std::move(parent)),
         links_(links),
         status_(links.status()),
-        inspector_(device) {
+        inspector_(device),
+        on_failure_(std::move(on_failure)) {
     thread_.start([this] { serve(); });
   }
 
@@ -77,10 +79,12 @@ class watcher : immovable {
       state_.report_own_fault(errc::resource, concat("lost its device proxy: ", failure.what()));
     }
     store_release(status_.stop, 1U);
+    const error* const cause = state_.history().failure();
+    const bool may_trap = cause == nullptr || !on_failure_ || on_failure_(*cause);
     // A trap ends the kernels of every thread on the GPU, so those ranks get the real cause first.
     if (links_.for_kernels().traps && links_.shares_streams() && !finishing_)
       sleep_for(std::chrono::milliseconds(50));
-    store_release(status_.diagnosed, 1U);
+    store_release(status_.diagnosed, may_trap ? status_page::may_trap : status_page::spared);
   }
 
   void watch() {
@@ -213,6 +217,7 @@ class watcher : immovable {
   fabric& links_;
   status_page& status_;
   inspector& inspector_;
+  std::function<bool(const error&)> on_failure_;
   std::uint64_t stalled_call_ = 0;
   deadline limit_;
   bool has_reported_ = false;
