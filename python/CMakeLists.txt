@@ -29,3 +29,5 @@ if(COLL_WITH_UCX)
   set_target_properties(_native PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 endif()
 install(TARGETS _native LIBRARY DESTINATION coll)
+
+add_subdirectory(cuda)

@@ -183,6 +183,7 @@ class Calls:
     def barrier(self, opts: Options) -> Work | None:
         request = Request(self._member, "barrier", opts)
         request.add("barrier")
+        self._member.await_device()
         return self._submit(request, [])
 
     def monitored_barrier(self, opts: Any, wait_all_ranks: bool = False) -> None:

@@ -12,7 +12,7 @@ from torch._C._distributed_c10d import Store
 from . import _native
 from ._error import Error
 from ._host import HostQueue
-from ._queue import Place, Queue
+from ._queue import GpuQueue, Place
 from ._store import StoreChannel
 
 # For each member that has not left: the object that PyTorch has for it, which must stay alive.
@@ -42,7 +42,7 @@ class Member:
         channel = StoreChannel(store, rank, self.size, self.timeout)
         self.communicator = _native.Communicator(channel, rank, outer_ranks, name, self.timeout)
         self.host = HostQueue(self.communicator)
-        self._device: Queue | None = None
+        self._device: GpuQueue | None = None
 
     @classmethod
     def join(cls, given: Any) -> "Member":
@@ -55,12 +55,17 @@ class Member:
     def keep_open(self, owner: object) -> None:
         _open[self] = owner
 
-    def device_queue(self, where: Place) -> Queue:
+    def device_queue(self, where: Place) -> GpuQueue:
         if self._device is None:
             from ._device import open_queue
 
             self._device = open_queue(self.communicator, self.rank, self.size, where)
         return self._device
+
+    def await_device(self) -> None:
+        """A barrier on the host begins with this, so that it also covers the GPUs' collectives."""
+        if self._device is not None:
+            self._device.synchronize()
 
     def leave(self) -> None:
         """Waits for this rank's calls, but not for the other ranks."""

@@ -70,5 +70,12 @@ class Queue(Protocol):
         """Waits for the calls that can still finish. The communicator is released after this."""
 
 
+class GpuQueue(Queue, Protocol):
+    """A queue whose blocking calls return before they have run."""
+
+    def synchronize(self) -> None:
+        """Waits on the host for the collectives so far."""
+
+
 def buffer_of(tensor: Tensor | None, counts: Sequence[int] = ()) -> Buffer:
     return (0, 0, ()) if tensor is None else (tensor.data_ptr(), tensor.numel(), counts)

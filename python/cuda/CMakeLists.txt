@@ -1,0 +1,41 @@
+# coll._cuda, the optional module for CUDA tensors. pip builds it if it finds the CUDA Toolkit.
+
+if(DEFINED ENV{COLL_PYTHON_CUDA})
+  set(wanted $ENV{COLL_PYTHON_CUDA})
+else()
+  set(wanted AUTO)
+endif()
+set(COLL_PYTHON_CUDA ${wanted} CACHE STRING "Whether to build the module for CUDA tensors: ON, OFF or AUTO")
+
+if(NOT CMAKE_CUDA_HOST_COMPILER AND DEFINED ENV{CUDAHOSTCXX})
+  set(CMAKE_CUDA_HOST_COMPILER $ENV{CUDAHOSTCXX})
+elseif(NOT CMAKE_CUDA_HOST_COMPILER)
+  set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
+endif()
+
+string(TOUPPER "${COLL_PYTHON_CUDA}" wanted)
+if(wanted STREQUAL AUTO)
+  find_package(CUDAToolkit 12 QUIET)
+  set(wanted OFF)
+  if(CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE)
+    # An nvcc that refuses this C++ compiler must not cost the user the CPU backend.
+    execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${CMAKE_CUDA_HOST_COMPILER} -std=c++20 -x cu -E /dev/null
+      RESULT_VARIABLE status OUTPUT_QUIET ERROR_VARIABLE complaint)
+    string(COMPARE EQUAL "${status}" 0 wanted)
+  endif()
+  if(NOT wanted)
+    message(NOTICE "coll: no working nvcc 12 or later was found, so this build takes only CPU tensors. ${complaint}")
+  endif()
+endif()
+if(NOT wanted)
+  return()
+endif()
+
+include(${coll_SOURCE_DIR}/cmake/enable-cuda.cmake)
+set(CMAKE_CUDA_FLAGS_RELEASE -DNDEBUG)
+include(module.cmake)
+coll_add_device_table(coll-device-table)
+coll_set_up_cuda_target(coll-device-table)
+coll_add_cuda_module(_cuda coll-device-table)
+coll_set_up_cuda_target(_cuda)
+install(TARGETS _cuda LIBRARY DESTINATION coll)
