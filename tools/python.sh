@@ -75,6 +75,7 @@ test_with() {
 test_wheel() {
   test_with "$newest_pytorch" --ignore python/tests/package "$@"
   test_with "$oldest_pytorch" --ignore python/tests/package --ignore python/tests/programs "$@"
+  (($# > 0)) || test_on_stand_in "$newest_pytorch"
 }
 
 # build_and_lint_in PREFIX: from source, in an environment that has PyTorch already.

@@ -25,8 +25,8 @@ tidy() {
   local folder=build/lint host device nccl programs stand_in mpi
   mkdir -p $folder
   mapfile -t host < <(sources | grep -E '^tests/(support/.*|.*_test)\.cpp$' | grep -v -e catch2_main)
-  mapfile -t device < <(sources | grep -E '\.cu$|^examples/gpu_norm/.*\.cpp$' | grep -v -e ^src/ -e /nccl/)
-  mapfile -t nccl < <(sources | grep -E '^src/.*\.cu$|/nccl/.*\.(cu|cpp)$')
+  mapfile -t device < <(sources | grep -E '\.cu$|^examples/gpu_norm/.*\.cpp$' | grep -v -e ^src/ -e ^python/ -e /nccl/)
+  mapfile -t nccl < <(sources | grep -E '^(src|python)/.*\.cu$|/nccl/.*\.(cu|cpp)$')
   mapfile -t stand_in < <(sources | grep -E '^tests/device/stand_in/.*\.cpp$')
   host=(tests/support/catch2_main.cpp "${host[@]}")
   mapfile -t programs < <(sources | grep -E '\.cpp$' | grep -v -e ^python/ -e ^src/mpi/ |
@@ -48,19 +48,19 @@ tidy() {
       flags+=" $(stand_in_flags)"
       echo "$folder/UnifiedSource-device.cpp $flags -include stand_in.hpp" \
         -DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP
-      echo "$folder/UnifiedSource-nccl.cpp $flags -include stand_in.hpp -Isrc/nccl/include -DCOLL_SEPARATE_COMPILATION"
+      echo "$folder/UnifiedSource-nccl.cpp $flags -include stand_in.hpp -Isrc -Isrc/nccl/include -DCOLL_SEPARATE_COMPILATION"
       printf "%s $flags\n" "${stand_in[@]}"
     fi
   } | xargs -P "$(nproc)" -L 1 clang-tidy-19 --quiet
 }
 
-# tidy_python PYTHON: the native module, with that Python's headers and nanobind's.
+# tidy_python PYTHON: the native modules, with that Python's headers and nanobind's.
 tidy_python() {
   local python nanobind
   python=$("$1" -c 'import sysconfig; print(sysconfig.get_path("include"))')
   nanobind=$("$1" -m nanobind --include_dir)
   mkdir -p build/lint
-  batch python/native/*.cpp >build/lint/UnifiedSource-python.cpp
+  batch python/{native,cuda}/*.cpp >build/lint/UnifiedSource-python.cpp
   clang-tidy-19 --quiet build/lint/UnifiedSource-python.cpp -- -std=c++20 -Iinclude -Isrc \
     -isystem "$python" -isystem "$nanobind"
 }

@@ -11,6 +11,7 @@ target_include_directories(cuda-stand-in PUBLIC ${stand_in_dir}/include)
 target_include_directories(cuda-stand-in SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${COLL_CCCL_INCLUDE_DIR})
 target_compile_options(cuda-stand-in INTERFACE -include stand_in.hpp)
+set_target_properties(cuda-stand-in PROPERTIES POSITION_INDEPENDENT_CODE ON)
 set_source_files_properties(${stand_in_dir}/blocks.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 
 function(coll_add_stand_in_program name file)
@@ -22,13 +23,16 @@ endfunction()
 
 # NCCL's interface. The kernels are many and their tests short, so they are not optimised.
 include(${PROJECT_SOURCE_DIR}/src/nccl/sources.cmake)
-set_source_files_properties(${coll_nccl_cuda_sources} PROPERTIES LANGUAGE CXX)
+set_source_files_properties(${coll_nccl_cuda_sources} ${coll_device_table_source} PROPERTIES LANGUAGE CXX)
+coll_add_device_table(stand-in-table)
+target_compile_options(stand-in-table PRIVATE -O0)
+target_link_libraries(stand-in-table PUBLIC cuda-stand-in coll::compiled)
 add_library(stand-in-nccl STATIC ${coll_nccl_host_sources} ${coll_nccl_cuda_sources})
 coll_set_up_target(stand-in-nccl)
 coll_share_instantiations(stand-in-nccl 4)
 target_compile_options(stand-in-nccl PRIVATE -O0)
 target_include_directories(stand-in-nccl BEFORE PUBLIC ${coll_nccl_dir}/include)
-target_link_libraries(stand-in-nccl PUBLIC cuda-stand-in coll::compiled)
+target_link_libraries(stand-in-nccl PUBLIC stand-in-table)
 
 # The programs have the names that gpu-check's scripts know, in a folder like the one for a GPU.
 include(gpu-check/folder.cmake)
@@ -70,3 +74,12 @@ target_link_libraries(stand-in-bench PRIVATE stand-in-nccl)
 target_link_options(stand-in-bench PRIVATE -rdynamic -uncclGetUniqueId -uncclAllReduce)
 coll_add_test(gpu-check-rehearsal ${CMAKE_CURRENT_SOURCE_DIR}/rehearsal.sh ${folder})
 coll_add_test(nccl-header ${CMAKE_CURRENT_SOURCE_DIR}/nccl/header.sh ${CMAKE_CXX_COMPILER} ${CUDAToolkit_INCLUDE_DIRS})
+
+# The PyTorch backend's module for CUDA tensors, which `tools/dev python` tests.
+if(COLL_TEST_PYTHON)
+  include(python.cmake)
+  set_source_files_properties(${coll_cuda_module_source} PROPERTIES LANGUAGE CXX)
+  coll_add_python_folder(stand-in-python ${folder} stand-in-table)
+  # PyTorch has a real CUDA runtime, whose symbols must not replace the stand-in's.
+  target_link_options(stand-in-python-module PRIVATE LINKER:-Bsymbolic)
+endif()

@@ -32,3 +32,13 @@ set(cuda_options -DCMAKE_CUDA_COMPILER=${CMAKE_CUDA_COMPILER} "-DCMAKE_PREFIX_PA
 coll_add_test(nvcc-ptx ${scripts}/device/ptx.sh ${CMAKE_CUDA_COMPILER})
 coll_add_test(nvcc-package ${scripts}/packaging/package.sh ${bin} cuda ${cuda_options})
 coll_add_test(nvcc-nccl-package ${scripts}/device/nccl/package.sh ${PROJECT_BINARY_DIR} ${CUDAToolkit_BIN_DIR}/..)
+
+# The PyTorch backend, as a package that the folder's scripts can import.
+if(COLL_TEST_PYTHON)
+  include(../python.cmake)
+  coll_add_python_folder(gpu-check-python ${folder} coll-device-table)
+  coll_set_up_cuda_target(gpu-check-python-module)
+  target_link_options(gpu-check-python-module PRIVATE ${coll_as_in_wheel})
+  add_dependencies(gpu-check gpu-check-python)
+  coll_add_test(nvcc-python ${scripts}/device/python_module.sh ${COLL_TEST_PYTHON} ${folder}/python)
+endif()

@@ -7,7 +7,7 @@ foreach(tests IN ITEMS coll_device_tests coll_nccl_tests)
 endforeach()
 
 function(coll_copy_gpu_scripts folder)
-  foreach(script IN ITEMS run check.sh sweep.sh sweep.awk soak.sh)
+  foreach(script IN ITEMS run check.sh sweep.sh sweep.awk soak.sh pytorch.sh)
     configure_file(${PROJECT_SOURCE_DIR}/tests/device/gpu-check/${script} ${folder}/${script} COPYONLY)
   endforeach()
 endfunction()

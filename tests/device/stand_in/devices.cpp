@@ -18,13 +18,18 @@ std::atomic<unsigned> faulted_devices;
 
 bool exists(int device) { return device >= 0 && device < pretended().devices; }
 
+std::string_view read_variable(const char* name) {
+  const char* const given = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  return given == nullptr ? "" : given;
+}
+
 }  // namespace
 
 machine& pretended() {
   static machine only = [] {
-    const char* const given = std::getenv("STAND_IN_FAULT");  // NOLINT(concurrency-mt-unsafe)
-    const std::string_view fault = given == nullptr ? "" : given;
+    const std::string_view fault = read_variable("STAND_IN_FAULT");
     return machine{.has_driver = fault != "no_driver",
+                   .reaches_pageable = !read_variable("STAND_IN_PAGEABLE").empty(),
                    .ipc_loses_writes = fault == "ipc_loses_writes",
                    .forgets_faults = fault == "forgets_faults",
                    .corrupts_copies = fault == "corrupts_copies",

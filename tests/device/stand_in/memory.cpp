@@ -173,6 +173,10 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
   char* const byte = static_cast<char*>(const_cast<void*>(pointer));
   *attributes = {};
   attributes->type = cudaMemoryTypeUnregistered;
+  if (pretended().reaches_pageable) {
+    attributes->type = cudaMemoryTypeManaged;
+    attributes->devicePointer = byte;
+  }
   const std::lock_guard lock(mutex);
   auto found = allocations.upper_bound(byte);
   if (found == allocations.begin()) return cudaSuccess;

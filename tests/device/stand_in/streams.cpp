@@ -109,6 +109,11 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return has_faulted(on.device) ? refuse(cudaErrorLaunchFailure) : cudaSuccess;
 }
 
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* argument) {
+  if (const cudaError_t fault = enter()) return fault;
+  return stream_of(stream).submit_work(cudaGraphNodeTypeHost, [=] { function(argument); });
+}
+
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   if (const cudaError_t fault = enter()) return fault;

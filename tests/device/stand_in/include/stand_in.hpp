@@ -51,6 +51,8 @@ struct machine {
   int threads_per_processor = 16;
   bool allows_ipc = true;
   bool allows_peer_access = true;
+  /// Kernels may be given any host memory, which is how PyTorch's CPU tensors pose as CUDA's.
+  bool reaches_pageable = false;
   /// An IPC handle opens, but on other memory: access is advertised and broken.
   bool ipc_loses_writes = false;
   /// A kernel's fault is not reported to later calls.
@@ -64,7 +66,7 @@ struct machine {
 };
 
 /// The faults can also be named in the variable STAND_IN_FAULT, for programs that know nothing of
-/// the stand-in.
+/// the stand-in. STAND_IN_PAGEABLE sets `reaches_pageable`.
 machine& pretended();
 
 /// How many kernels have started in this process.
