@@ -9,7 +9,7 @@ prepare_python_folder() {
   fetch "$module_builder" python=3.10 uv
   "${install[@]}" "$nanobind_release"
   for version in 3.10 3.11 3.12 3.13 3.14; do
-    "${install[@]}" --target "$1/python/$version" --python-version $version --only-binary :all: nanobind-backend
+    "${install[@]}" --target "$1-python/$version" --python-version $version --only-binary :all: nanobind-backend
   done
 }
 

@@ -11,4 +11,4 @@ CUDA_VISIBLE_DEVICES="" expect 1 "SKIPPED, so nothing was checked: PyTorch" "$fo
 
 export STAND_IN_PAGEABLE=1
 expect 0 "1 passed, 0 failed" "$folder/run" pytorch "$scratch"
-PYTHONPATH=$folder/python/$version "$python" -B "$folder/python/main.py" results streams failures
+PYTHONPATH=$folder-python/$version "$python" -B "$folder-python/main.py" results streams failures

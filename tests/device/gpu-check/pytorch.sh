@@ -3,16 +3,18 @@
 
 run_steps() {
   local python=${COLL_CHECK_PYTHON:-python3} version part
-  local main=("$python" -B "$here/python/main.py")
+  local main=("$python" -B "$work/python/main.py")
+  lack="python.tar.gz could not be unpacked"
+  mkdir "$work/python" && tar -xzf "$here/python.tar.gz" -C "$work/python" || return
   lack="there is no $python"
   version=$("$python" -c 'import sys; print("%d.%d" % sys.version_info[:2])') || return
   lack="$python is Python $version, and this folder's modules are not built for that"
-  [[ -d $here/python/$version ]] || return
+  [[ -d $work/python/$version ]] || return
   lack="$python has no PyTorch"
   "$python" -c 'import importlib.util, sys; sys.exit(importlib.util.find_spec("torch") is None)' || return
   lack=""
 
-  export PYTHONPATH=$here/python/$version${PYTHONPATH:+:$PYTHONPATH}
+  export PYTHONPATH=$work/python/$version${PYTHONPATH:+:$PYTHONPATH}
   unset PYTORCH_CUDA_ALLOC_CONF PYTORCH_ALLOC_CONF
   for part in results streams training; do
     step 80 "$part" "${main[@]}" $part
