@@ -2,6 +2,7 @@
 
 import functools
 from collections import deque
+from types import FrameType
 from typing import Any
 
 import torch
@@ -34,17 +35,22 @@ def _compile() -> Any:
     return unit
 
 
-def for_cpp(done: Future[list[Tensor]], call: Call) -> Future[list[Tensor]]:
-    """A future that ends as `done` does.
+def with_errors(done: Future[list[Tensor]]) -> Future[list[Tensor]]:
+    """To C++, what set_exception() stores is just a result. What a callback raises is an error."""
+    return done.then(lambda done: done.value())
 
-    To C++, what set_exception() stores is a result like any other, and what a callback raises is an
-    error. And DDP's built-in float16 hook demands a future whose type is a list of tensors, which
-    only TorchScript can make.
+
+def for_caller(future: Future[list[Tensor]], call: Call, caller: FrameType | None) -> Any:
+    """What get_future() returns, given the innermost frame of Python above it.
+
+    DDP's built-in float16 hook, in C++, demands a future whose type is a list of tensors. Only
+    TorchScript can make one. Nobody else gets that, since its callbacks share a few threads, and so
+    cannot wait for other futures.
     """
     is_compressed = call.name == "all_reduce" and any(t.dtype == torch.half for t in call.result)
-    if not is_compressed or (script := _compile()) is None:
-        return done.then(lambda done: done.value())
-    gate = done.then(lambda done: len(done.value()))
+    is_from_python = caller is not None and "get_future" in caller.f_code.co_names
+    if is_from_python or not is_compressed or (script := _compile()) is None:
+        return future
+    gate = future.then(lambda done: len(done.value()))
     _latest.append(gate)
-    typed: Future[list[Tensor]] = script.typed(gate, call.result)
-    return typed
+    return script.typed(gate, call.result)

@@ -1,5 +1,8 @@
 """coll as a whole process group, which is all that PyTorch takes from Python before 2.16."""
 
+import itertools
+import sys
+import traceback
 from collections import deque
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -16,6 +19,11 @@ from ._member import Member
 from ._request import Request
 
 
+def _is_called_by_join() -> bool:
+    frames = itertools.islice(traceback.walk_stack(sys._getframe()), 12)
+    return any(frame.f_code.co_name == "notify_join_context" for frame, _ in frames)
+
+
 class Group(Calls, ProcessGroup):  # type: ignore[misc]
     supports_splitting = False
     supports_coalescing = False
@@ -25,7 +33,7 @@ class Group(Calls, ProcessGroup):  # type: ignore[misc]
         Calls.__init__(self, member)
         self._name = name
         self._description = ""
-        self._flags: deque[Work] = deque(maxlen=16)
+        self._join_works: deque[Work] = deque(maxlen=16)
 
     def _submit(self, request: Request, result: Sequence[Tensor]) -> Work:
         if request.device.type == "cuda" and "cuda:coll" not in get_backend_config(self):
@@ -36,8 +44,8 @@ class Group(Calls, ProcessGroup):  # type: ignore[misc]
         work = request.submit(result) or self._member.host.finished(result)
         # DDP's join() hands the work of a one-element all-reduce to C++, and drops it. That would
         # lose the half of it that is written in Python.
-        if len(result) == 1 and result[0].numel() == 1:
-            self._flags.append(work)
+        if len(result) == 1 and result[0].numel() == 1 and _is_called_by_join():
+            self._join_works.append(work)
         return work
 
     def _finished(self, result: Sequence[Tensor]) -> Work:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from . import _native
 from ._queue import Call, Collective, buffer_of
+from ._signals import has_signal_handlers
 from ._threads import Threads
 from ._work import Work, memory_of
 
@@ -38,13 +39,14 @@ class HostQueue:
             )
             return self._track(call, [started])
         queued: list[_native.Call] = []
+        is_direct = call.is_blocking and not has_signal_handlers()
         for each in call.collectives:
             input = buffer_of(each.input, each.input_counts)
             output = buffer_of(each.output, each.output_counts)
             given = (self._form(each, call), input, output, each.root, call.timeout, call.where)
-            if not call.is_blocking or not self.communicator.try_run(*given):
+            if not is_direct or not self.communicator.try_run(*given):
                 queued.append(self.communicator.start(*given, each))
-        if call.is_blocking and not queued:
+        if is_direct and not queued:
             self.finish_staged()
             for _, step in call.epilogue:
                 step()
@@ -65,7 +67,7 @@ class HostQueue:
         self._running.pop(id(work), None)
         self.staged.pop(id(work), None)
 
-    # These two make collectives take effect in the order called, epilogues included.
+    # These three make collectives take effect in the order called, epilogues included.
 
     def finish_staged(self) -> None:
         for work in self.staged.copy().values():
@@ -75,6 +77,12 @@ class HostQueue:
     def await_writers(self, tensor: Tensor) -> None:
         for work in self.staged.copy().values():
             if memory_of(tensor) in work.writes:
+                work.finish()
+
+    def await_outputs(self, tensor: Tensor) -> None:
+        """Call before `tensor` is copied, which does not wait its turn as a collective does."""
+        for work in self._running.copy().values():
+            if work.writes_into(tensor):
                 work.finish()
 
     def keep_polling(self) -> None:
@@ -129,8 +137,12 @@ class HostQueue:
     def _poll(self) -> None:
         idle = 0
         while idle < _IDLE_POLLS and not self._ended.wait(_POLL_TIME):
-            idle = 0 if self._running else idle + 1
-            self._finish_ended()
+            running = self._running.copy().values()
+            if any(work.has_ended() for work in running):
+                break
+            idle = 0 if running else idle + 1
+        # Another thread takes over first, since a future's callback may wait for another future.
         self._polling.release()
-        if self._running:  # One came after the last look.
+        if self._running:
             self.keep_polling()
+        self._finish_ended()

@@ -3,8 +3,10 @@
 import threading
 from collections.abc import Callable, Sequence
 
+import torch
 from torch import Tensor
-from torch._C._autograd import _record_function_with_args_enter, _record_function_with_args_exit
+from torch._C._autograd import _record_function_with_args_enter
+from torch.futures import Future
 
 from ._threads import Threads
 
@@ -16,17 +18,18 @@ def begin_event(name: str, inputs: Sequence[Tensor], threads: Threads) -> Callab
     another thread. Otherwise it would count whatever the caller did meanwhile as part of the call.
     """
     event = _record_function_with_args_enter(f"coll:{name}", *inputs)
-    caller, ended = threading.get_ident(), threading.Event()
-
-    def end_here() -> None:
-        _record_function_with_args_exit(event)
-        ended.set()
+    # This takes the profiler's state, which is per thread, to the thread that ends the event.
+    ending: Future[None] = Future()
+    recorded = torch.ops.profiler._call_end_callbacks_on_jit_fut(event, ending)
+    caller, once = threading.get_ident(), threading.Lock()
 
     def end() -> None:
+        if not once.acquire(blocking=False):
+            return
         if threading.get_ident() == caller:
-            threads.run(end_here)
-            ended.wait()
+            threads.run(lambda: ending.set_result(None))
         else:
-            end_here()
+            ending.set_result(None)
+        recorded.wait()
 
     return end

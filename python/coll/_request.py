@@ -58,7 +58,9 @@ class Request:
     def read(self, tensor: Tensor) -> Tensor:
         tensor = self._admit(tensor)
         self._inputs.append(tensor)
-        return tensor if _is_plain(tensor) else tensor.resolve_conj().resolve_neg().contiguous()
+        if _is_plain(tensor):
+            return tensor
+        return self._settled(tensor).resolve_conj().resolve_neg().contiguous()
 
     def update(self, tensor: Tensor) -> Tensor:
         plain = self.read(tensor)
@@ -73,7 +75,7 @@ class Request:
 
     def read_blocks(self, blocks: Sequence[Tensor]) -> Tensor:
         self._check_blocks(blocks)
-        return torch.cat([self.read(block).view(-1) for block in blocks])
+        return torch.cat([self._settled(self.read(block)).view(-1) for block in blocks])
 
     def write_blocks(self, blocks: Sequence[Tensor]) -> Tensor:
         self._check_blocks(blocks)
@@ -111,10 +113,10 @@ class Request:
         type, op = type_name(input, reduces=True), operator_name(self._options.op)
         label = self._label(op)
         if op == "premul_sum" and type in FLOATS:
-            input = (input * self._factor()).to(input.dtype)
+            input = (self._settled(input) * self._factor()).to(input.dtype)
             label, op = label or op, "sum"
         elif op == "avg" and type in INTEGERS:
-            input, output = self._widen(input, output)
+            input, output = self._widen(self._settled(input), output)
             label, op, type = self._label(f"avg of {type}") or f"avg of {type}", "sum", "int64"
         self._call.collectives.append(
             Collective(collective, type, op, input, output, counts, (), self._options.root, label)
@@ -170,6 +172,12 @@ class Request:
         total, size = output.new_empty(output.shape, dtype=torch.int64), self._member.size
         self._finish_first(output, lambda: _copy(total.div(size, rounding_mode="trunc"), output))
         return input.long(), total
+
+    def _settled(self, tensor: Tensor) -> Tensor:
+        """A tensor that is about to be copied, once earlier calls have written it."""
+        if tensor.is_cpu:
+            self._member.host.await_outputs(tensor)
+        return tensor
 
     def _finish_first(self, tensor: Tensor, step: Callable[[], object]) -> None:
         self._call.epilogue.insert(0, (tensor, step))

@@ -11,6 +11,7 @@ from . import _native
 from ._caller import find_caller
 from ._member import Member
 from ._names import FLOATS, INTEGERS, OPERATORS
+from ._signals import has_signal_handlers
 
 _FORMS = {
     (getattr(torch, type), kind): _native.find_form("all_reduce", type, op, "")
@@ -23,7 +24,7 @@ def try_all_reduce(member: Member, tensors: Any, opts: Any) -> bool:
     """Returns whether it made the call. It leaves anything unusual, and any refusal, to Request."""
     if type(opts) is not AllreduceOptions or opts.asyncOp or type(tensors) is not list:
         return False
-    if len(tensors) != 1 or member.host.staged or member.checks_lines:
+    if len(tensors) != 1 or member.host.staged or member.checks_lines or has_signal_handlers():
         return False
     tensor = tensors[0]
     if type(tensor) is not Tensor or profiler._is_profiler_enabled:

@@ -16,10 +16,10 @@ def pack(tensor: Tensor) -> Tensor:
     """The number of entries, their indices, and then their values."""
     tensor = tensor.coalesce()
     count = torch.tensor([tensor._nnz()], device="cpu")
-    parts = [count, tensor._indices(), tensor._values()]
-    return torch.cat(
-        [part.flatten().contiguous().view(torch.uint8) for part in parts if part.numel()]
-    )
+    parts = [part.flatten() for part in (count, tensor._indices(), tensor._values())]
+    # A clone, since a tensor of one element counts as contiguous whatever its stride.
+    plain = [part.clone(memory_format=torch.contiguous_format) for part in parts if part.numel()]
+    return torch.cat([part.view(torch.uint8) for part in plain])
 
 
 def _unpack(block: bytearray, like: Tensor) -> tuple[Tensor, Tensor]:

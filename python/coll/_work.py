@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from torch.futures import Future
 
 from . import _native
 from ._error import Error
-from ._futures import for_cpp
+from ._futures import for_caller, with_errors
 from ._queue import Call
 
 if TYPE_CHECKING:
@@ -25,6 +26,12 @@ if TYPE_CHECKING:
 def memory_of(tensor: Tensor) -> int:
     """The same for tensors that may share memory."""
     return tensor._cdata if tensor.is_sparse else tensor.untyped_storage().data_ptr()
+
+
+def _extent(tensor: Tensor) -> tuple[int, int]:
+    steps = zip(tensor.stride(), tensor.shape, strict=True)
+    length = 1 + sum(stride * (size - 1) for stride, size in steps) if tensor.numel() else 0
+    return tensor.data_ptr(), tensor.data_ptr() + length * tensor.element_size()
 
 
 class Work(TorchWork):
@@ -37,7 +44,7 @@ class Work(TorchWork):
         self._queue = queue
         self._call = call
         self._started = started
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # A signal handler may run while it is held.
         self._is_finished = not started
         self._failure: Exception | None = None
         self._future: Future[list[Tensor]] | None = None
@@ -73,6 +80,16 @@ class Work(TorchWork):
         self._conclude()
         return True
 
+    def has_ended(self) -> bool:
+        """Whether finish() would not wait."""
+        return all(each.is_done() for each in self._started)
+
+    def writes_into(self, tensor: Tensor) -> bool:
+        """Whether its collectives write any memory from the tensor's first element to its last."""
+        start, end = _extent(tensor)
+        written = [_extent(c.output) for c in self._call.collectives if c.output is not None]
+        return any(max(start, first) < min(end, last) for first, last in written)
+
     def synchronize(self) -> None:
         """There is no stream to hold up."""
 
@@ -105,15 +122,15 @@ class Work(TorchWork):
 
     def get_future(self) -> Future[list[Tensor]]:
         with self._lock:
-            if self._future is not None:
-                return self._future
-            done: Future[list[Tensor]] = Future()
-            self._future = for_cpp(done, self._call)
-        if self._is_finished:
-            self._complete(done)
-        else:
-            self._queue.threads.run(lambda: self._complete(done))
-        return self._future
+            if self._future is None:
+                done: Future[list[Tensor]] = Future()
+                self._future = with_errors(done)
+                if self._is_finished:
+                    self._complete(done)
+                else:
+                    self._queue.threads.run(lambda: self._complete_later(done))
+        future: Future[list[Tensor]] = for_caller(self._future, self._call, sys._getframe().f_back)
+        return future
 
     def get_future_result(self) -> Future[int]:
         with self._lock:
@@ -127,19 +144,19 @@ class Work(TorchWork):
 
     def _conclude(self) -> None:
         with self._lock:
-            if self._is_finished:
-                return
             epilogue = self._call.epilogue
             try:
                 while epilogue and self._failure is None:
-                    epilogue[0][1]()
-                    del epilogue[0]
+                    step = epilogue[0]
+                    step[1]()
+                    if epilogue and epilogue[0] is step:
+                        del epilogue[0]
             except RuntimeError as failure:
                 self._failure = failure
-            self._is_finished = True
+            was_finished, self._is_finished = self._is_finished, True
             outcome = self._outcome
         self._queue.forget(self)
-        if outcome is not None:
+        if outcome is not None and not was_finished:
             outcome.set_result(self._work_result())
 
     def _work_result(self) -> int:
@@ -148,10 +165,15 @@ class Work(TorchWork):
         is_late = getattr(self._failure, "code", "") == "timeout"
         return int((WorkResult.TIMEOUT if is_late else WorkResult.COMM_ERROR).value)
 
-    def _complete(self, done: Future[list[Tensor]]) -> None:
+    def _complete_later(self, done: Future[list[Tensor]]) -> None:
         try:
             self.wait()
         except Exception as failure:
-            done.set_exception(failure)  # type: ignore[arg-type]
-        else:
+            self._failure = failure
+        self._complete(done)
+
+    def _complete(self, done: Future[list[Tensor]]) -> None:
+        if self._failure is None:
             done.set_result(self._call.result)
+        else:
+            done.set_exception(self._failure)  # type: ignore[arg-type]

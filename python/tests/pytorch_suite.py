@@ -19,8 +19,8 @@ from xml.etree import ElementTree
 import coll  # noqa: F401
 
 os.environ["TEMP_DIR"] = tempfile.gettempdir()  # Each test replaces it.
-os.environ["BACKEND"] = "gloo"
-os.environ["WORLD_SIZE"] = "3"
+os.environ.setdefault("BACKEND", "gloo")
+os.environ.setdefault("WORLD_SIZE", "8")  # With fewer, the tests of sub-groups are skipped.
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 
 from torch.testing._internal.common_distributed import DistTestCases

@@ -4,6 +4,7 @@ import functools
 import gc
 import json
 import operator
+import os
 import sys
 import threading
 import time
@@ -94,6 +95,33 @@ def sparse():
         same(data.to_dense(), total * size)
     dist.all_reduce(data := torch.zeros(3, 2).to_sparse())
     assert data._nnz() == 0
+    one = torch.sparse_coo_tensor([[1]], torch.ones(3, 2)[:1, 0], [2], check_invariants=True)
+    dist.all_reduce(one)
+    same(one.to_dense(), torch.tensor([0.0, size]))
+
+
+def copies_of_unfinished_results():
+    """Rank 0 is late, so the others' first call is still running when they make the second."""
+    cases = [
+        (torch.int32, lambda data: dist.all_reduce(data, ReduceOp.AVG), 1),
+        (torch.float32, lambda data: dist.all_reduce(data, dist._make_nccl_premul_sum(2.0)), 6),
+        (torch.float32, lambda data: dist.all_reduce(data.t()), 3),
+    ]
+    for dtype, second, factor in cases:
+        time.sleep(0.05 * (rank == 0))
+        dist.all_reduce(data := of(rank, dtype=dtype), async_op=True)
+        second(data)
+        same(data, factor * sum(of(r, dtype=dtype) for r in ranks))
+
+
+def nested_futures():
+    """Each callback waits for a later call's future, so none can wait its turn for a thread."""
+    for get in (lambda work: work.get_future(), lambda work: work.get_future_result()):
+        time.sleep(0.05 * (rank == 0))
+        works = [dist.all_reduce(of(rank).half(), async_op=True) for _ in range(os.cpu_count() + 1)]
+        futures = [get(work) for work in works]
+        waiting = [each.then(lambda _, last=futures[-1]: last.wait()) for each in futures[:-1]]
+        assert len(torch.futures.wait_all(waiting)) == os.cpu_count()
 
 
 def any_source():
@@ -113,7 +141,7 @@ def profile():
         dist.broadcast(torch.ones(7), 0, async_op=True).wait()
     events = [event for event in recorded.events() if event.name.startswith("coll:")]
     shown = [(event.name, event.input_shapes) for event in events]
-    assert all(event.is_async for event in events)
+    assert all(event.is_async and event.time_range.elapsed_us() > 0 for event in events)
     assert shown == [("coll:all_reduce", [[5]]), ("coll:broadcast", [[7]])], shown
 
 
@@ -272,6 +300,8 @@ def backend_only():
 reductions()
 derived_reductions()
 sparse()
+copies_of_unfinished_results()
+nested_futures()
 any_source()
 profile()
 threads()

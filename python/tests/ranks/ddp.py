@@ -31,6 +31,7 @@ def train(model, batches):
 
 def uneven_inputs(group):
     model = wrap(lambda: nn.Linear(4, 3), group)
+    model._register_builtin_comm_hook(dist.BuiltinCommHookType.FP16_COMPRESS)
     with model.join(divide_by_initial_world_size=False):
         return train(model, torch.randn(2 + 3 * rank, 5, 4))
 

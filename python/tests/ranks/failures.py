@@ -89,7 +89,7 @@ def mismatch_in_a_package():
     text = "def call(count, group):\n    dist.all_reduce(torch.ones(count), group=group)"
     exec(compile(text, "/lib/site-packages/helpers.py", "exec"), package)
     given = (5 if rank == 1 else 3, dist.new_group())
-    assert "helpers.py" not in fails("mismatch", [1], package["call"], *given)
+    assert fails("mismatch", [1], package["call"], *given).count("at failures.py:") == 2
     with ThreadPoolExecutor() as pool, pytest.raises(coll.Error, match=r"at helpers.py:2\n"):
         pool.submit(package["call"], given[0], dist.new_group()).result()
 
@@ -147,25 +147,44 @@ def interruption():
     dist.barrier()
 
 
-def signal_handlers():
-    """Rank 0's handler runs inside a call that rank 1 joins only when told."""
-
-    def interrupt(group, handler):
-        signal.signal(signal.SIGALRM, lambda *_: handler())
-        signal.setitimer(signal.ITIMER_REAL, 0.3)
+def interrupt(number, group, handler):
+    """Has the handler run during a barrier."""
+    signal.signal(number, lambda *_: handler())
+    threading.Timer(0.3, os.kill, [os.getpid(), number]).start()
+    try:
         dist.barrier(group)
+    finally:
+        signal.signal(number, signal.SIG_DFL)
 
+
+def preemption():
+    """Rank 0's handler makes a call of its own, inside one that rank 1 joins only when told."""
+    group, data = dist.new_group([0, 1]), torch.ones(1)
+    if rank == 0:
+        interrupt(
+            signal.SIGUSR1, group, lambda: (dist.send(data, 1), dist.all_reduce(data, group=group))
+        )
+    if rank == 1:
+        dist.recv(data, 0)
+        dist.barrier(group)
+        dist.all_reduce(data, group=group)
+    assert data == (1 if rank == 2 else 2)
+
+
+def other_signals():
+    """For these, the barrier stays on the caller's thread."""
     group = dist.new_group([0, 1])
     if rank == 0:
-        interrupt(group, lambda: dist.send(torch.ones(1), 1))
-        text = fails("invalid_argument", [0], interrupt, group, lambda: dist.barrier(group))
-        assert "from a signal handler" in text
+        interrupt(signal.SIGURG, group, lambda: dist.send(torch.ones(1), 1))
+        nested = (signal.SIGURG, group, lambda: dist.barrier(group))
+        assert "from a signal handler" in fails("invalid_argument", [0], interrupt, *nested)
     if rank == 1:
         dist.recv(torch.ones(1), 0)
         dist.barrier(group)
     group = dist.new_group([0, 1])
     if rank == 0:
-        fails("aborted", [0], interrupt, group, lambda: dist.destroy_process_group(group))
+        destroying = (signal.SIGURG, group, lambda: dist.destroy_process_group(group))
+        fails("aborted", [0], interrupt, *destroying)
     dist.barrier()
 
 
@@ -197,7 +216,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 for stage in (
     *(mismatch, mismatch_in_ddp, mismatch_on_a_thread, mismatch_in_a_package),
     *(disguised_sums, lines, refusals),
-    *(deadline, shorter_deadlines, interruption, signal_handlers, no_senders, absence, death),
+    *(deadline, shorter_deadlines, interruption, preemption, other_signals),
+    *(no_senders, absence, death),
 ):
     stage()
 print("all failures are named")
