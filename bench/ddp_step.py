@@ -6,7 +6,9 @@ A step's time in communication is its time, less that of the same step on the ba
 nothing. That counts what a backend's threads take from the computation too.
 """
 
+import signal
 import statistics
+import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -124,7 +126,7 @@ def race_steps(name: str, width: int, models: Sequence[nn.Module]) -> None:
     report(f"{text} largest difference {max((a - b).abs().max().item() for a, b in local):.1e}")
 
 
-def race_one_element(groups: Sequence[dist.ProcessGroup]) -> None:
+def race_one_element(name: str, groups: Sequence[dist.ProcessGroup]) -> None:
     data = torch.zeros(1)
 
     def calls(group: dist.ProcessGroup) -> Batch:
@@ -134,7 +136,7 @@ def race_one_element(groups: Sequence[dist.ProcessGroup]) -> None:
     us = [1e6 * statistics.median(times) for times in zip(*rounds, strict=True)]
     extra = 1e6 * statistics.median(ours - none for ours, _, none in rounds)
     report(
-        f"all_reduce of one element: coll {us[0]:.1f} us, Gloo {us[1]:.1f} us,"
+        f"{name}: coll {us[0]:.1f} us, Gloo {us[1]:.1f} us,"
         f" nothing {us[2]:.1f} us, coll less nothing {extra:.1f} us"
     )
 
@@ -144,7 +146,10 @@ def main() -> None:
     dist.Backend.register_backend("nothing", lambda _, r, n, __: Nothing(r, n), devices=["cpu"])
     dist.init_process_group("coll")
     groups = [dist.new_group(backend=name) for name in ("coll", "gloo", "nothing")]
-    race_one_element(groups)
+    race_one_element("all_reduce of one element", groups)
+    usual = signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    race_one_element("the same with a handler for SIGTERM", groups)
+    signal.signal(signal.SIGTERM, usual)
     for width in WIDTHS:
         race_steps("DDP  ", width, [replicated(width, group) for group in groups])
     # With no communication FSDP2 would compute on memory that nothing has written.

@@ -18,7 +18,7 @@ from torch._C._distributed_c10d import Work
 from . import _native
 from ._device_work import DeviceWork, Link, Watch, start_thread
 from ._error import Error
-from ._queue import Call, GpuQueue, Place, buffer_of
+from ._queue import Call, GpuQueue, Place, buffer_of, overlap, span_of
 
 if TYPE_CHECKING:
     from . import _cuda
@@ -47,16 +47,6 @@ def open_queue(communicator: _native.Communicator, rank: int, size: int, where: 
     if missing:
         communicator.refuse(f"passed a CUDA tensor, but {missing}", where)
     return DeviceQueue(communicator, module.Group(communicator), rank, size)
-
-
-def _span(tensor: Tensor) -> range:
-    """The addresses from its first byte to its last."""
-    if tensor.is_contiguous():  # As is any that is empty.
-        length = tensor.numel()
-    else:
-        length = 1 + sum((n - 1) * s for n, s in zip(tensor.shape, tensor.stride(), strict=True))
-    start = tensor.data_ptr()
-    return range(start, start + length * tensor.element_size())
 
 
 def _gpu_of(call: Call) -> int:
@@ -88,9 +78,9 @@ class DeviceQueue:
         link = self._links.get(_EVERYONE)
         if link is None or not link.lanes[0].held:
             return
-        own = _span(tensor)
+        own = span_of(tensor)
         for done, (_, written) in reversed(link.lanes[0].held.copy().items()):
-            if any(each.start < own.stop and own.start < each.stop for each in written):
+            if any(overlap(each, own) for each in written):
                 with self._watch.guard(), cuda.device(self._gpu):
                     # A graph cannot wait for work from before its capture.
                     if not cuda.is_current_stream_capturing():
@@ -232,7 +222,7 @@ class DeviceQueue:
         stream = work.lane.stream
         written = [each.output for each in call.collectives if each.output is not None]
         written += [target for target, _ in call.epilogue]
-        work.lane.held[work.done] = call, [_span(each) for each in written]
+        work.lane.held[work.done] = call, [span_of(each) for each in written]
         stream.wait_event(ready)
         terms = call.timeout, call.where, stream.cuda_stream
         for each in call.collectives:

@@ -79,3 +79,17 @@ class GpuQueue(Queue, Protocol):
 
 def buffer_of(tensor: Tensor | None, counts: Sequence[int] = ()) -> Buffer:
     return (0, 0, ()) if tensor is None else (tensor.data_ptr(), tensor.numel(), counts)
+
+
+def span_of(tensor: Tensor) -> range:
+    """The addresses from its first byte to its last."""
+    if tensor.is_contiguous():  # As is any that is empty.
+        length = tensor.numel()
+    else:
+        length = 1 + sum((n - 1) * s for n, s in zip(tensor.shape, tensor.stride(), strict=True))
+    start = tensor.data_ptr()
+    return range(start, start + length * tensor.element_size())
+
+
+def overlap(first: range, second: range) -> bool:
+    return max(first.start, second.start) < min(first.stop, second.stop)

@@ -17,7 +17,7 @@ from torch.futures import Future
 from . import _native
 from ._error import Error
 from ._futures import for_caller, with_errors
-from ._queue import Call
+from ._queue import Call, overlap, span_of
 
 if TYPE_CHECKING:
     from ._host import HostQueue
@@ -26,12 +26,6 @@ if TYPE_CHECKING:
 def memory_of(tensor: Tensor) -> int:
     """The same for tensors that may share memory."""
     return tensor._cdata if tensor.is_sparse else tensor.untyped_storage().data_ptr()
-
-
-def _extent(tensor: Tensor) -> tuple[int, int]:
-    steps = zip(tensor.stride(), tensor.shape, strict=True)
-    length = 1 + sum(stride * (size - 1) for stride, size in steps) if tensor.numel() else 0
-    return tensor.data_ptr(), tensor.data_ptr() + length * tensor.element_size()
 
 
 class Work(TorchWork):
@@ -86,9 +80,8 @@ class Work(TorchWork):
 
     def writes_into(self, tensor: Tensor) -> bool:
         """Whether its collectives write any memory from the tensor's first element to its last."""
-        start, end = _extent(tensor)
-        written = [_extent(c.output) for c in self._call.collectives if c.output is not None]
-        return any(max(start, first) < min(end, last) for first, last in written)
+        outputs = [each.output for each in self._call.collectives if each.output is not None]
+        return any(overlap(span_of(output), span_of(tensor)) for output in outputs)
 
     def synchronize(self) -> None:
         """There is no stream to hold up."""
