@@ -1,6 +1,5 @@
 #pragma once
 
-#include <charconv>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -22,8 +21,7 @@ struct quantity {
   [[nodiscard]] std::optional<std::uint64_t> parse(std::string_view typed) const {
     const std::string text(trim(typed));
     double amount = -1;
-    const double scale =
-        scale_of(trim(std::from_chars(text.data(), text.data() + text.size(), amount).ptr));
+    const double scale = scale_of(trim(read_number(text, amount)));
     // Not "inf" or "nan", which -ffast-math would let through.
     if (scale == 0 || text.find_first_of("0123456789.") != 0 || amount < 0) return std::nullopt;
     if (amount > static_cast<double>(most) / scale) return std::nullopt;
