@@ -10,6 +10,7 @@ option(COLL_BUILD_C "Build libcoll.so, the C interface, even if nothing links co
 option(COLL_BUILD_NCCL "Build libcoll-nccl.so, which has NCCL's interface; it needs nvcc" OFF)
 option(COLL_BUILD_MPI "Build libcoll-mpi.so, which runs an MPI program's collectives on coll" OFF)
 option(COLL_WITH_UCX "Link coll::ucx into coll-bench, the shared libraries and the Python package" OFF)
+option(COLL_PORTABLE_POSIX "On Linux too, use the POSIX calls that coll makes on macOS" OFF)
 option(COLL_BUILD_TESTS "Build the tests and the examples" OFF)
 option(COLL_BUILD_GPU_CHECK "With the tests, build the device tests by nvcc for a real GPU" OFF)
 option(COLL_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
@@ -36,6 +37,9 @@ target_compile_features(coll INTERFACE cxx_std_20)
 target_include_directories(coll INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${coll_include_dir}>)
 target_link_libraries(coll INTERFACE Boost::headers nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+if(COLL_PORTABLE_POSIX)
+  target_compile_definitions(coll INTERFACE COLL_PORTABLE_POSIX)
+endif()
 
 include(cmake/coll-compiled.cmake)
 coll_add_compiled_library(${PROJECT_SOURCE_DIR}/src/coll.cpp)

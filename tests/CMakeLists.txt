@@ -19,6 +19,9 @@ target_link_libraries(coll-test-support PUBLIC coll::compiled)
 # For support/wrapped_calls.cpp.
 set(wrapped _ZNSt6chrono3_V212steady_clock3nowEv _ZNSt6chrono3_V212system_clock3nowEv
   nanosleep sched_yield ppoll epoll_wait timerfd_create syscall fork sendmsg)
+if(COLL_PORTABLE_POSIX)
+  list(APPEND wrapped poll pthread_cond_clockwait)
+endif()
 list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
 target_link_options(coll-test-support INTERFACE ${wrapped})
 target_compile_definitions(coll-test-support PUBLIC COLL_CATCH_VERSION=${Catch2_VERSION_MAJOR})
@@ -37,6 +40,9 @@ function(coll_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT_MODIFICATION
     "COLL_RANK=unset:;COLL_SIZE=unset:;COLL_ROOT=unset:;COLL_TRANSPORT=unset:;COLL_TIMEOUT=unset:")
+  if(COLL_PORTABLE_POSIX)
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT COLL_TEST_POSIX=1)
+  endif()
   if(NOT no_skips)
     set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
   endif()
@@ -50,7 +56,7 @@ endfunction()
 # One program, with one CTest test for each file's tag.
 set(topics property sequence numbers types interface forms transform requests transfers split policy verify
   flaws cluster placement tuning compatibility refusal failure revoke ports startup launch report loss shrink chaos links trace process
-  halo resize elements eigen wildcards cancel sparse senders)
+  halo resize elements eigen wildcards cancel sparse senders system)
 if(plain_build)
   list(APPEND topics footprint growth)
 endif()
@@ -161,6 +167,11 @@ if(plain_build)
     compilers valgrind srun
     PROPERTIES LABELS users)
   set_tests_properties(headers compilers PROPERTIES COST 100)
+endif()
+
+if(COLL_PORTABLE_POSIX)
+  coll_add_test(posix-only ${scripts}/packaging/posix-only.sh ${CMAKE_CXX_COMPILER})
+  return()  # The rest is of CUDA, UCX and LD_PRELOAD, which are for Linux.
 endif()
 
 # AddressSanitizer cannot follow the stand-in's fibers.

@@ -14,7 +14,7 @@
 
 #include "../detail/base/bits.hpp"
 #include "../detail/device/runtime.cuh"
-#include "../detail/os/process_fingerprint.hpp"
+#include "../detail/os/linux/process_fingerprint.hpp"
 #include "../detail/state/signature.hpp"
 
 namespace coll::net {

@@ -57,7 +57,8 @@ concept link = std::move_constructible<L> &&
 /// place.
 ///
 /// `memory()` returns that memory. It is page-aligned, starts as zeros, has `setup::shared_bytes()`
-/// bytes and supports Linux futexes. Or it is empty at both ends, and the link is used as a stream.
+/// bytes and, on Linux, supports futexes. Or it is empty at both ends, and the link is used as a
+/// stream.
 template <class L>
 concept mapped_link = link<L> && requires(L& l) {
   { l.memory() } -> std::same_as<std::span<std::byte>>;

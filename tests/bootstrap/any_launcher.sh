@@ -10,6 +10,14 @@ count() { [[ $(grep -Ec "$2" "$scratch/output") == "$1" ]] || fail "not $1 of \"
 check_launcher() {
   local right="of 4 is right, on $1 hosts"
   shift
+  # The rest needs /proc, to tell a launcher's variables from those that a process has inherited.
+  if is_posix_build; then
+    expect 0 "" "$@" "$bin/rank" late
+    count 4 "$right"
+    count 4 "right at exit|has already left the launcher"
+    return
+  fi
+
   # As in a container that Kubernetes has started for PyTorch.
   RANK=0 WORLD_SIZE=1 MASTER_ADDR=localhost expect 0 "" "$@" "$bin/rank" late
   count 4 "$right"

@@ -64,7 +64,9 @@ expect 0 "on 3 hosts" job "$six" "$(at both:29400); ((r > 1)) || COLL_ROOT=node-
 
 # One name and nothing shared; and one network under two names, with a useless /dev/shm.
 NAME=twin expect 0 "on 2 hosts" job "a b" "$(at 10.7.0.1:29400)"
-for mode in size=1m ro; do
+modes=(size=1m ro)
+if is_posix_build; then modes=(rw); fi  # Only a memfd can do without /dev/shm.
+for mode in "${modes[@]}"; do
   expect 0 "on 1 hosts" job "a a" "$(at localhost:29400); hostname box-\$r; mount -t tmpfs -o $mode tmpfs /dev/shm"
 done
 

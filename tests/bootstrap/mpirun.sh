@@ -34,7 +34,8 @@ count 3 "of 3 is right, on 1 hosts, and listens only locally"
 check_launcher 1 "${here[@]}" -n 4
 check_launcher 2 "${across[@]}" -n 4
 expect 0 "of 2 is right" "${here[@]}" -n 1 "$bin/coll-run" -n 2 "$bin/rank"
-expect 0 "of 3 is right" "$bin/coll-run" -n 1 "${here[@]}" -n 3 "$bin/rank"
+# Only /proc shows that mpiexec is the inner one.
+is_posix_build || expect 0 "of 3 is right" "$bin/coll-run" -n 1 "${here[@]}" -n 3 "$bin/rank"
 
 # A script makes one job of two launches.
 cat >"$scratch/half" <<'SCRIPT'
@@ -75,7 +76,7 @@ elif [[ $version != *Intel* ]]; then
 fi
 
 expect 0 "" "$mpicxx" -std=c++20 -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX "$@" -I"$root/include" \
-  -DCOLL_SEPARATE_COMPILATION "$root/tests/bootstrap/with_mpi.cpp" "$library" -o "$scratch/with_mpi"
+  -DCOLL_SEPARATE_COMPILATION ${COLL_TEST_POSIX:+-DCOLL_PORTABLE_POSIX} "$root/tests/bootstrap/with_mpi.cpp" "$library" -o "$scratch/with_mpi"
 for order in coll-first mpi-first from-mpi; do
   expect 0 "" "${here[@]}" -n 4 "$scratch/with_mpi" $order
   count 4 "both agree"

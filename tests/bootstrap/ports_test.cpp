@@ -6,7 +6,7 @@
 #include <fstream>
 #include <string>
 
-#include <detail/os/rdma_ports.hpp>
+#include <detail/os/linux/rdma_ports.hpp>
 
 #include "../support/catch.hpp"
 #include "../support/job.hpp"

@@ -210,8 +210,7 @@ TEST_CASE("memory is shared only by the pairs that prove they can", "[startup]")
     expect(coll::all_reduce(comm.with(coll::direct{}), 1) == 5);
     std::ifstream maps("/proc/self/maps");
     int segments = 0;
-    for (std::string line; std::getline(maps, line);)
-      segments += line.find("memfd:coll") != line.npos;
+    for (std::string line; std::getline(maps, line);) segments += test::names_segment(line);
     expect(segments == (comm.rank() % 3 == 1 ? 0 : 2));
   }));
   for (const test::outcome& each : test::run_job(mixed, 3, [](auto&) {}, {.transport = "shm"})) {
@@ -255,7 +254,7 @@ TEST_CASE("connecting again and again leaves no descriptor, thread or segment", 
     expect(count_entries("/proc/self/fd") == descriptors);
     expect(count_entries("/proc/self/task") == threads);
     std::ifstream maps("/proc/self/maps");
-    for (std::string line; std::getline(maps, line);) expect(line.find("memfd:coll") == line.npos);
+    for (std::string line; std::getline(maps, line);) expect(!test::names_segment(line));
   }));
 }
 

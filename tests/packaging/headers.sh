@@ -11,7 +11,7 @@ flags=(-std=c++20 -Iinclude -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werr
 # alone COMMAND...: it compiles each header that is named on the standard input.
 alone() { xargs -P 2 -I{} "$@" -fsyntax-only -include {} -x c++ /dev/null; }
 
-outside_includes() { xargs grep -h '^#include <' | grep -v -e mpi.h -e cub/ -e intrin -e cpuid | sort -u; }
+outside_includes() { xargs grep -h '^#include <' | grep -v -e mpi.h -e cub/ -e intrin -e cpuid -e sysctl | sort -u; }
 
 # Other libraries' headers take nearly all the time, so for coll's inner ones they are precompiled.
 # inner PATTERN FLAG...
@@ -24,6 +24,8 @@ inner() {
 # The mpirun tests compile coll/mpi.hpp.
 printf '%s\n' include/coll/*.h{,pp} include/net/transport.hpp | grep -v mpi.hpp | alone "$gcc" "${flags[@]}"
 inner '*.hpp'
+find include/detail/os -name '*.hpp' ! -path '*/linux/*' |
+  alone "$clang" "${flags[@]}" -DCOLL_PORTABLE_POSIX -include-pch "$scratch/outside.pch"
 if available command -v nvcc; then
   read -ra cuda < <(stand_in_flags)
   inner '*.cuh' "${cuda[@]}" -include stand_in.hpp

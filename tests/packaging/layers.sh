@@ -7,7 +7,7 @@ root=$(cd "$(dirname "$0")/../.." && pwd)
 # Lowest first. A header may include those on its own line and on the lines above.
 layers=(
   "detail/base/* coll/{algorithms,annotations,call_shape,device_options,error,float16,message_status,options,region,verification,version}.hpp net/transport.hpp coll/coll.h"
-  "detail/os/*"
+  "detail/os/* detail/os/{linux,posix}/*"
   "detail/reduce/* coll/operators.hpp"
   "detail/schedule/* coll/policy.hpp coll/policies/*"
   "detail/state/*"

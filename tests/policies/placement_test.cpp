@@ -108,7 +108,7 @@ std::size_t resident_in_mappings_of(std::size_t bytes) {
   std::size_t total = 0, size = 0;
   bool is_colls = false;
   for (std::string line; std::getline(maps, line);) {
-    if (line.find('-') < line.find(' ')) is_colls = line.find("memfd:coll") != std::string::npos;
+    if (line.find('-') < line.find(' ')) is_colls = test::names_segment(line);
     if (line.starts_with("Size:")) size = 1024 * std::stoul(line.substr(5));
     if (line.starts_with("Rss:") && is_colls && size == bytes)
       total += 1024 * std::stoul(line.substr(4));

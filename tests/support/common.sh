@@ -21,6 +21,9 @@ available() {
   return 1
 }
 
+# Whether the programs under test were built with COLL_PORTABLE_POSIX.
+is_posix_build() { [[ -n ${COLL_TEST_POSIX:-} ]]; }
+
 # expect STATUS TEXT COMMAND...: the command exits with STATUS, and TEXT is in what it prints.
 expect() {
   local wanted=$1 text=$2 status=0

@@ -4,6 +4,7 @@
 // relaxed, so that the clock hides no race from ThreadSanitizer.
 
 #include <poll.h>
+#include <pthread.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -26,6 +27,9 @@ int nanosleep(const timespec* length, timespec* left) asm("__real_nanosleep");
 int sched_yield() asm("__real_sched_yield");
 int ppoll(pollfd* watched, nfds_t count, const timespec* limit,
           const sigset_t* mask) asm("__real_ppoll");
+int poll(pollfd* watched, nfds_t count, int limit) asm("__real_poll");
+int pthread_cond_clockwait(pthread_cond_t* condition, pthread_mutex_t* mutex, clockid_t clock,
+                           const timespec* due) asm("__real_pthread_cond_clockwait");
 int epoll_wait(int set, epoll_event* events, int count, int limit) asm("__real_epoll_wait");
 int timerfd_create(int clock, int flags) asm("__real_timerfd_create");
 long syscall(long number, ...) asm("__real_syscall");

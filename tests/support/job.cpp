@@ -45,14 +45,18 @@ constexpr unsigned watchdog_seconds = 240;
 /// In a forked rank, where it writes how it ended. If that is not empty, the rank will thaw.
 int own_report = -1;
 
-/// As a container's sandbox might: either memfd, or local sockets.
-void forbid_sharing(bool memfd) {
-  const std::uint32_t call = memfd ? SYS_memfd_create : SYS_socket;
+/// As a container's sandbox might: either shared memory, or local sockets.
+void forbid_sharing(bool memory) {
+#ifdef COLL_PORTABLE_POSIX
+  const std::uint32_t call = memory ? SYS_ftruncate : SYS_socket;  // shm_open is a plain open.
+#else
+  const std::uint32_t call = memory ? SYS_memfd_create : SYS_socket;
+#endif
   std::array<sock_filter, 6> rules{
       {{BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, nr)},
        {BPF_JMP | BPF_JEQ | BPF_K, 0, 3, call},
        {BPF_LD | BPF_W | BPF_ABS, 0, 0, offsetof(seccomp_data, args)},
-       {BPF_JMP | BPF_JEQ | BPF_K, 0, static_cast<std::uint8_t>(memfd ? 0 : 1), AF_UNIX},
+       {BPF_JMP | BPF_JEQ | BPF_K, 0, static_cast<std::uint8_t>(memory ? 0 : 1), AF_UNIX},
        {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ERRNO | EPERM},
        {BPF_RET | BPF_K, 0, 0, SECCOMP_RET_ALLOW}}};
   const sock_fprog program{rules.size(), rules.data()};
@@ -251,17 +255,20 @@ void announce_thaw() { checked(::ftruncate(own_report, 1), "ftruncate"); }
 
 void succeed_abruptly() { end_with({}); }
 
+bool names_segment(std::string_view text) {
+  return text.find("/memfd:coll") != text.npos || text.find("/dev/shm/coll-") != text.npos;
+}
+
 int count_held() {
   int held = 0;
   for (const auto& each : std::filesystem::directory_iterator("/proc/self/fd")) {
     std::error_code closed_meanwhile;
     const std::string target = std::filesystem::read_symlink(each, closed_meanwhile).string();
-    held += target.starts_with("socket:") || target.starts_with("anon_inode:") ||
-            target.starts_with("/memfd:coll");
+    held +=
+        target.starts_with("socket:") || target.starts_with("anon_inode:") || names_segment(target);
   }
   std::ifstream maps("/proc/self/maps");
-  for (std::string line; std::getline(maps, line);)
-    held += line.find("memfd:coll") != std::string::npos;
+  for (std::string line; std::getline(maps, line);) held += names_segment(line);
   for (const auto& each : std::filesystem::directory_iterator("/proc/self/task")) {
     std::string name;
     std::ifstream(each.path() / "comm") >> name;

@@ -100,6 +100,9 @@ void announce_thaw();
 /// Ends this rank's process as a success, and destroys nothing.
 [[noreturn]] void succeed_abruptly();
 
+/// Whether a line of /proc/self/maps, or what a descriptor leads to, is coll's shared memory.
+bool names_segment(std::string_view text);
+
 /// This process's sockets, event descriptors and shared segments, and the library's threads in it.
 int count_held();
 

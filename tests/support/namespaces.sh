@@ -39,12 +39,25 @@ done
 echo 'hosts: files' >"$scratch/nsswitch.conf"
 mount --bind "$scratch/nsswitch.conf" /etc/nsswitch.conf
 
+# In a POSIX build local sockets are files, which a network namespace does not hide. So each host gets its own
+# folder of them. A file in the real folder keeps other jobs from removing what is mounted on.
+own_sockets=true
+if is_posix_build; then
+  kept=/tmp/coll-0/${scratch##*/}
+  keep_folder() { mkdir -m 700 /tmp/coll-0 2>/dev/null || true; touch "$kept"; }
+  eventually keep_folder
+  trap 'rm -rf "$scratch" "$kept"' EXIT
+  for host in $host_names; do mkdir -m 700 "/run/sockets-$host"; done
+  # shellcheck disable=SC2016 # The host's shell expands it.
+  own_sockets='mount --bind "/run/sockets-$0" /tmp/coll-0'
+fi
+
 # $on HOST COMMAND...
 on=$scratch/on
 cat >"$on" <<SCRIPT
 #!/bin/sh
 exec ip netns exec "\$1" unshare --uts sh -ec \\
-  'mount --bind "$scratch/hosts-\$0" /etc/hosts; hostname "\${NAME:-node-\$0}"; exec "\$@"' "\$@"
+  '$own_sockets; mount --bind "$scratch/hosts-\$0" /etc/hosts; hostname "\${NAME:-node-\$0}"; exec "\$@"' "\$@"
 SCRIPT
 chmod +x "$on"
 

@@ -90,6 +90,29 @@ int ppoll(pollfd* watched, nfds_t count, const timespec* limit, const sigset_t* 
   }));
 }
 
+#ifdef COLL_PORTABLE_POSIX
+int poll(pollfd* watched, nfds_t count, int limit) asm("__wrap_poll");
+int poll(pollfd* watched, nfds_t count, int limit) {
+  if (driven() == nullptr || limit <= 0) return unwrapped::poll(watched, count, limit);
+  const timespec length = to_timespec(std::chrono::milliseconds(limit));
+  return wrapped::ppoll(watched, count, &length, nullptr);
+}
+
+/// No signal ends this wait, so it returns after each short nap, as a condition variable may. Its
+/// caller then reads the driven clock, which `due` is on.
+int pthread_cond_clockwait(pthread_cond_t* condition, pthread_mutex_t* mutex, clockid_t clock,
+                           const timespec* due) asm("__wrap_pthread_cond_clockwait");
+int pthread_cond_clockwait(pthread_cond_t* condition, pthread_mutex_t* mutex, clockid_t clock,
+                           const timespec* due) {
+  shared_state* const state = driven();
+  if (state == nullptr) return unwrapped::pthread_cond_clockwait(condition, mutex, clock, due);
+  const wake_up entered(*state, length_of(*due));
+  const timespec soon = to_timespec(unwrapped::steady_now().time_since_epoch() + 1ms);
+  unwrapped::pthread_cond_clockwait(condition, mutex, clock, &soon);
+  return 0;
+}
+#endif
+
 int epoll_wait(int set, epoll_event* events, int count, int limit) asm("__wrap_epoll_wait");
 int epoll_wait(int set, epoll_event* events, int count, int limit) {
   shared_state* const state = driven();

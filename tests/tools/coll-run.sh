@@ -25,11 +25,17 @@ expect 0 '-n|a b|$(x);|' "$run" -n 1 printf '%s|' -n 'a b' '$(x);'
 tokens=$(for _ in 1 2; do "$run" -n 2 printenv COLL_TOKEN; done | sort | uniq -c | awk '{print $1}')
 [[ $tokens == $'2\n2' ]] || fail "each job needs one token of its own"
 
-cores=$("$run" -n 2 --pin awk '/Cpus_allowed_list/ {print $2}' /proc/self/status | sort -u)
-[[ $cores != *[-,]* && $(wc -l <<<"$cores") == $(($(nproc) < 2 ? 1 : 2)) ]] || fail "pinned to $cores"
+if is_posix_build; then
+  expect 0 "--pin has no effect" "$run" -n 2 --pin true
+else
+  cores=$("$run" -n 2 --pin awk '/Cpus_allowed_list/ {print $2}' /proc/self/status | sort -u)
+  [[ $cores != *[-,]* && $(wc -l <<<"$cores") == $(($(nproc) < 2 ? 1 : 2)) ]] || fail "pinned to $cores"
+fi
 
 # Each of these ranks starts a grandchild that ignores signals, and records both process ids.
 ranks='(trap "" INT TERM; exec setsid sleep 100) & echo $$ $! >"$0/pids.$COLL_RANK"; eval "$1"; wait'
+# Only Linux can find a process that has left its rank's process group.
+if is_posix_build; then ranks=${ranks/setsid /}; fi
 started() { [[ -s $scratch/pids.0 && -s $scratch/pids.1 ]]; }
 all_gone() {
   local pid
@@ -57,6 +63,18 @@ for signal in INT:130 TERM:143 KILL:137; do
   eventually all_gone
   [[ $signal == KILL:* ]] || rm "$scratch/told.0" "$scratch/told.1" || fail "$signal not passed on"
 done
+
+# SIGKILL for the whole group, as from `timeout -s KILL`, leaves no rank behind either.
+setsid "$run" -n 2 sh -c 'echo $$ $$ >"$0/pids.$COLL_RANK"; exec sleep 100' "$scratch" &
+launcher=$!
+eventually started
+kill -KILL -- -$launcher
+expect 137 "" wait $launcher
+eventually all_gone
+
+# A signal that coll-run was started ignoring is ignored by the ranks too, and none is blocked.
+signals_of() { (trap "" PIPE USR1 && exec "$@" grep -E '^Sig(Blk|Ign)' /proc/self/status); }
+[[ $(signals_of "$run" -n 1) == "$(signals_of env --default-signal=INT,CHLD)" ]] || fail "the ranks' signals"
 
 # Ranks that are told to end get the time that they need, though another has died of the signal.
 saving='[ $COLL_RANK = 1 ] || trap "sleep $1; echo saved; exit" TERM; echo $$ $$ >"$0/pids.$COLL_RANK"; sleep 100 & wait'
@@ -108,12 +126,21 @@ answer |
 [[ $(<"$scratch/screen") == $'[0] name? \r[0] 1%\r[0] Ada\r' ]] || fail "at a terminal: $(cat -v "$scratch/screen")"
 [[ $("$run" -n 1 -p head -c 200000 /dev/zero | wc -c) == 200005 ]] || fail "a long line was cut"
 
+# Ctrl-C reaches each rank once, and the program that a rank's script is waiting for.
+counting='trap "echo >>$0/keys.$COLL_RANK" INT; echo $$ $$ >"$0/pids.$COLL_RANK"; sleep 100; sleep 1'
+press() { eventually started && sleep 0.3 && printf '\003' && eventually all_gone; }
+typed_at() { press | timeout 30 script --quiet --return --command "exec $(printf '%q ' "$@")" /dev/null; }
+expect 130 "" typed_at "$run" -n 2 sh -c "$counting" "$scratch"
+[[ $(wc -l <"$scratch/keys.0") == 1 && $(wc -l <"$scratch/keys.1") == 1 ]] || fail "Ctrl-C"
+
 to_full_disk() { "$@" >/dev/full; }
 expect 1 "output was lost: No space" to_full_disk "$run" -n 1 -p echo hi
 
 # A reader that has stalled does not keep the job from being ended.
 mkfifo "$scratch/stalled"
 exec 3<>"$scratch/stalled"
+# Only /proc shows that an orphan ignores the signal, and is not to be waited for.
+if is_posix_build; then ranks=${ranks/INT TERM/INT}; fi
 "$run" -n 2 --prefix sh -c "$ranks" "$scratch" 'exec yes' >&3 &
 launcher=$!
 eventually started

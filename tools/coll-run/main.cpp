@@ -22,7 +22,7 @@ Starts RANKS copies of PROGRAM on this machine, as one coll job.
 
   -n, --ranks RANKS  how many
   -p, --prefix       start each line of output with its rank, as in "[2] "
-      --pin          bind rank i to the i-th core that coll-run may use
+      --pin          bind rank i to the i-th core that coll-run may use (on Linux only)
       --keep-going   let the others go on when a rank fails, as they can with shrink(); the exit
                      status is then that of the last rank to end
       --grace TIME   how long the ranks have to end after a signal, such as 30, 500ms or 5m
@@ -80,28 +80,18 @@ std::optional<request> parse(int argc, char** argv) {
 
 /// The supervisor is a second process, so that it can clean up even after a SIGKILL for this one.
 int launch(const request& job) {
-  const sigset_t watched = watched_signals();
-  sigset_t inherited{};
   std::signal(SIGCHLD, SIG_DFL);
   std::signal(SIGINT, SIG_DFL);  // A shell starts its background commands with this ignored.
-  ::sigprocmask(SIG_BLOCK, &watched, &inherited);
+  signal_route signals;
 
-  const pid_t front = ::getpid();
   const pid_t child = checked(::fork(), "fork");
-  if (child == 0) {
-    ::prctl(PR_SET_PDEATHSIG, orphaned_signal);
-    return ::getppid() == front ? supervisor(job, inherited).run() : 1;
-  }
+  if (child == 0) return signals.enter_supervisor() ? supervisor(job, signals).run() : 1;
   int status = 0;
   bool interrupted = false;
   while (::waitpid(child, &status, WNOHANG) == 0) {
-    siginfo_t signal{};
-    if (::sigwaitinfo(&watched, &signal) < 0 || signal.si_signo == SIGCHLD) continue;
-    interrupted |= signal.si_signo == SIGINT;
-    // Keys reach the whole foreground group; a hang-up may reach only the session's leader.
-    if (signal.si_code != SI_KERNEL || signal.si_signo == SIGHUP)
-      ::sigqueue(child, carrier_signal(), {.sival_int = signal.si_signo});
-    if (signal.si_signo == SIGTSTP) take_default_action(SIGTSTP);
+    const int signal = signals.pass_on_next(child);
+    interrupted |= signal == SIGINT;
+    if (signal == SIGTSTP) take_default_action(SIGTSTP);
   }
   // A shell ends its own script on Ctrl-C only if the command died of it.
   if (interrupted) take_default_action(SIGINT);

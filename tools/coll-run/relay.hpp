@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <pty.h>
 #include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
@@ -12,6 +11,7 @@
 #include <cerrno>
 #include <chrono>
 #include <climits>
+#include <cstdlib>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -29,7 +29,8 @@ using channel = std::array<descriptor, 2>;
 
 inline channel make_pipe() {
   std::array<int, 2> ends{};
-  checked(::pipe2(ends.data(), O_CLOEXEC), "pipe");
+  checked(::pipe(ends.data()), "pipe");
+  for (const int end : ends) ::fcntl(end, F_SETFD, FD_CLOEXEC);
   return {descriptor(ends[0]), descriptor(ends[1])};
 }
 
@@ -50,13 +51,19 @@ class sink {
   [[nodiscard]] channel make_channel() const {
     termios modes{};
     winsize window{};
-    std::array<int, 2> ends{};
     if (::tcgetattr(number_, &modes) != 0) return make_pipe();
     modes.c_oflag &= ~tcflag_t{OPOST};
     ::ioctl(number_, TIOCGWINSZ, &window);
-    if (::openpty(ends.data(), &ends[1], nullptr, &modes, &window) != 0) return make_pipe();
-    for (const int end : ends) ::fcntl(end, F_SETFD, FD_CLOEXEC);
-    return {descriptor(ends[0]), descriptor(ends[1])};
+    descriptor source(::posix_openpt(O_RDWR | O_NOCTTY));
+    if (!source || ::grantpt(source.get()) != 0 || ::unlockpt(source.get()) != 0)
+      return make_pipe();
+    ::fcntl(source.get(), F_SETFD, FD_CLOEXEC);
+    const char* const name = ::ptsname(source.get());
+    descriptor inlet(name != nullptr ? ::open(name, O_RDWR | O_NOCTTY | O_CLOEXEC) : -1);
+    if (!inlet) return make_pipe();
+    ::tcsetattr(inlet.get(), TCSANOW, &modes);
+    ::ioctl(inlet.get(), TIOCSWINSZ, &window);
+    return {std::move(source), std::move(inlet)};
   }
 
   /// Starts each line with `prefix`. A line that is left unfinished is continued by the next text

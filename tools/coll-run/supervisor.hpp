@@ -2,9 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
-#include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -25,7 +22,7 @@
 #include <detail/os/socket.hpp>
 #include <detail/os/socket_address.hpp>
 
-#include "children.hpp"
+#include "platform.hpp"
 #include "relay.hpp"
 #include "signals.hpp"
 
@@ -45,13 +42,7 @@ struct request {
 /// Starts the ranks and outlives them and all their descendants.
 class supervisor {
  public:
-  /// `rank_mask` is the signal mask that the ranks start with.
-  supervisor(const request& job, const sigset_t& rank_mask) : job_(job), rank_mask_(rank_mask) {
-    checked(::prctl(PR_SET_CHILD_SUBREAPER, 1), "prctl");
-    const sigset_t watched = watched_signals();
-    signals_ =
-        descriptor(checked(::signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK), "signalfd"));
-  }
+  supervisor(const request& job, signal_route& signals) : job_(job), signals_(signals) {}
   supervisor(const supervisor&) = delete;
   supervisor& operator=(const supervisor&) = delete;
 
@@ -60,9 +51,12 @@ class supervisor {
   /// Returns coll-run's exit code.
   int run() {
     // Bound but not listening: nothing else is given the port, and yet rank 0 can take it.
-    const descriptor port =
+    descriptor port =
         coll::detail::bind_socket(coll::detail::resolve("127.0.0.1", 0).addresses.at(0));
     set_variable("COLL_ROOT", coll::detail::address::of(port.get()).text());
+    // On macOS rank 0 could not, and a rank that came early would get no answer for a second.
+    if (coll::detail::has_bsd_sockets) port = {};
+    if (job_.pin && !process_tree::can_pin) say("--pin has no effect on this system");
     set_variable("COLL_SIZE", std::to_string(job_.ranks));
     set_variable("COLL_TOKEN", coll::detail::random_token());
     for (int rank = 0; rank < job_.ranks && !outcome_; ++rank) {
@@ -117,14 +111,11 @@ class supervisor {
     }
 
     auto [report, reporter] = make_pipe();
-    const pid_t parent = ::getpid();
     const pid_t child = checked(::fork(), "fork");
     if (child == 0) {
-      ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-      if (::getppid() != parent) ::_exit(1);
+      tree_.enter(rank, job_.pin);
       for (const auto& [stream, file] : redirects) ::dup2(file.get(), stream);
-      if (job_.pin) pin(rank);
-      ::sigprocmask(SIG_SETMASK, &rank_mask_, nullptr);
+      signals_.restore();
       ::execvp(job_.command[0], job_.command);
       const int failure = errno;
       std::ignore = ::write(reporter.get(), &failure, sizeof failure);
@@ -133,36 +124,24 @@ class supervisor {
     ranks_[child] = rank;
     reporter = {};
     int failure = 0;
-    return ::read(report.get(), &failure, sizeof failure) > 0 ? failure : 0;
-  }
-
-  /// To the rank-th of the cores that coll-run may use, going round if there are too few.
-  static void pin(int rank) {
-    std::array<cpu_set_t, 8> cores{};
-    if (::sched_getaffinity(0, sizeof cores, cores.data()) != 0) return;
-    int to_skip = rank % CPU_COUNT_S(sizeof cores, cores.data());
-    std::size_t core = 0;
-    while (!CPU_ISSET_S(core, sizeof cores, cores.data()) || to_skip-- > 0) ++core;
-    cores = {};
-    CPU_SET_S(core, sizeof cores, cores.data());
-    ::sched_setaffinity(0, sizeof cores, cores.data());
+    if (::read(report.get(), &failure, sizeof failure) <= 0) failure = 0;
+    tree_.note_start(child);
+    return failure;
   }
 
   void turn() {
-    bool is_timed = escalation_ || interrupted_;
+    bool is_timed = tree_.forget_ended(ranks_) || escalation_ || interrupted_;
     for (relay& each : relays_) is_timed |= each.show_unfinished();
     std::vector<pollfd> watched;
-    watched.reserve(relays_.size() + 3);
+    watched.reserve(relays_.size() + 4);
     for (const relay& each : relays_) watched.push_back({each.source(), POLLIN, 0});
     for (const sink& each : sinks_) watched.push_back({each.pending(), POLLOUT, 0});
-    watched.push_back({signals_.get(), POLLIN, 0});
-    if (!ranks_.empty() || has_output()) ::poll(watched.data(), watched.size(), is_timed ? 50 : -1);
+    if (!ranks_.empty() || has_output()) signals_.await(watched, is_timed ? 50 : -1);
     for (std::size_t i = 0; i < relays_.size(); ++i) {
       if (watched[i].revents != 0) relays_[i].pump();
     }
     for (sink& each : sinks_) each.flush();
-    signalfd_siginfo signal{};
-    while (::read(signals_.get(), &signal, sizeof signal) > 0) handle(signal);
+    while (const std::optional<received_signal> signal = signals_.take()) handle(*signal);
     if (escalation_ && clock::now() >= *escalation_) {
       last_sent_ = std::exchange(next_signal_, SIGKILL);
       signal_ranks(last_sent_);
@@ -170,13 +149,11 @@ class supervisor {
     }
   }
 
-  void handle(const signalfd_siginfo& signal) {
+  void handle(const received_signal& signal) {
     // Whoever signals this process directly signals the ranks too, as a batch system does.
-    const bool is_passed_on = static_cast<int>(signal.ssi_signo) == carrier_signal();
-    const int number = is_passed_on ? signal.ssi_int : static_cast<int>(signal.ssi_signo);
-    if (number == SIGCHLD) return reap(static_cast<pid_t>(signal.ssi_pid));
+    const auto [number, child, is_passed_on, is_from_terminal] = signal;
+    if (number == SIGCHLD) return reap(child);
     if (number == SIGPIPE) return;
-    const bool is_from_terminal = signal.ssi_code == SI_KERNEL;
     if (number == orphaned_signal) {
       interrupted_ = clock::now();
       return signal_ranks(SIGKILL);
@@ -191,9 +168,10 @@ class supervisor {
     }
     if (is_passed_on && ends_job(number) && std::exchange(last_sent_, number) == number) return;
     for (const auto& [pid, rank] : ranks_) {
-      // A terminal's signal has reached the ranks in this process group already.
-      if (is_from_terminal ? ::getpgid(pid) != ::getpgrp() : is_passed_on) ::kill(pid, number);
-      if (ends_job(number)) ::kill(pid, SIGCONT);  // A rank that is stopped would never act on it.
+      // A terminal's signal has reached the ranks in coll-run's process group already.
+      if (is_from_terminal ? !tree_.hears_terminal(pid) : is_passed_on) tree_.pass_on(pid, number);
+      // A rank that is stopped would never act on it.
+      if (ends_job(number)) tree_.pass_on(pid, SIGCONT);
     }
   }
 
@@ -214,15 +192,16 @@ class supervisor {
   /// Signals merge, and the one that is kept names the child that ended first.
   void reap(pid_t first) {
     int status = 0;
-    if (::waitpid(first, &status, WNOHANG) > 0) ended(first, status);
+    if (first > 0 && ::waitpid(first, &status, WNOHANG) > 0) ended(first, status);
     for (pid_t next = 0; (next = ::waitpid(-1, &status, WNOHANG)) > 0;) ended(next, status);
   }
 
   void ended(pid_t child, int status) {
     const auto rank = ranks_.extract(child);
     const bool is_ending = interrupted_ || !job_.keep_going;
+    // A rank may be a script, which dies of a signal at once, around a program that handles it.
     if (rank && is_ending && WIFSIGNALED(status) && ends_job(WTERMSIG(status)))
-      adopt_orphans(rank.mapped(), WTERMSIG(status));
+      tree_.adopt(child, rank.mapped(), WTERMSIG(status), last_sent_ == WTERMSIG(status), ranks_);
     if (!rank || status == 0 || outcome_) return;
     for (relay& each : relays_) each.pump();
     say(concat("rank ", rank.mapped(), " (pid ", child, ") ",
@@ -230,16 +209,6 @@ class supervisor {
                                  : concat("was killed by signal ", WTERMSIG(status), " (",
                                           ::strsignal(WTERMSIG(status)), ")")));
     if (!job_.keep_going || ranks_.empty()) conclude(exit_code(status));
-  }
-
-  /// A rank may be a script, which dies of a signal at once, around a program that handles it.
-  void adopt_orphans(int rank, int signal) {
-    for (const pid_t child : children()) {
-      if (ranks_.contains(child) || ::getpgid(child) != ::getpgrp() || ignores(child, signal))
-        continue;
-      ranks_[child] = rank;
-      if (last_sent_ == signal) ::kill(child, signal);
-    }
   }
 
   void conclude(int code) {
@@ -252,15 +221,15 @@ class supervisor {
     for (const auto& [pid, rank] : ranks_) ::kill(pid, number);
   }
 
-  void kill_descendants() const {
+  void kill_descendants() {
     signal_ranks(SIGKILL);
-    kill_children();
+    tree_.kill_all();
   }
 
   request job_;
-  sigset_t rank_mask_;
-  descriptor signals_;
-  std::map<pid_t, int> ranks_;
+  signal_route& signals_;
+  process_tree tree_;
+  std::map<pid_t, int> ranks_;  ///< What is still awaited, by the id that `kill` takes.
   std::array<sink, 2> sinks_{sink(STDOUT_FILENO), sink(STDERR_FILENO)};
   std::vector<relay> relays_;
   std::optional<clock::time_point> interrupted_;

@@ -8,6 +8,7 @@
 
 #include "../../coll/options.hpp"
 #include "../os/ancestors.hpp"
+#include "../os/process.hpp"
 #include "launchers.hpp"
 
 // Which rank this is: from the options, or else from the innermost launcher. An outer launcher's

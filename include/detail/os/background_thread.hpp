@@ -12,6 +12,7 @@
 #include "descriptor.hpp"
 #include "float_environment.hpp"
 #include "signals.hpp"
+#include "thread.hpp"
 
 namespace coll::detail {
 
@@ -28,12 +29,7 @@ class background_thread : immovable {
 
   /// For a thread that runs the application's code in place of the calling thread.
   static std::size_t stack_like_caller() {
-    std::size_t bytes = 0;
-    if (pthread_attr_t own{}; ::pthread_getattr_np(::pthread_self(), &own) == 0) {
-      ::pthread_attr_getstacksize(&own, &bytes);
-      ::pthread_attr_destroy(&own);
-    }
-    return std::clamp(bytes, usual_stack, 32 * usual_stack);
+    return std::clamp(own_stack_bytes(), usual_stack, 32 * usual_stack);
   }
 
   void start(std::function<void()> body, std::size_t stack = usual_stack) {
@@ -58,10 +54,10 @@ class background_thread : immovable {
 
  private:
   static void* enter(void* self) noexcept {
-    ::pthread_setname_np(::pthread_self(), "coll");
+    name_this_thread("coll");
     const default_float_environment own;
     static_cast<background_thread*>(self)->body_();
-    ::pthread_setname_np(::pthread_self(), "coll, ending");  // It may be listed past its join.
+    name_this_thread("coll, ending");  // It may be listed past its join.
     return nullptr;
   }
 

@@ -5,6 +5,8 @@
 #include <cstdio>
 #include <string>
 
+#include "system.hpp"
+
 namespace coll::detail {
 
 /// Runs a program from the PATH, and returns what it prints on either stream. The shell takes
@@ -13,7 +15,7 @@ inline std::string output_of(std::string command, const std::string& last_word) 
   command += " '";
   for (const char letter : last_word) command += letter == '\'' ? "'\\''" : std::string(1, letter);
   command += "' 2>&1";
-  std::FILE* const output = ::popen(command.c_str(), "re");  // NOLINT(cert-env33-c)
+  std::FILE* const output = open_command(command);
   if (output == nullptr) return {};
   std::string text;
   for (std::array<char, 4096> block{}; std::feof(output) == 0 && std::ferror(output) == 0;) {

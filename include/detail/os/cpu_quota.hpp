@@ -47,9 +47,8 @@ inline void read_quotas(std::string_view mount, std::string_view group, bool uni
   }
 }
 
-inline std::vector<cpu_quota> cpu_quotas(
-    std::string_view memberships = read_system_file("/proc/self/cgroup"),
-    std::string_view mounts = read_system_file("/proc/self/mountinfo")) {
+/// From the text of a process's files `cgroup` and `mountinfo`.
+inline std::vector<cpu_quota> cpu_quotas(std::string_view memberships, std::string_view mounts) {
   std::string_view groups[2];  // In version 1, and in version 2.
   while (!memberships.empty()) {
     std::string_view line = take_until(memberships, '\n');

@@ -32,7 +32,7 @@ inline std::vector<int> read_number_list(const std::string& path) {
 }
 
 /// `mask` is as affinity_mask() gives it. A cache's label is its lowest processor.
-inline location locate_cores(std::string mask, const std::string& sysfs = "/sys/devices/system") {
+inline location locate_cores(std::string mask, const std::string& sysfs) {
   const std::size_t first_byte = mask.find_first_not_of('\0');
   if (first_byte == std::string::npos) return {};
   const auto holds_all = [&mask](const std::vector<int>& cores) {

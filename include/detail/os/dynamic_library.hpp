@@ -4,8 +4,8 @@
 
 #include <string>
 
-#include "../base/text.hpp"
 #include "ancestors.hpp"
+#include "system.hpp"
 
 // Libraries that are loaded at run time, so that a build needs nothing of them.
 namespace coll::detail {
@@ -16,13 +16,13 @@ Type* find_symbol(const char* name, void* library = RTLD_DEFAULT) {
   return reinterpret_cast<Type*>(::dlsym(library, name));
 }
 
-/// Loads a launcher's library, such as "libpmix.so" of version 2. The application's own copy comes
+/// Loads a launcher's library, such as "libpmix" of version 2. The application's own copy comes
 /// first, then the one that the launcher uses, then the system's. Null if there is none.
 inline void* load_launcher_library(const std::string& stem, int version) {
-  const std::string name = concat(stem, ".", version);
+  const std::string name = library_file(stem, version);
   if (void* const loaded = ::dlopen(name.c_str(), RTLD_NOW | RTLD_NOLOAD)) return loaded;
   for (const int process : ancestors()) {
-    const std::string path = mapped_by(process, stem);
+    const std::string path = mapped_by(process, stem + ".so");
     if (path.empty()) continue;
     if (void* const launchers = ::dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL)) return launchers;
   }

@@ -1,14 +1,14 @@
 #pragma once
 
-#include <fcntl.h>
 #include <pthread.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <utility>
+
+#include "system.hpp"
 
 namespace coll::detail {
 
@@ -55,9 +55,9 @@ class fork_guard {
 
   /// A socket's number stays taken, since its owner may yet close it.
   static void enter_child() {
-    const int filler = first != nullptr ? ::eventfd(0, EFD_CLOEXEC) : -1;
+    const int filler = first != nullptr ? open_filler() : -1;
     for (entry* each = first; each != nullptr; each = each->next) {
-      if (each->socket >= 0) ::dup3(filler, std::exchange(each->socket, -1), O_CLOEXEC);
+      if (each->socket >= 0) replace_descriptor(std::exchange(each->socket, -1), filler);
       if (each->in_child) each->in_child();
     }
     if (filler >= 0) ::close(filler);

@@ -19,14 +19,15 @@ namespace coll::detail {
 inline int process_id() { return ::getpid(); }
 inline unsigned user_id() { return ::geteuid(); }
 
+inline std::string host_name() {
+  std::array<char, 256> name{};
+  return ::gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";
+}
+
 /// 128 random bits, in hexadecimal.
 inline std::string random_token() {
   std::array<char, 16> bytes{};
-  ssize_t got = 0;
-  do {
-    got = ::getrandom(bytes.data(), bytes.size(), 0);
-  } while (got < 0 && errno == EINTR);
-  checked(got, "getrandom");
+  checked(::getentropy(bytes.data(), bytes.size()), "getentropy");
   return to_hex({bytes.data(), bytes.size()});
 }
 

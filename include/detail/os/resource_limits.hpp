@@ -1,7 +1,5 @@
 #pragma once
 
-#include <dirent.h>
-#include <malloc.h>
 #include <sys/resource.h>
 
 #include <cstddef>
@@ -9,6 +7,7 @@
 #include <system_error>
 
 #include "../base/text.hpp"
+#include "system.hpp"
 
 namespace coll::detail {
 
@@ -22,19 +21,9 @@ inline bool is_shortage(const std::error_code& code) {
 }
 
 /// How many descriptors a rank needs, beside one for each link, and on rank 0 one for each rank.
-inline constexpr std::size_t descriptors_to_start = 12;
+inline constexpr std::size_t descriptors_to_start = 11 + descriptors_of_event;
 
-/// How many descriptors this process has open; 0 if that cannot be told.
-inline std::size_t count_descriptors() {
-  DIR* const folder = ::opendir("/proc/self/fd");
-  if (folder == nullptr) return 0;
-  std::size_t entries = 0;
-  while (::readdir(folder) != nullptr) ++entries;  // NOLINT(concurrency-mt-unsafe)
-  ::closedir(folder);
-  return entries < 3 ? 0 : entries - 3;  // ".", ".." and the folder's own.
-}
-
-/// How many it may have open.
+/// How many descriptors this process may have open.
 inline std::size_t descriptor_limit() {
   rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
   ::getrlimit(RLIMIT_NOFILE, &limit);
@@ -47,13 +36,6 @@ inline bool fits_file_limit(std::size_t bytes) {
   rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
   ::getrlimit(RLIMIT_FSIZE, &limit);
   return bytes <= limit.rlim_cur;
-}
-
-/// Gives the heap's free pages back to the system.
-inline void release_free_memory() {
-#ifdef __GLIBC__
-  ::malloc_trim(0);
-#endif
 }
 
 /// The error's text, with the limit and the remedy where they are known.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -12,18 +11,22 @@
 #include "../base/immovable.hpp"
 #include "../base/int_map.hpp"
 #include "descriptor.hpp"
+#include "platform.hpp"
 #include "resource_limits.hpp"
+
+#ifdef COLL_DETAIL_POSIX
+#include "posix/shared_memory.hpp"
+#else
+#include "linux/shared_memory.hpp"
+#endif
 
 // Memory that two processes share.
 namespace coll::detail {
 
-/// Zeroed memory with no name in any file system. Its size is sealed, so no access can fault.
+/// Zeroed memory with no name in any file system.
 inline descriptor make_shared_memory(std::size_t bytes) {
-  if (!fits_file_limit(bytes)) throw_system_error(EFBIG, "making shared memory");
-  descriptor file(checked(::memfd_create("coll", MFD_CLOEXEC | MFD_ALLOW_SEALING), "memfd_create"));
-  checked(::ftruncate(file.get(), static_cast<off_t>(bytes)), "ftruncate");
-  checked(::fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW), "fcntl");
-  return file;
+  if (!fits_file_limit(shared_file_bytes(bytes))) throw_system_error(EFBIG, "making shared memory");
+  return open_shared_memory(bytes);
 }
 
 /// A shared mapping of a whole file.
@@ -39,16 +42,18 @@ struct mapping : immovable {
   const std::span<std::byte> bytes;
 };
 
-/// Maps each file once. Ranks that are threads share one table, so both ends of a link use the same
-/// addresses; only then can ThreadSanitizer follow what passes between them.
+/// Maps each file once, if files can be told apart. Ranks that are threads share one table, so both
+/// ends of a link use the same addresses; only then can ThreadSanitizer follow what passes between
+/// them.
 template <class = void>
 class mapping_table {
  public:
   std::shared_ptr<mapping> map(const descriptor& file, std::size_t bytes) {
     struct stat status{};
     checked(::fstat(file.get(), &status), "fstat");
-    if (static_cast<std::size_t>(status.st_size) != bytes)
+    if (static_cast<std::size_t>(status.st_size) != shared_file_bytes(bytes))
       throw_system_error(EPROTO, "shared memory of the wrong size");
+    if (!shared_memory_has_inode) return std::make_shared<mapping>(file, bytes);
     const std::lock_guard lock(mutex_);
     if (by_inode_.size() >= sweep_at_) {
       by_inode_.erase_if([](const auto& each) { return each.expired(); });

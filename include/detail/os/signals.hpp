@@ -16,10 +16,10 @@ class signals_blocked : immovable {
  public:
   signals_blocked() {
     sigset_t all{};
-    ::sigfillset(&all);
+    sigfillset(&all);  // This and sigdelset are macros on macOS.
     // Blocked, these would kill the process without running the application's handler.
     for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS})
-      ::sigdelset(&all, fault);
+      sigdelset(&all, fault);
     ::pthread_sigmask(SIG_SETMASK, &all, &before_);
   }
   ~signals_blocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }

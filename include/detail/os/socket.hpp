@@ -1,8 +1,6 @@
 #pragma once
 
 #include <netinet/tcp.h>
-#include <poll.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -13,16 +11,24 @@
 #include <string_view>
 
 #include "descriptor.hpp"
+#include "platform.hpp"
 #include "process.hpp"
 #include "resource_limits.hpp"
 #include "socket_address.hpp"
+
+#ifdef COLL_DETAIL_POSIX
+#include "posix/socket.hpp"
+#else
+#include "linux/socket.hpp"
+#endif
 
 // Stream sockets. None of these blocks, and none raises SIGPIPE.
 namespace coll::detail {
 
 inline descriptor open_socket(int family) {
-  return descriptor(
-      checked(::socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "socket"));
+  descriptor socket = try_open_socket(family, SOCK_STREAM);
+  checked(socket.get(), "socket");
+  return socket;
 }
 
 inline void set_option(int socket, int level, int option, int value) {
@@ -46,7 +52,9 @@ inline descriptor bind_socket(const address& where) {
   return socket;
 }
 
+/// What is made at a local address needs a local_name_owner.
 inline descriptor listen_on(const address& where) {
+  if (where.is_local()) return listen_on_local(open_socket(AF_UNIX), where);
   descriptor socket = bind_socket(where);
   checked(::listen(socket.get(), SOMAXCONN), "listen");
   return socket;
@@ -66,12 +74,13 @@ inline descriptor try_listen_on(const address& where, std::error_code& failure) 
 
 /// Whether an IP address is one of this host's.
 inline bool is_own_address(const address& where) {
-  const descriptor probe(::socket(where.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const descriptor probe = try_open_socket(where.family(), SOCK_DGRAM);
   return ::bind(probe.get(), where.data(), where.size()) == 0;
 }
 
 /// Returns 0, EINPROGRESS or the error.
 inline int start_connecting(const descriptor& socket, const address& to) {
+  if (to.is_local()) return connect_to_local(socket, to);
   return ::connect(socket.get(), to.data(), to.size()) == 0 ? 0 : errno;
 }
 
@@ -83,22 +92,10 @@ inline descriptor listen_locally() {
     if (!socket) continue;
     const address bound = address::of(socket.get());
     // Connecting a datagram socket looks up the route, and sends nothing.
-    const descriptor probe(::socket(bound.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    const descriptor probe = try_open_socket(bound.family(), SOCK_DGRAM);
     if (start_connecting(probe, bound) == 0) return socket;
   }
-  return listen_on(address::local("coll-" + random_token()));
-}
-
-/// Empty if there is no connection to accept; errno says why.
-inline descriptor accept_connection(int listening) {
-  return descriptor(::accept4(listening, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-}
-
-/// Waits until a socket can be written or read, for at most `limit`. Returns whether it can.
-inline bool await_socket(int socket, bool to_write, std::chrono::microseconds limit) {
-  pollfd watched{socket, static_cast<short>(to_write ? POLLOUT : POLLIN), 0};
-  const timespec length = to_timespec(limit);
-  return ::ppoll(&watched, 1, &length, nullptr) > 0;
+  return listen_on(new_local_address());
 }
 
 /// How start_connecting() has turned out: 0, EINPROGRESS or the error.
@@ -115,24 +112,19 @@ inline int connection_status(int socket) {
 
 /// Whether TCP holds bytes that the other host has yet to acknowledge.
 inline bool has_unacknowledged(int socket) {
-  int bytes = 0;
-  return !address::of(socket).is_local() && ::ioctl(socket, TIOCOUTQ, &bytes) == 0 && bytes != 0;
+  return !address::of(socket).is_local() && queued_to_send(socket) != 0;
 }
 
-/// Anyone may bind or connect to a local socket's name, but the kernel says which user did. Other
-/// sockets pass.
+/// Whether the other end of a local socket is this user's. Other sockets pass.
 inline bool is_trusted(int socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  return !address::of(socket).is_local() ||
-         (::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-          peer.uid == user_id());
+  return !address::of(socket).is_local() || leads_to_own_user(socket);
 }
 
-/// Tells a socket from a later one with the same number; 0 if it is no socket.
+/// Tells a socket from a later one with the same number; 0 if it is no socket. On macOS
+/// every TCP socket has the inode 0.
 inline std::uint64_t socket_identity(int socket) {
   struct stat status{};
-  return ::fstat(socket, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+  return ::fstat(socket, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino + 1 : 0;
 }
 
 /// A message with room to pass one descriptor over a local socket.
@@ -141,7 +133,13 @@ struct socket_message {
     header.msg_iov = &piece;
     header.msg_iovlen = 1;
     header.msg_control = control.data();
-    header.msg_controllen = control.size();
+    header.msg_controllen = sizeof control;
+  }
+
+  /// macOS refuses a buffer of length 0.
+  void drop_control() {
+    header.msg_control = nullptr;
+    header.msg_controllen = 0;
   }
 
   iovec piece;
@@ -158,7 +156,7 @@ inline std::ptrdiff_t send_some(int socket, std::string_view bytes, const descri
   rights->cmsg_type = SCM_RIGHTS;
   const int number = file.get();
   std::memcpy(CMSG_DATA(rights), &number, sizeof number);
-  if (!file) message.header.msg_controllen = 0;
+  if (!file) message.drop_control();
   return ::sendmsg(socket, &message.header, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
@@ -167,14 +165,14 @@ inline std::ptrdiff_t send_some(int socket, std::string_view bytes, const descri
 inline std::ptrdiff_t receive_some(int socket, char* into, std::size_t most,
                                    descriptor* file = nullptr) {
   socket_message message(into, most);
-  if (file == nullptr) message.header.msg_controllen = 0;
-  const ssize_t got = ::recvmsg(socket, &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  if (file == nullptr) message.drop_control();
+  const ssize_t got = receive_message(socket, message.header);
   const cmsghdr* const rights = got > 0 ? CMSG_FIRSTHDR(&message.header) : nullptr;
   if (file && rights && rights->cmsg_type == SCM_RIGHTS &&
       rights->cmsg_len >= CMSG_LEN(sizeof(int))) {
     int number = -1;
     std::memcpy(&number, CMSG_DATA(rights), sizeof number);
-    *file = descriptor(number);
+    *file = adopt_received(number);
   }
   return got;
 }

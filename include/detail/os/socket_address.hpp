@@ -23,6 +23,9 @@
 
 namespace coll::detail {
 
+/// As on macOS, where an address starts with its length, and the families have other numbers.
+inline constexpr bool has_bsd_sockets = offsetof(sockaddr, sa_family) != 0;
+
 /// A socket address of any family, as the bytes of its `sockaddr`; that is also how it travels.
 class address {
  public:
@@ -30,13 +33,11 @@ class address {
   address(const void* data, std::size_t size)
       : size_(static_cast<socklen_t>(std::min(size, sizeof storage_))) {
     if (size != 0) std::memcpy(&storage_, data, size_);
+    // The kernel fills the length in, and addresses are compared by their bytes.
+    if (has_bsd_sockets)
+      *reinterpret_cast<unsigned char*>(&storage_) = static_cast<unsigned char>(size_);
   }
   explicit address(std::string_view bytes) : address(bytes.data(), bytes.size()) {}
-
-  /// A name in Linux's abstract namespace: no file, and gone with its socket.
-  static address local(const std::string& name) {
-    return address(encode(sa_family_t{AF_UNIX}, '\0') + name);
-  }
 
   /// An IPv4 or IPv6 address as it is written.
   static address numeric(const char* host, std::uint16_t port) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <poll.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
@@ -59,10 +58,7 @@ class socket_link {
     await_socket(socket_.get(), way == net::direction::send, limit);
   }
 
-  [[nodiscard]] bool closed() const {
-    pollfd watched{socket_.get(), POLLRDHUP, 0};
-    return ::poll(&watched, 1, 0) > 0;
-  }
+  [[nodiscard]] bool closed() const { return has_hung_up(socket_.get()); }
 
   [[nodiscard]] std::span<std::byte> memory() const {
     return shared_ ? shared_->bytes : std::span<std::byte>();
@@ -91,7 +87,7 @@ class socket_link {
   static msghdr header_for(std::array<iovec, 2>& pieces) {
     msghdr message{};
     message.msg_iov = pieces.data();
-    message.msg_iovlen = pieces.size();
+    message.msg_iovlen = 2;
     return message;
   }
 

@@ -1,15 +1,16 @@
 #pragma once
 
 #include <poll.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include <array>
+#include <climits>
 #include <cstdio>
 #include <string>
-#include <tuple>
+#include <string_view>
 
 #include "../base/immovable.hpp"
+#include "system.hpp"
 
 // Descriptors 0 to 2, which belong to the application even while they are closed.
 namespace coll::detail {
@@ -19,7 +20,7 @@ class standard_descriptors_reserved : immovable {
  public:
   standard_descriptors_reserved() {
     for (int& filler : fillers_) {
-      filler = ::eventfd(0, EFD_CLOEXEC);
+      filler = open_filler();
       if (filler <= STDERR_FILENO) continue;
       ::close(filler);
       filler = -1;
@@ -40,10 +41,16 @@ class standard_descriptors_reserved : immovable {
 /// Prints a line on the standard error, unless that would block: a monitor that waited for a full
 /// pipe would send no heartbeats.
 inline void print_without_waiting(const std::string& text) {
-  const std::string line = text.substr(0, 4000) + "\n";  // A pipe with any room takes this much.
-  pollfd stream{::fileno(stderr), POLLOUT, 0};
-  if (::poll(&stream, 1, 0) > 0 && stream.revents == POLLOUT)
-    std::ignore = ::write(stream.fd, line.data(), line.size());
+  const std::string line = text.substr(0, 4000) + "\n";
+  // A pipe with any room takes PIPE_BUF bytes: the whole line on Linux, but only 512 on macOS.
+  for (std::size_t done = 0; done < line.size(); done += PIPE_BUF) {
+    const std::string_view piece = std::string_view(line).substr(done, PIPE_BUF);
+    pollfd stream{::fileno(stderr), POLLOUT, 0};
+    if (::poll(&stream, 1, 0) <= 0) return;
+    // macOS says POLLNVAL of the devices that it cannot poll, such as /dev/tty.
+    if (stream.revents != POLLOUT && stream.revents != POLLNVAL) return;
+    if (::write(stream.fd, piece.data(), piece.size()) != std::ssize(piece)) return;
+  }
 }
 
 }  // namespace coll::detail

@@ -6,6 +6,7 @@
 
 #include "../../detail/config/launch.hpp"
 #include "../../detail/os/ancestors.hpp"
+#include "../../detail/os/process.hpp"
 #include "../../detail/state/signature.hpp"
 
 namespace coll::detail {

@@ -156,7 +156,7 @@ std::unique_ptr<store_channel> open_launcher_channel(const settings& given) {
   if (given.channel == launcher_channel::pmi)
     return std::unique_ptr<store_channel>(new pmi_channel<Lazy>(given));
   void* const pmix =
-      given.channel == launcher_channel::pmix ? load_launcher_library("libpmix.so", 2) : nullptr;
+      given.channel == launcher_channel::pmix ? load_launcher_library("libpmix", 2) : nullptr;
   return std::unique_ptr<store_channel>(pmix ? new pmix_channel<Lazy>(given, pmix) : nullptr);
 }
 
@@ -204,11 +204,11 @@ root_endpoint find_root(const settings& given) {
     const std::string name = concat("coll-", user_id(), "-", digest);
     return {.text = concat("the local socket \"", name, "\""),
             .token = token,
-            .addresses = {address::local(name)}};
+            .addresses = {local_address(name)}};
   }
   if (given.root_host.empty()) {
-    throw std::runtime_error(
-        "the launcher's libpmix.so.2 was not found; use coll::from_mpi, or set COLL_ROOT");
+    throw std::runtime_error(concat("the launcher's ", library_file("libpmix", 2),
+                                    " was not found; use coll::from_mpi, or set COLL_ROOT"));
   }
   // Below the ports that the kernel hands out. Rank 0 takes the first that is free.
   root_endpoint root{.text = host, .token = token, .host = given.root_host};

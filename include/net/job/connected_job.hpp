@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "../../detail/os/cpu_topology.hpp"
+#include "../../detail/os/machine.hpp"
 #include "../../detail/trace/trace_writer.hpp"
 #include "../bootstrap/rendezvous_client.hpp"
 #include "../bootstrap/rendezvous_root.hpp"

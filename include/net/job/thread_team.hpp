@@ -3,8 +3,8 @@
 #include <exception>
 #include <functional>
 #include <mutex>
-#include <thread>
 
+#include "../../detail/os/thread.hpp"
 #include "connected_job.hpp"
 
 namespace coll::detail {
@@ -15,13 +15,12 @@ class thread_team {
  public:
   /// Calls `rank_main(rank)` on each of the threads, waits for them, and rethrows that exception.
   void run(int ranks, const std::function<void(int)>& rank_main) {
-    stable_list<std::thread> threads;
+    stable_list<program_thread> threads;
     int rank = 0;
     try {
       if (ranks > 1) prepare(ranks);
       for (; rank < ranks; ++rank) {
-        std::thread& added = threads.append();
-        added = std::thread([this, &rank_main, rank] {
+        threads.append().start([this, &rank_main, rank] {
           try {
             rank_main(rank);
           } catch (...) {
@@ -34,9 +33,7 @@ class thread_team {
       keep(std::make_exception_ptr(start_up_error(rank)), false);
       launch.cancelled = true;
     }
-    for (auto& [index, thread] : threads) {
-      if (thread.joinable()) thread.join();
-    }
+    for (auto& [index, thread] : threads) thread.join();
     if (failure_) std::rethrow_exception(failure_);
   }
 

@@ -70,7 +70,7 @@ class watched_descriptor : public std::enable_shared_from_this<watched_descripto
       : watched_(io), number_(given.get()), guard_(number_) {
     boost::system::error_code failure;
     std::ignore = watched_.assign(number_, failure);
-    if (failure) throw_system_error(failure.value(), "epoll_ctl");
+    if (failure) throw_system_error(failure.value(), "watching a descriptor");
     given.release();
   }
 
@@ -107,24 +107,25 @@ template <class = void>
 class wakeup_event : immovable {
  public:
   wakeup_event(asio::io_context& io, action woken)
-      : event_(new watched_descriptor<>(io, open_event())), woken_(std::move(woken)) {
+      : polled_(new watched_descriptor<>(io, event_.open())), woken_(std::move(woken)) {
     await();
   }
-  ~wakeup_event() { event_->close(); }
+  ~wakeup_event() { polled_->close(); }
 
   /// May be called from any thread.
-  void signal() const { signal_event(event_->handle()); }
+  void signal() const { event_.signal(); }
 
  private:
   void await() {
-    event_->when_readable([this] {
-      clear_event(event_->handle());
+    polled_->when_readable([this] {
+      event_.clear();
       await();
       woken_();
     });
   }
 
-  std::shared_ptr<watched_descriptor<>> event_;
+  event event_;
+  std::shared_ptr<watched_descriptor<>> polled_;
   action woken_;
 };
 

@@ -17,12 +17,12 @@
 // systems suggest.
 namespace coll::detail {
 
-/// Empty where a sandbox forbids memfd or local sockets, or `ulimit -f` forbids the memory.
+/// Empty where a sandbox forbids shared memory or local sockets, or `ulimit -f` forbids the memory.
 inline descriptor listen_for_neighbours(const net::setup& job) {
   if (!fits_file_limit(job.shared_bytes())) return {};
   try {
     make_shared_memory(1);
-    return listen_on(address::local("coll-" + random_token()));
+    return listen_on(new_local_address());
   } catch (const std::system_error& failure) {
     if (is_shortage(failure.code())) throw;
     return {};
@@ -54,7 +54,9 @@ std::vector<int> find_hosts(net::setup& job, const std::vector<std::string>& add
 template <class = void>
 std::vector<int> find_hosts(net::setup& job) {
   const descriptor socket = listen_for_neighbours(job);
-  return find_hosts(job, job.all_gather(socket ? address::of(socket.get()).bytes() : ""));
+  const address where = address::of(socket.get());
+  const local_name_owner name(where);
+  return find_hosts(job, job.all_gather(where.bytes()));
 }
 
 }  // namespace coll::detail

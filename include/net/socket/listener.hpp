@@ -30,12 +30,14 @@ class listener : immovable {
   listener(asio::io_context& io, descriptor socket, handler on_first_frame)
       : io_(io),
         where_(address::of(socket.get())),
+        name_(where_),
         socket_(new watched_descriptor<>(io, std::move(socket))),
         on_first_frame_(std::move(on_first_frame)) {
     await();
   }
 
   ~listener() {
+    name_.remove();
     socket_->close();
     for (auto& [serial, each] : unverified_) hang_up(each.socket);
   }
@@ -94,6 +96,7 @@ class listener : immovable {
 
   asio::io_context& io_;
   address where_;
+  local_name_owner name_;
   std::shared_ptr<watched_descriptor<>> socket_;
   handler on_first_frame_;
   timer<> retry_{io_};

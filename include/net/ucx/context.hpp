@@ -15,9 +15,9 @@
 #include "../../detail/base/bits.hpp"
 #include "../../detail/base/immovable.hpp"
 #include "../../detail/config/setting.hpp"
+#include "../../detail/os/linux/rdma_ports.hpp"
 #include "../../detail/os/machine.hpp"
 #include "../../detail/os/process.hpp"
-#include "../../detail/os/rdma_ports.hpp"
 
 // Starts UCX on the right device, or says why it cannot be.
 namespace coll::detail {

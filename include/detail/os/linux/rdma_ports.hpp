@@ -12,10 +12,10 @@
 #include <utility>
 #include <vector>
 
-#include "../base/parsing.hpp"
-#include "../base/text.hpp"
-#include "cpu_topology.hpp"
-#include "file.hpp"
+#include "../../base/parsing.hpp"
+#include "../../base/text.hpp"
+#include "../cpu_topology.hpp"
+#include "../file.hpp"
 
 // This machine's RDMA ports, from sysfs, and how much memory they may pin.
 namespace coll::detail {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "process.hpp"
+#include "../process.hpp"
 
 namespace coll::detail {
 
