@@ -32,6 +32,7 @@ packages_for() {
         echo clang-19 libclang-rt-19-dev
       has_command llvm-symbolizer-19 || echo llvm-19
       ;;
+    lld) has_command ld64.lld-19 || echo lld-19 ;;
     linters)
       for tool in clang-format-19 clang-tidy-19 shellcheck; do has_command $tool || echo $tool; done
       ;;

@@ -33,6 +33,7 @@ tidy() {
     grep -vxF -f <(printf '%s\n' "${host[@]}" "${device[@]}" "${nccl[@]}" "${stand_in[@]}"))
   batch "${host[@]}" >$folder/UnifiedSource-host.cpp
   batch "${programs[@]}" >$folder/UnifiedSource-programs.cpp
+  batch include/detail/os/*.hpp tools/coll-run/main.cpp >$folder/UnifiedSource-posix.cpp
   batch src/mpi/*.cpp >$folder/UnifiedSource-mpi.cpp
   batch "${device[@]}" >$folder/UnifiedSource-device.cpp
   batch "${nccl[@]}" >$folder/UnifiedSource-nccl.cpp
@@ -43,6 +44,7 @@ tidy() {
     echo "$folder/UnifiedSource-host.cpp $flags"
     echo "$folder/UnifiedSource-programs.cpp $flags -isystem $mpi"
     echo "$folder/UnifiedSource-mpi.cpp $flags -isystem $mpi -Isrc -DCOLL_SEPARATE_COMPILATION"
+    echo "$folder/UnifiedSource-posix.cpp $flags -DCOLL_PORTABLE_POSIX"
     printf "%s -- -std=c99 -Iinclude\n" examples/*.c
     if has_command nvcc || [[ -n ${COLL_TEST_NO_SKIPS:-} ]]; then
       flags+=" $(stand_in_flags)"

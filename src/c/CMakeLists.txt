@@ -7,10 +7,16 @@ coll_set_up_target(coll-c)
 target_link_libraries(coll-c PRIVATE coll-table $<$<BOOL:${COLL_WITH_UCX}>:coll::ucx>)
 target_include_directories(coll-c INTERFACE ${PROJECT_SOURCE_DIR}/include)
 # It is never unloaded, because its threads may outlast a dlclose.
-target_link_options(coll-c PRIVATE
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
-if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)  # A sanitizer's runtime is in the program.
-  target_link_options(coll-c PRIVATE LINKER:--no-undefined)
+if(APPLE)
+  # The linker refuses undefined names by itself, and macOS unloads no library that has
+  # thread-local variables, as this one does.
+  target_link_options(coll-c PRIVATE "LINKER:-exported_symbols_list,${CMAKE_CURRENT_SOURCE_DIR}/exports.txt")
+else()
+  target_link_options(coll-c PRIVATE
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
+  if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)  # A sanitizer's runtime is in the program.
+    target_link_options(coll-c PRIVATE LINKER:--no-undefined)
+  endif()
 endif()
 # The interface only grows, so the soname stays. It is built as one file, which reads the headers once.
 set_target_properties(coll-c PROPERTIES
