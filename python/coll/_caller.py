@@ -20,8 +20,8 @@ _SCRIPTS = sysconfig.get_path("scripts") + os.sep
 _GENERATED = ("<frozen ", "<eval_with_key>")
 
 # For each file that has been seen: its name if the user wrote it, and otherwise "" or _METRICS.
-_own_files: dict[str, str] = {}
-_METRICS = "Lightning's metrics"
+own_files: dict[str, object] = {}
+_METRICS = object()  # The file in which Lightning reduces them.
 
 
 def _printable(file: str) -> str:
@@ -41,7 +41,7 @@ def _is_library(frame: FrameType) -> bool:
     )
 
 
-def _classify(frame: FrameType) -> str:
+def _classify(frame: FrameType) -> object:
     file = frame.f_code.co_filename
     if _lightning.is_metric_code(file):
         return _METRICS
@@ -58,11 +58,11 @@ def _own_place(frame: FrameType | None) -> Place | None:
     """The innermost line of a file that is neither a library's nor installed."""
     while frame is not None:
         file = frame.f_code.co_filename
-        name = _own_files.get(file)
+        name = own_files.get(file)
         if name is None:
-            name = _own_files[file] = _classify(frame)
+            name = own_files[file] = _classify(frame)
         if name:
-            if name is not _METRICS:
+            if isinstance(name, str):
                 return name, frame.f_lineno or 0
             if place := _lightning.find_log_call(frame):
                 return _printable(place[0]), place[1]

@@ -1,17 +1,17 @@
 """Each of PyTorch's calls as calls of coll's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
 from torch import Tensor
 from torch._C._distributed_c10d import Work
 
+from . import _native, _shortcut
 from ._error import Error
 from ._member import Member
 from ._options import Options, takes_options
 from ._request import Request
-from ._shortcut import try_all_reduce
 
 Tensors = Sequence[Tensor]
 
@@ -30,26 +30,27 @@ class Calls:
     A blocking call has finished when it returns, and then has no work.
     """
 
-    def __init__(self, member: Member) -> None:
+    def __init__(self, member: Member, finished: Callable[[Tensors], Work] | None = None) -> None:
+        """`finished` makes the work of a blocking call, if that must have one."""
         self._member = member
+        self._finished = finished
+        self._shortcut: _native.Shortcut | None = None
+        if not member.checks_lines:
+            self._shortcut = _native.Shortcut(_shortcut, member, self.allreduce, finished)
+            vars(self)["allreduce"] = self._shortcut.allreduce
         member.keep_open(self)
 
-    def allreduce(self, *arguments: Any, **named: Any) -> Work | None:
-        if len(arguments) == 2 and try_all_reduce(self._member, *arguments):
-            return self._finished(arguments[0])
-        return self._allreduce(*arguments, **named)
-
-    allreduce_sparse = allreduce
-
     @takes_options("op")
-    def _allreduce(self, tensors: Tensors, opts: Options) -> Work | None:
+    def allreduce(self, tensors: Tensors, opts: Options) -> Work | None:
         request = Request(self._member, "all_reduce", opts)
         tensor = request.only(tensors)
         if tensor.is_sparse:
-            return request.submit_sparse_sum(tensor) or self._finished(tensors)
+            return self._or_finished(request.submit_sparse_sum(tensor), tensors)
         data = request.update(tensor)
         request.add_reduction("all_reduce", data, data)
         return self._submit(request, tensors)
+
+    allreduce_sparse = allreduce
 
     @takes_options()
     def allreduce_coalesced(self, tensors: Tensors, opts: Options) -> Work | None:
@@ -219,9 +220,11 @@ class Calls:
         self._member.timeout = timeout.total_seconds()
 
     def abort(self) -> None:
+        self._drop_shortcut()
         self._member.abort()
 
     def shutdown(self) -> None:
+        self._drop_shortcut()
         self._member.leave()
 
     def getBackendName(self) -> str:
@@ -229,14 +232,18 @@ class Calls:
 
     def _get_sequence_number_for_group(self) -> int:
         """With TORCH_DISTRIBUTED_DEBUG=DETAIL, PyTorch compares this between the ranks."""
-        return self._member.collectives
+        return self._member.collectives + (self._shortcut.calls() if self._shortcut else 0)
+
+    def _drop_shortcut(self) -> None:
+        """It refers to this object, in a cycle that the garbage collector cannot see."""
+        self._shortcut = None
+        vars(self).pop("allreduce", None)
 
     def _submit(self, request: Request, result: Tensors) -> Work | None:
-        return request.submit(result)
+        return self._or_finished(request.submit(result), result)
 
-    def _finished(self, result: Tensors) -> Work | None:
-        """What a blocking call returns."""
-        return None
+    def _or_finished(self, work: Work | None, result: Tensors) -> Work | None:
+        return self._finished(result) if work is None and self._finished else work
 
     def _pairwise(
         self, collective: str, outputs: Tensors, inputs: Tensors, opts: Options

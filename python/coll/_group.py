@@ -30,26 +30,23 @@ class Group(Calls, ProcessGroup):  # type: ignore[misc]
 
     def __init__(self, member: Member, name: str) -> None:
         ProcessGroup.__init__(self, member.rank, member.size)
-        Calls.__init__(self, member)
+        Calls.__init__(self, member, member.host.finished)
         self._name = name
         self._description = ""
-        self._join_works: deque[Work] = deque(maxlen=16)
+        self._join_works: deque[Work | None] = deque(maxlen=16)
 
-    def _submit(self, request: Request, result: Sequence[Tensor]) -> Work:
+    def _submit(self, request: Request, result: Sequence[Tensor]) -> Work | None:
         if request.device.type == "cuda" and "cuda:coll" not in get_backend_config(self):
             request.refuse(
                 f'passed a CUDA tensor to a group of "{get_backend_config(self)}"; PyTorch lets '
                 "coll share a group with another backend only from 2.16, so make a group for each"
             )
-        work = request.submit(result) or self._member.host.finished(result)
+        work = super()._submit(request, result)
         # DDP's join() hands the work of a one-element all-reduce to C++, and drops it. That would
         # lose the half of it that is written in Python.
         if len(result) == 1 and result[0].numel() == 1 and _is_called_by_join():
             self._join_works.append(work)
         return work
-
-    def _finished(self, result: Sequence[Tensor]) -> Work:
-        return self._member.host.finished(result)
 
     def monitored_barrier(self, timeout: Any = None, wait_all_ranks: bool = False) -> None:
         opts = torch.distributed.BarrierOptions()

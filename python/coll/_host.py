@@ -8,7 +8,6 @@ from torch import Tensor
 
 from . import _native
 from ._queue import Call, Collective, buffer_of
-from ._signals import has_signal_handlers
 from ._threads import Threads
 from ._work import Work, memory_of
 
@@ -39,7 +38,7 @@ class HostQueue:
             )
             return self._track(call, [started])
         queued: list[_native.Call] = []
-        is_direct = call.is_blocking and not has_signal_handlers()
+        is_direct = call.is_blocking and not _native.has_signal_handlers()
         for each in call.collectives:
             input = buffer_of(each.input, each.input_counts)
             output = buffer_of(each.output, each.output_counts)

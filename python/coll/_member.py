@@ -37,7 +37,7 @@ class Member:
         self.outer_ranks = outer_ranks
         self.name = name
         self.timeout = timeout.total_seconds()
-        self.collectives = 0  # How many of PyTorch's have been called.
+        self.collectives = 0  # How many of PyTorch's have been called, but for the shortcut's.
         self.checks_lines = _read_switch("COLL_CHECK_LINES")
         channel = StoreChannel(store, rank, self.size, self.timeout)
         self.communicator = _native.Communicator(channel, rank, outer_ranks, name, self.timeout)

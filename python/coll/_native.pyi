@@ -86,3 +86,14 @@ class Communicator:
     def abort(self, why: str, /) -> None: ...
     def release(self) -> None:
         """Leaves, without waiting for any peer. Calls in flight fail."""
+
+def has_signal_handlers() -> bool:
+    """Whether a handler might make a collective call, which it could not do inside `try_run`."""
+
+class Shortcut:
+    """Stands in for `method`, and itself makes a blocking all-reduce of one plain CPU tensor."""
+
+    def __init__(self, known: object, member: object, method: object, finished: object, /) -> None: ...
+    def allreduce(self, *arguments: object, **named: object) -> object: ...
+    def calls(self) -> int:
+        """How many it has made."""

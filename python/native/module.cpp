@@ -1,4 +1,4 @@
-// coll._native: a communicator that takes addresses and names. It knows nothing of PyTorch.
+// coll._native: a communicator that takes addresses and names. It has none of PyTorch's code.
 // python/coll/_native.pyi describes it.
 
 #include <nanobind/nanobind.h>
@@ -14,6 +14,8 @@
 #include <vector>
 
 #include "group.hpp"
+#include "shortcut.hpp"
+#include "signal_handlers.hpp"
 
 namespace coll::python {
 namespace {
@@ -53,6 +55,12 @@ void define(nb::module_& native) {
       .def("share", &group::share)
       .def("abort", &group::abort)
       .def("release", &group::release);
+  native.def("has_signal_handlers", &has_signal_handlers);
+  nb::class_<shortcut>(native, "Shortcut")
+      .def(nb::init<nb::handle, nb::object, nb::object, nb::object>(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("allreduce", &shortcut::all_reduce)
+      .def("allreduce", &shortcut::pass_on)
+      .def("calls", &shortcut::calls);
 }
 
 }  // namespace coll::python

@@ -15,7 +15,7 @@ import weakref
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from coll import _caller, _calls, _cuda, _device, _device_work, _request
+from coll import _caller, _shortcut, _cuda, _device, _device_work, _request
 
 _runtime = ctypes.CDLL(_cuda.__file__)
 _thread = threading.local()
@@ -189,8 +189,8 @@ def _admit(request, tensor, admit=_request.Request._admit):
     return admit(request, tensor)
 
 
-_caller._own_files[__file__] = ""
+_caller.own_files[__file__] = ""
 _request.Request._admit = _admit
-_calls.try_all_reduce = lambda *arguments: False
+_shortcut.FORMS = []
 _device.cuda = _device_work.cuda = __import__(__name__)
 _device_work.Future = Future

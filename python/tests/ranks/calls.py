@@ -155,7 +155,7 @@ def threads():
     else:
         other = threading.Thread(target=dist.all_reduce, args=[first := of(rank)])
         other.start()
-        while not any(f.f_code.co_name == "try_all_reduce" for f in sys._current_frames().values()):
+        while not any(f.f_code.co_name == "all_reduce" for f in sys._current_frames().values()):
             time.sleep(0.01)
         time.sleep(0.1)
         work = dist.all_reduce(second := of(rank, 3), async_op=True)
