@@ -3,7 +3,9 @@
 torchrun --standalone --nproc-per-node 2 bench/ddp_step.py    # PyTorch 2.16 or later
 
 A step's time in communication is its time, less that of the same step on the backend that does
-nothing. That counts what a backend's threads take from the computation too.
+nothing. That counts what a backend's threads take from the computation too. Where a model lies in
+memory can slow it by a third, which in that baseline would flatter coll. So there are two such
+models, and the faster one counts.
 """
 
 import signal
@@ -112,7 +114,7 @@ def report(text: str) -> None:
 
 
 def race_steps(name: str, width: int, models: Sequence[nn.Module]) -> None:
-    """The models are coll's, Gloo's and perhaps one on the backend that does nothing."""
+    """The models are coll's, Gloo's and any on the backend that does nothing."""
     rounds = race([steps(model, width) for model in models])
     ms = [1e3 * statistics.median(times) for times in zip(*rounds, strict=True)]
     weights = list(zip(models[0].parameters(), models[1].parameters(), strict=True))
@@ -120,9 +122,10 @@ def race_steps(name: str, width: int, models: Sequence[nn.Module]) -> None:
     text = f"{name} {sum(a.numel() for a, _ in weights):>10,} weights:"
     text += f" coll {ms[0]:.2f} ms, Gloo {ms[1]:.2f} ms,"
     text += f" ratio {statistics.median(times[1] / times[0] for times in rounds):.2f},"
-    if len(models) == 3:
-        share = statistics.median((ours - none) / (theirs - none) for ours, theirs, none in rounds)
-        text += f" nothing {ms[2]:.2f} ms, communication {share:.2f} of Gloo's,"
+    if len(models) > 2:
+        best = ms.index(min(ms[2:]), 2)
+        share = statistics.median((t[0] - t[best]) / (t[1] - t[best]) for t in rounds)
+        text += f" nothing {ms[best]:.2f} ms, communication {share:.2f} of Gloo's,"
     report(f"{text} largest difference {max((a - b).abs().max().item() for a, b in local):.1e}")
 
 
@@ -151,7 +154,7 @@ def main() -> None:
     race_one_element("the same with a handler for SIGTERM", groups)
     signal.signal(signal.SIGTERM, usual)
     for width in WIDTHS:
-        race_steps("DDP  ", width, [replicated(width, group) for group in groups])
+        race_steps("DDP  ", width, [replicated(width, group) for group in (*groups, groups[2])])
     # With no communication FSDP2 would compute on memory that nothing has written.
     for width in WIDTHS:
         race_steps("FSDP2", width, [sharded(width, group) for group in groups[:2]])

@@ -57,7 +57,8 @@ void define(nb::module_& native) {
       .def("release", &group::release);
   native.def("has_signal_handlers", &has_signal_handlers);
   nb::class_<shortcut>(native, "Shortcut")
-      .def(nb::init<nb::handle, nb::object, nb::object, nb::object>(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def(nb::init<nb::handle, nb::object, nb::object, nb::object>(), nb::arg(), nb::arg(),
+           nb::arg(), nb::arg().none())
       .def("allreduce", &shortcut::all_reduce)
       .def("allreduce", &shortcut::pass_on)
       .def("calls", &shortcut::calls);

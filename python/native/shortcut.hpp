@@ -16,8 +16,9 @@ namespace coll::python {
 
 namespace nb = nanobind;
 
-/// Stands in for a group's method `allreduce`, and itself makes the commonest blocking call: that of
-/// one plain CPU tensor. In Python these checks would take several times as long as the collective.
+/// Stands in for a group's method `allreduce`, and itself makes the commonest blocking call: that
+/// of one plain CPU tensor. In Python these checks would take several times as long as the
+/// collective.
 ///
 /// It reads PyTorch's objects only by their Python attributes. It leaves anything unusual, and any
 /// refusal, to the method.

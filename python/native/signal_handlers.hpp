@@ -9,8 +9,8 @@ namespace coll::python {
 namespace nb = nanobind;
 
 /// Whether the program has a handler of its own for a signal that is sent to stop a job. Such a
-/// handler may make a collective call, as Lightning's do when a job is preempted, and could not wait
-/// for that from inside a `direct_call`.
+/// handler may make a collective call, as Lightning's do when a job is preempted, and could not
+/// wait for that from inside a `direct_call`.
 inline bool has_signal_handlers() {
   // The module `signal` wraps this one in conversions that take longer than a small collective.
   static const nb::handle signals = nb::module_::import_("_signal").release();

@@ -296,6 +296,7 @@ TEST_CASE("cores are counted over all ranks' masks, and capped by the cgroup", "
       if (rank < sharers) members[rank].quotas = {quotas("0::/job\n").at(0).group};
     }
     CHECK(coll::detail::is_crowded(members, "", own) == (sharers == 3));
+    CHECK(coll::detail::spare_cores(members, "") == 4);
   }
   std::filesystem::remove_all(mount);
 }

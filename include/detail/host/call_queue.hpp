@@ -10,6 +10,7 @@
 
 #include "../base/immovable.hpp"
 #include "../os/background_thread.hpp"
+#include "../os/thread.hpp"
 #include "engine.hpp"
 #include "task.hpp"
 
@@ -34,6 +35,7 @@ class call_queue : immovable {
     made->work = std::move(work);
     made->history = state.shared_history();
     made->state = &state;
+    if (state.facts().has_one_core_each) made->core = current_core();
     {
       const std::lock_guard lock(mutex_);
       if (!thread_.is_started())
@@ -74,6 +76,7 @@ class call_queue : immovable {
 
     std::unique_ptr<deferred_call> work;
     float_environment of_caller;  ///< So that the call gives the bits that a blocking one would.
+    int core = -1;                ///< The caller's, if the call is to run there.
     std::size_t looks = 0;
   };
 
@@ -85,6 +88,12 @@ class call_queue : immovable {
     const std::uint32_t seen = turns_.value();
     while (is_taken(seen) && turns_.value() == seen && history.failure() == nullptr)
       turns_.await_change(seen, &nap);
+  }
+
+  /// With no core to spare, the scheduler would move the ranks to make way for this thread, and
+  /// each would lose its cache. On the caller's core it also finds the data there.
+  void follow_caller(int core) {
+    if (core >= 0 && std::exchange(core_, core) != core) bind_this_thread(core);
   }
 
   void serve() {
@@ -105,6 +114,7 @@ class call_queue : immovable {
   void perform(const std::shared_ptr<queued_call> next) {
     std::exception_ptr failure;
     try {
+      follow_caller(next->core);
       await_turn(*next->history);
       next->of_caller.install();
       next->work->run();
@@ -126,6 +136,7 @@ class call_queue : immovable {
   event_count wakeup_;
   event_count finished_;
   event_count turns_;  ///< Odd while a caller has the turn.
+  int core_ = -1;      ///< That the thread is bound to.
   std::mutex mutex_;
   std::vector<std::shared_ptr<queued_call>> waiting_;
   background_thread thread_;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Threads' names and stacks.
+// Threads' names, stacks and cores.
 
 #include "platform.hpp"
 

@@ -38,6 +38,7 @@ inline job_facts facts_among(const job_facts& whole, const std::vector<int>& mem
                  .local_group = whole.local_group,
                  .is_one_machine = whole.is_one_machine,
                  .crowded = whole.crowded,
+                 .has_one_core_each = whole.has_one_core_each,
                  .cache_bytes = whole.cache_bytes,
                  .timeout = whole.timeout,
                  .tuning = whole.tuning,

@@ -169,6 +169,7 @@ class connected_job final : public job {
       facts_.places.push_back({facts_.host_of[facts_.places.size()], next.numa_node, next.cache});
     }
     facts_.crowded = is_crowded(members, own.machine, quotas);
+    facts_.has_one_core_each = spare_cores(members, own.machine) == 0;
     // A little longer than the silence timeout, so that a rank that is silent is reported as such.
     network_.link_timeout =
         std::min(given.connect_timeout, heartbeat::of(members).timeout + seconds(0.5));

@@ -10,15 +10,21 @@
 
 namespace coll::detail {
 
+/// The cores that the ranks on a machine may use, less the number of those ranks.
+template <class = void>
+long spare_cores(const member_table& members, const std::string& machine) {
+  std::vector<std::string> masks;
+  for (const auto& [rank, member] : members) {
+    if (member.machine == machine) masks.push_back(member.cores);
+  }
+  return count_cores(masks) - std::ssize(masks);
+}
+
 /// Whether the ranks on a machine outnumber their cores, or those that share one of this rank's
 /// quotas outnumber the cores that it allows.
 template <class = void>
 bool is_crowded(const member_table& members, const std::string& machine,
                 const std::vector<cpu_quota>& quotas) {
-  std::vector<std::string> masks;
-  for (const auto& [rank, member] : members) {
-    if (member.machine == machine) masks.push_back(member.cores);
-  }
   for (const cpu_quota& quota : quotas) {
     long sharers = 0;
     for (const auto& [rank, member] : members) {
@@ -28,7 +34,7 @@ bool is_crowded(const member_table& members, const std::string& machine,
     }
     if (sharers > quota.cores) return true;
   }
-  return std::ssize(masks) > count_cores(masks);
+  return spare_cores(members, machine) < 0;
 }
 
 }  // namespace coll::detail

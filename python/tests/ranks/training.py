@@ -1,5 +1,7 @@
 """DDP against DDP under Gloo, and FSDP2 against one process that has all the data."""
 
+import os
+
 import torch
 import torch.distributed as dist
 from torch import nn
@@ -10,6 +12,8 @@ from torch.nn.parallel import DistributedDataParallel
 
 import coll  # noqa: F401
 
+cores = set(sorted(os.sched_getaffinity(0))[:2])
+os.sched_setaffinity(0, cores)
 dist.init_process_group("coll")
 rank, size = dist.get_rank(), dist.get_world_size()
 own = slice(8 * rank, 8 * rank + 8)
@@ -36,6 +40,9 @@ serial = train(make_model(), slice(None))
 assert not torch.allclose(serial[0], next(make_model().parameters()), atol=1e-3)
 
 ours = train(DistributedDataParallel(make_model(), bucket_cap_mb=0.01), own)
+# With one core for each rank, the queue's thread keeps to its caller's, and no other is bound.
+masks = [os.sched_getaffinity(int(thread)) for thread in os.listdir("/proc/self/task")]
+assert sum(mask < cores for mask in masks) == len(cores) - 1 and os.sched_getaffinity(0) == cores
 gloo = dist.new_group(backend="gloo")
 theirs = train(DistributedDataParallel(make_model(), process_group=gloo), own)
 torch.testing.assert_close(ours, theirs)

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <pthread.h>
+#include <sched.h>
 
+#include <array>
 #include <cstddef>
 #include <functional>
 #include <thread>
 #include <utility>
 
-// Threads' names and stacks, by glibc's extensions.
+// Threads' names, stacks and cores, by glibc's extensions.
 namespace coll::detail {
 
 inline void name_this_thread(const char* name) { ::pthread_setname_np(::pthread_self(), name); }
@@ -20,6 +22,16 @@ inline std::size_t own_stack_bytes() {
     ::pthread_attr_destroy(&own);
   }
   return bytes;
+}
+
+/// The core that the calling thread is on; negative if it is unknown.
+inline int current_core() { return ::sched_getcpu(); }
+
+/// Keeps the calling thread on that core, if it may.
+inline void bind_this_thread(int core) {
+  std::array<cpu_set_t, 8> sets{};
+  CPU_SET_S(static_cast<std::size_t>(core), sizeof sets, sets.data());
+  ::sched_setaffinity(0, sizeof sets, sets.data());
 }
 
 /// A thread for the application's code, with a stack like that of a program's first thread.

@@ -13,7 +13,8 @@
 #include "../descriptor.hpp"
 #include "extensions.hpp"
 
-// Threads' names and stacks. On macOS a new thread has only 512 KiB, whatever `ulimit -s` says.
+// Threads' names, stacks and cores. On macOS a new thread has only 512 KiB, whatever `ulimit -s`
+// says.
 namespace coll::detail {
 
 inline void name_this_thread(const char* name) { set_thread_name(name); }
@@ -25,6 +26,10 @@ inline std::size_t own_stack_bytes() {
   ::getrlimit(RLIMIT_STACK, &limit);
   return round_up(std::clamp<rlim_t>(limit.rlim_cur, mebibyte, 64 * mebibyte), mebibyte);
 }
+
+/// POSIX has no way to tell which core a thread is on, or to choose it.
+inline int current_core() { return -1; }
+inline void bind_this_thread(int /*core*/) {}
 
 /// A thread for the application's code, with a stack like that of a program's first thread.
 class program_thread : immovable {
