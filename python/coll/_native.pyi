@@ -93,7 +93,9 @@ def has_signal_handlers() -> bool:
 class Shortcut:
     """Stands in for `method`, and itself makes a blocking all-reduce of one plain CPU tensor."""
 
-    def __init__(self, known: object, member: object, method: object, finished: object, /) -> None: ...
+    def __init__(
+        self, known: object, member: object, method: object, finished: object, /
+    ) -> None: ...
     def allreduce(self, *arguments: object, **named: object) -> object: ...
     def calls(self) -> int:
         """How many it has made."""

@@ -24,7 +24,8 @@ namespace nb = nanobind;
 /// refusal, to the method.
 class shortcut {
  public:
-  /// `known` is the module coll._shortcut. `finished` makes a call's result, unless it is None.
+  /// `known` is the module coll._shortcut. For a whole group, `finished` makes a call's result. For
+  /// a backend it is None.
   shortcut(nb::handle known, nb::object member, nb::object method, nb::object finished)
       : member_(std::move(member)),
         method_(std::move(method)),
@@ -38,12 +39,12 @@ class shortcut {
         profiler_(known.attr("profiler")),
         own_files_(known.attr("own_files")),
         find_caller_(known.attr("find_caller")),
-        forms_(nb::cast<std::vector<std::pair<nb::object, nb::dict>>>(known.attr("FORMS"))) {}
+        forms_(nb::cast<form_table>(known.attr("FORMS"))) {}
 
   nb::object all_reduce(nb::handle tensors, nb::handle options) {
     if (!try_all_reduce(tensors, options)) return method_(tensors, options);
     ++calls_;
-    return finished_.is_none() ? nb::none() : finished_(tensors);
+    return is_backend() ? nb::none() : finished_(tensors);
   }
 
   /// For the method's other forms.
@@ -54,6 +55,10 @@ class shortcut {
   [[nodiscard]] std::size_t calls() const { return calls_; }
 
  private:
+  template <class Value>
+  using table = std::vector<std::pair<nb::object, Value>>;
+  using form_table = table<table<const detail::host_form*>>;  ///< By operator, and then by type.
+
   bool try_all_reduce(nb::handle tensors, nb::handle options) {
     if (!is_blocking(options) || !PyList_CheckExact(tensors.ptr()) || nb::len(tensors) != 1)
       return false;
@@ -95,14 +100,24 @@ class shortcut {
   }
 
   [[nodiscard]] bool is_plain(nb::handle tensor) const {
-    return tensor.type().is(tensor_type_) && is_true(tensor.attr(is_cpu_)) &&
-           strided_.is(tensor.attr(layout_)) && !is_true(tensor.attr(is_nested_)) &&
-           is_true(tensor.attr(is_contiguous_)()) && !is_true(tensor.attr(is_neg_)());
+    if (!tensor.type().is(tensor_type_) || !is_true(tensor.attr(is_cpu_))) return false;
+    // A backend's tensors have come through PyTorch's dispatcher. Of these kinds that passes on
+    // only sparse COO tensors, which are never contiguous.
+    if (!is_backend() && (!strided_.is(tensor.attr(layout_)) || is_true(tensor.attr(is_nested_)) ||
+                          is_true(tensor.attr(is_neg_)())))
+      return false;
+    return is_true(tensor.attr(is_contiguous_)());
   }
+
+  [[nodiscard]] bool is_backend() const { return finished_.is_none(); }
 
   [[nodiscard]] const detail::host_form* find(const nb::object& op, const nb::object& type) const {
     for (const auto& [kind, by_type] : forms_) {
-      if (op.equal(kind)) return nb::cast<const detail::host_form*>(by_type.get(type, nb::none()));
+      if (!op.equal(kind)) continue;
+      for (const auto& [each, form] : by_type) {
+        if (type.is(each)) return form;
+      }
+      break;
     }
     return nullptr;
   }
@@ -119,7 +134,7 @@ class shortcut {
   nb::object profiler_;
   nb::dict own_files_;
   nb::object find_caller_;
-  std::vector<std::pair<nb::object, nb::dict>> forms_;
+  form_table forms_;
   std::size_t calls_ = 0;
 
   nb::object async_op_ = interned("asyncOp");

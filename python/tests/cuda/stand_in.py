@@ -15,7 +15,7 @@ import weakref
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from coll import _caller, _shortcut, _cuda, _device, _device_work, _request
+from coll import _caller, _cuda, _device, _device_work, _request, _shortcut
 
 _runtime = ctypes.CDLL(_cuda.__file__)
 _thread = threading.local()
