@@ -148,7 +148,7 @@ def main() -> None:
     torch.set_num_threads(1)
     dist.Backend.register_backend("nothing", lambda _, r, n, __: Nothing(r, n), devices=["cpu"])
     dist.init_process_group("coll")
-    groups = [dist.new_group(backend=name) for name in ("coll", "gloo", "nothing")]
+    groups: list[Any] = [dist.new_group(backend=name) for name in ("coll", "gloo", "nothing")]
     race_one_element("all_reduce of one element", groups)
     usual = signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     race_one_element("the same with a handler for SIGTERM", groups)

@@ -23,8 +23,8 @@ fetch_both_pytorches() {
 
 # lint_python PREFIX [MYPY_OPTION...]
 lint_python() {
-  "$1/bin/ruff" check python bench tools
-  "$1/bin/ruff" format --check python bench tools
+  "$1/bin/ruff" check python bench examples tools
+  "$1/bin/ruff" format --check python bench examples tools
   "$1/bin/mypy" "${@:2}"
 }
 

@@ -293,7 +293,12 @@ def backend_only():
     same(data, torch.tensor([1]))
     assert mixed._get_backend(torch.device("cuda")).name() == "gloo"
     dist.all_reduce(torch.ones(11), async_op=True).wait()
-    latest = json.loads(_distributed_c10d._dump_fr_trace_json(backend="coll"))["entries"][-1]
+    # The recorder hears from whichever thread first sees the call end, which need not be this one.
+    for _ in range(1000):
+        latest = json.loads(_distributed_c10d._dump_fr_trace_json(backend="coll"))["entries"][-1]
+        if latest["state"] == "completed":
+            break
+        time.sleep(0.01)
     assert (latest["input_sizes"], latest["state"]) == ([[11]], "completed"), latest
 
 
