@@ -16,6 +16,7 @@ from torch.distributed.distributed_c10d import _world
 from ._calls import Calls
 from ._error import Error
 from ._member import Member
+from ._queue import Place
 from ._request import Request
 
 
@@ -31,16 +32,20 @@ class Group(Calls, ProcessGroup):  # type: ignore[misc]
     def __init__(self, member: Member, name: str) -> None:
         ProcessGroup.__init__(self, member.rank, member.size)
         Calls.__init__(self, member, member.host.finished)
+        member.before_cuda = self._check_cuda_is_ours
         self._name = name
         self._description = ""
         self._join_works: deque[Work | None] = deque(maxlen=16)
 
-    def _submit(self, request: Request, result: Sequence[Tensor]) -> Work | None:
-        if request.device.type == "cuda" and "cuda:coll" not in get_backend_config(self):
-            request.refuse(
-                f'passed a CUDA tensor to a group of "{get_backend_config(self)}"; PyTorch lets '
-                "coll share a group with another backend only from 2.16, so make a group for each"
+    def _check_cuda_is_ours(self, where: Place) -> None:
+        if "cuda:coll" not in (backends := get_backend_config(self)):
+            self._member.communicator.refuse(
+                f'passed a CUDA tensor to a group of "{backends}"; PyTorch lets coll share a group '
+                "with another backend only from 2.16, so make a group for each",
+                where,
             )
+
+    def _submit(self, request: Request, result: Sequence[Tensor]) -> Work | None:
         work = super()._submit(request, result)
         # DDP's join() hands the work of a one-element all-reduce to C++, and drops it. That would
         # lose the half of it that is written in Python.

@@ -3,7 +3,7 @@
 import atexit
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -42,6 +42,7 @@ class Member:
         channel = StoreChannel(store, rank, self.size, self.timeout)
         self.communicator = _native.Communicator(channel, rank, outer_ranks, name, self.timeout)
         self.host = HostQueue(self.communicator)
+        self.before_cuda: Callable[[Place], None] = lambda where: None  # It may refuse.
         self._device: GpuQueue | None = None
 
     @classmethod
@@ -59,6 +60,7 @@ class Member:
         if self._device is None:
             from ._device import open_queue
 
+            self.before_cuda(where)
             self._device = open_queue(self.communicator, self.rank, self.size, where)
         return self._device
 

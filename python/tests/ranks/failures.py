@@ -63,6 +63,18 @@ def refusals():
         assert cause in fails("invalid_argument", [1], dist.all_reduce, *given, group=group)
 
 
+def limits_of_a_whole_group():
+    if torch.__version__ >= "2.16":
+        return
+    group = dist.new_group(backend="cpu:coll,cuda:gloo")
+    with torch._subclasses.FakeTensorMode():
+        on_gpu = torch.empty(3, device="cuda")
+    given = on_gpu if rank == 1 else torch.ones(3)
+    assert "only from 2.16" in fails("invalid_argument", [1], dist.all_reduce, given, group=group)
+    with pytest.raises(RuntimeError, match="split"):
+        dist.split_group(split_ranks=[[0, 1, 2]])
+
+
 def disguised_sums():
     """Each of these reaches the library as the same call on every rank, but for its label."""
     counts = torch.ones(3, dtype=torch.int64)
@@ -215,7 +227,7 @@ def death():
 signal.signal(signal.SIGINT, signal.default_int_handler)
 for stage in (
     *(mismatch, mismatch_in_ddp, mismatch_on_a_thread, mismatch_in_a_package),
-    *(disguised_sums, lines, refusals),
+    *(disguised_sums, lines, refusals, limits_of_a_whole_group),
     *(deadline, shorter_deadlines, interruption, preemption, other_signals),
     *(no_senders, absence, death),
 ):
