@@ -63,7 +63,7 @@ class shortcut {
     if (!is_blocking(options) || !PyList_CheckExact(tensors.ptr()) || nb::len(tensors) != 1)
       return false;
     const nb::object tensor = nb::borrow<nb::list>(tensors)[0];
-    if (staged_.size() != 0 || is_true(profiler_.attr(is_profiler_enabled_)) || !is_plain(tensor))
+    if (!staged_.empty() || is_true(profiler_.attr(is_profiler_enabled_)) || !is_plain(tensor))
       return false;
     const detail::host_form* const form = find(options.attr(reduce_op_), tensor.attr(dtype_));
     const buffer data{nb::cast<std::uintptr_t>(tensor.attr(data_ptr_)()),
