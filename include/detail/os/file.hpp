@@ -22,6 +22,8 @@ inline std::optional<std::string> read_file(const std::string& path, std::size_t
   if (!file) return std::nullopt;
   std::string text;
   for (std::array<char, 4096> block{}; text.size() <= most;) {
+    // The analyzer counts each of Asio's locks twice, and so takes one to be held here.
+    // NOLINTNEXTLINE(clang-analyzer-unix.BlockInCriticalSection)
     const ssize_t got = ::read(file.get(), block.data(), block.size());
     if (got == 0) break;
     if (got < 0 && errno != EINTR) return std::nullopt;
