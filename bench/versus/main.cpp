@@ -2,15 +2,17 @@
 //
 //   mpiexec -n RANKS versus RACE[,RACE...] [BYTES...]
 //
-// The races against MPI are a collective's name, or for all_reduce "rewritten", "in-place" or
-// "unaligned". The others are all-reduces: "bare" and "gloo"; "types", against coll's float sum;
-// and "policies", against coll's best fixed algorithm. Each line has the race, the bytes, the
-// median times of coll and its rival in microseconds, and the median of the rival's time over
-// coll's.
+// The races against MPI are a collective's name; "ping-pong" and "halo", which is an asynchronous
+// exchange; or for all_reduce "rewritten", "in-place", "usual", which is both, or "unaligned". The
+// others are all-reduces: "bare" and "gloo"; "types", against coll's float sum; "policies", against
+// coll's best fixed algorithm; and "async", waited for at once, against coll's blocking call. Each
+// line has the race, the bytes, the median times of coll and its rival in microseconds, and the
+// median of the rival's time over coll's.
 
 #include <mpi.h>
 
 #include <algorithm>
+#include <array>
 #include <climits>
 #include <cstdint>
 #include <cstdio>
@@ -20,6 +22,7 @@
 #include <sstream>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <coll/mpi.hpp>
@@ -35,6 +38,11 @@
 namespace versus {
 namespace {
 
+/// The races that are not of an all-reduce.
+constexpr std::array<std::string_view, 9> other_calls{"broadcast",  "all_gather", "reduce_scatter",
+                                                      "all_to_all", "gather",     "scatter",
+                                                      "barrier",    "ping-pong",  "halo"};
+
 class meeting {
  public:
   explicit meeting(coll::communicator& comm) : comm_(comm) {}
@@ -42,11 +50,12 @@ class meeting {
   void run(const std::string& name, std::size_t bytes) {
     bytes_ = bytes;
     if (name == "types") return race_types();
-    const bool is_collective = name == "broadcast" || name == "all_gather" || name == "barrier" ||
-                               name == "reduce_scatter" || name == "all_to_all";
-    auto work = make<float>(is_collective ? std::string_view(name) : "all_reduce", name);
+    const bool is_other_call = std::ranges::count(other_calls, name) != 0;
+    auto work = make<float>(is_other_call ? std::string_view(name) : "all_reduce", name);
+    if (name == "ping-pong" || name == "halo") return race_exchange(name, work);
     const runner ours = with_coll(name, work);
     if (name == "bare") return report(name, race(ours, fastest_of(bare_loops(work))));
+    if (name == "async") return report(name, race(ours, with_coll("all_reduce", work)));
     if (name == "policies") return report(name, race(ours, fastest_of(policies(work))));
 #ifndef VERSUS_WITHOUT_GLOO
     if (name == "gloo") return report(name, race(ours, with_gloo(work)));
@@ -75,6 +84,10 @@ class meeting {
     if (name == "broadcast") return summing(w, [&] { coll::broadcast(comm_, w.out, w.root); });
     if (name == "all_gather") return summing(w, [&] { coll::all_gather(comm_, w.in, w.out); });
     if (name == "all_to_all") return summing(w, [&] { coll::all_to_all(comm_, w.in, w.out); });
+    if (name == "gather") return summing(w, [&] { coll::gather(comm_, w.in, w.out, w.root); });
+    if (name == "scatter") return summing(w, [&] { coll::scatter(comm_, w.in, w.out, w.root); });
+    if (name == "async")
+      return summing(w, [&] { coll::all_reduce(comm_.async(), w.in, w.out).wait(); });
     if (name == "barrier") return summing(w, [&] { coll::barrier(comm_); });
     if (name == "reduce_scatter")
       return summing(w, [&] { coll::reduce_scatter(comm_, w.in, w.out); });
@@ -84,7 +97,7 @@ class meeting {
   runner with_mpi(std::string_view name, workload<float>& w) const {
     MPI_Comm all = MPI_COMM_WORLD;
     MPI_Datatype type = MPI_FLOAT;
-    const void* const in = name == "in-place" ? MPI_IN_PLACE : w.in.data();
+    const void* const in = w.in.data() == w.out.data() ? MPI_IN_PLACE : w.in.data();
     void* const out = w.out.data();
     const int count = static_cast<int>(w.out.size());
     const int block = count / comm_.size();
@@ -94,12 +107,53 @@ class meeting {
       return summing(w, [=] { MPI_Allgather(in, block, type, out, block, type, all); });
     if (name == "all_to_all")
       return summing(w, [=] { MPI_Alltoall(in, block, type, out, block, type, all); });
+    if (name == "gather")
+      return summing(w, [=, &w] { MPI_Gather(in, block, type, out, block, type, w.root, all); });
+    if (name == "scatter")
+      return summing(w, [=, &w] { MPI_Scatter(in, count, type, out, count, type, w.root, all); });
     if (name == "barrier") return summing(w, [=] { MPI_Barrier(all); });
     if (name == "reduce_scatter")
       return summing(w, [=] { MPI_Reduce_scatter_block(in, out, count, type, MPI_SUM, all); });
-    if (name != "all_reduce" && name != "rewritten" && name != "in-place" && name != "unaligned")
+    if (name != "all_reduce" && name != "rewritten" && name != "in-place" && name != "usual" &&
+        name != "unaligned")
       throw std::invalid_argument("there is no race called " + std::string(name));
     return summing(w, [=] { MPI_Allreduce(in, out, count, type, MPI_SUM, all); });
+  }
+
+  /// Between each even rank and the next.
+  void race_exchange(const std::string& name, workload<float>& w) {
+    if (comm_.size() % 2 != 0) throw std::invalid_argument(name + " needs an even number of ranks");
+    const int peer = comm_.rank() ^ 1;
+    const int count = static_cast<int>(w.in.size());
+    const auto ping_pong = [&](auto send, auto receive) {
+      return summing(w, [=, is_first = comm_.rank() < peer] {
+        if (is_first) send();
+        receive();
+        if (!is_first) send();
+      });
+    };
+    if (name == "ping-pong") {
+      const runner ours = ping_pong([&] { coll::send(comm_, w.in, peer); },
+                                    [&] { coll::recv(comm_, w.out, peer); });
+      const runner theirs = ping_pong(
+          [&] { MPI_Send(w.in.data(), count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD); },
+          [&] {
+            MPI_Recv(w.out.data(), count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+          });
+      return report(name, race(ours, theirs));
+    }
+    const runner ours = summing(w, [&] {
+      std::array requests{coll::recv(comm_.async(), w.out, peer),
+                          coll::send(comm_.async(), w.in, peer)};
+      coll::wait_all(requests);
+    });
+    const runner theirs = summing(w, [&] {
+      std::array<MPI_Request, 2> requests{};
+      MPI_Irecv(w.out.data(), count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD, &requests.front());
+      MPI_Isend(w.in.data(), count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD, &requests.back());
+      MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
+    });
+    report(name, race(ours, theirs));
   }
 
 #ifndef VERSUS_WITHOUT_GLOO

@@ -14,26 +14,28 @@
 namespace versus {
 
 /// One rank's buffers for a collective, and what they must hold after it. `count` is the length of
-/// the larger. The variant may be "rewritten", "in-place" or "unaligned", which makes the count odd
-/// too.
+/// the larger. The variant may be "rewritten", "in-place", "usual", which is both, or "unaligned",
+/// which makes the count odd too. In "ping-pong" and "halo" each rank gets its neighbour's input.
 template <class T>
 class workload {
  public:
   workload(std::string_view collective, std::string_view variant, std::size_t count, int rank,
            int ranks)
       : collective_(collective),
-        variant_(variant),
+        is_rewritten_(variant == "rewritten" || variant == "usual"),
         rank_(static_cast<std::size_t>(rank)),
         ranks_(static_cast<std::size_t>(ranks)),
         block_(std::max<std::size_t>(count / ranks_, 1)) {
     const std::size_t skew = variant == "unaligned" ? 1 : 0;
-    const bool is_whole = collective == "all_reduce" || collective == "broadcast";
+    const bool is_whole = collective == "all_reduce" || collective == "broadcast" || is_exchange();
+    const bool gathers = collective == "all_gather" || collective == "gather";
+    const bool scatters = collective == "reduce_scatter" || collective == "scatter";
     const std::size_t all = is_whole ? count + skew * (count / 8 | 1) : block_ * ranks_;
-    input_.resize(3 * skew + (collective == "all_gather" ? block_ : all));
-    output_.resize(skew + (collective == "reduce_scatter" ? block_ : all));
+    input_.resize(3 * skew + (gathers ? block_ : all));
+    output_.resize(skew + (scatters ? block_ : all));
     in = std::span(input_).subspan(3 * skew);
     out = std::span(output_).subspan(skew);
-    if (variant == "in-place" || collective == "broadcast") in = out;
+    if (variant == "in-place" || variant == "usual" || collective == "broadcast") in = out;
   }
 
   /// For a side that makes `call`, which reduces with `op` and takes `root` in turn.
@@ -49,9 +51,9 @@ class workload {
       turn();
       verify(op);
       fill();
-      if (variant_ == "rewritten") fresh_.assign(in.begin(), in.end());
+      if (is_rewritten_) fresh_.assign(in.begin(), in.end());
     };
-    if (variant_ != "rewritten") return {repeating(turn), check};
+    if (!is_rewritten_) return {repeating(turn), check};
     const auto rewrite = [this] { std::ranges::copy(fresh_, in.begin()); };
     // Where that takes less than reading the clock, it is counted for both sides.
     if (in.size_bytes() >= 16384) return {repeating(turn), check, rewrite};
@@ -65,6 +67,10 @@ class workload {
  private:
   /// The input repeats, so that filling and checking take less time than the calls.
   static constexpr std::size_t period = 251;
+
+  [[nodiscard]] bool is_exchange() const {
+    return collective_ == "ping-pong" || collective_ == "halo";
+  }
 
   [[nodiscard]] T value(std::size_t index, std::size_t rank) const {
     return static_cast<T>(static_cast<float>((index + salt_ + 7 * rank) % period % 13));
@@ -98,6 +104,9 @@ class workload {
     if (collective_ == "all_reduce") return verify(out, 0, 0, ranks_, op);
     if (collective_ == "reduce_scatter") return verify(out, rank_ * block_, 0, ranks_, op);
     if (collective_ == "broadcast") return verify(out, 0, source, source + 1, op);
+    if (collective_ == "scatter") return verify(out, rank_ * block_, source, source + 1, op);
+    if (is_exchange()) return verify(out, 0, rank_ ^ 1, (rank_ ^ 1) + 1, op);
+    if (collective_ == "gather" && rank_ != source) return;
     for (std::size_t rank = 0; rank < ranks_ && collective_ != "barrier"; ++rank) {
       const std::size_t origin = collective_ == "all_to_all" ? rank_ * block_ : 0;
       verify(out.subspan(rank * block_, block_), origin, rank, rank + 1, op);
@@ -105,7 +114,7 @@ class workload {
   }
 
   std::string_view collective_;
-  std::string_view variant_;
+  bool is_rewritten_;
   std::size_t rank_;
   std::size_t ranks_;
   std::size_t block_;
