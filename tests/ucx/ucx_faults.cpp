@@ -1,9 +1,15 @@
 #include "ucx_faults.hpp"
 
+#include <dlfcn.h>
+#include <poll.h>
+#include <sys/socket.h>
 #include <ucp/api/ucp.h>
 
+#include <cerrno>
+#include <csignal>
 #include <cstddef>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -30,6 +36,25 @@ ucs_status_t delay_or_pass(void* worker, const void* header, std::size_t header_
 }
 
 }  // namespace
+
+// UCX's libraries find this before the C library's.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+extern "C" int connect(int socket, const sockaddr* to, socklen_t length) {
+  const auto real = reinterpret_cast<decltype(&connect)>(::dlsym(RTLD_NEXT, "connect"));
+  Dl_info caller{};
+  const bool is_from_ucx = test::ucx::dies_after_connect != 0 &&
+                           ::dladdr(__builtin_return_address(0), &caller) != 0 &&
+                           std::string_view(caller.dli_fname).find("libucs") != std::string::npos;
+  const int result = real(socket, to, length);
+  if (!is_from_ucx) return result;
+  const int failure = errno;
+  if (const int victim = test::ucx::dies_after_connect.exchange(0)) ::kill(victim, SIGKILL);
+  pollfd reset{socket, POLLRDHUP, 0};
+  ::poll(&reset, 1, 5000);
+  ::poll(nullptr, 0, 20);  // Its listener may close later than this connection.
+  errno = failure;
+  return result;
+}
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): the linker's names.
 extern "C" {

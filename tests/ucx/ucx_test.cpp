@@ -241,4 +241,16 @@ TEST_CASE("a link that fails as it opens falls back too, unless UCX was asked fo
   }
 }
 
+TEST_CASE("a peer that dies just as UCX connects to it is reported as lost", "[ucx]") {
+  const test::outcomes ended = test::run_job(in_processes, 2, [](coll::communicator& comm) {
+    const std::vector<pid_t> processes = coll::all_gather(comm, ::getpid());
+    if (comm.rank() == 0) test::ucx::dies_after_connect = processes[1];
+    // UCX may use a connection that the peer has made, so one link need not be enough.
+    for (int link = 0; link < 100; ++link) comm.split(0).close();
+  });
+  CHECK(ended[1].signal == SIGKILL);
+  CHECK(ended[0].signal == 0);
+  CHECK(ended[0].code == coll::errc::peer_lost);
+}
+
 }  // namespace over_ucx

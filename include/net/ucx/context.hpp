@@ -95,14 +95,19 @@ class ucx_context {
     // The monitor finds lost peers, and allows a frozen one the time that the user has set.
     choose("KEEPALIVE_INTERVAL", "inf");
     const setting transports = variable("UCX_TLS");
+    const auto choose_for_tcp = [&](const char* name, const std::string& value) {
+      choose(concat(minor_version() >= 17 ? "TCP_" : "", name).c_str(), value);
+    };
+    // If the peer dies just after a blocking connect, UCX loses the error, and aborts later.
+    if (names_any(transports, {"tcp"}) && !variable("UCX_TCP_CONN_NB"))
+      choose_for_tcp("CONN_NB", "y");
     if (transports && !names_any(transports, {"^", "all", "ib", "rc", "dc", "ud", "srd"})) {
       // With its default of 8 KiB, UCX's TCP moves long messages at half the speed.
       if (!names_any(transports, {"tcp"}) || variable("UCX_TCP_TX_SEG_SIZE") ||
           variable("UCX_TCP_RX_SEG_SIZE"))
         return;
-      const char* const prefix = minor_version() >= 17 ? "TCP_" : "";
-      choose(concat(prefix, "TX_SEG_SIZE").c_str(), "264k");
-      choose(concat(prefix, "RX_SEG_SIZE").c_str(), "264k");
+      choose_for_tcp("TX_SEG_SIZE", "264k");
+      choose_for_tcp("RX_SEG_SIZE", "264k");
       return;
     }
     if (!names_any(transports, {"^", "all", "tcp"}) && !variable("UCX_NET_DEVICES"))
