@@ -1,17 +1,16 @@
 #pragma once
 
-#include <mpi.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <memory>
 #include <span>
 
 #include <detail/base/cpu.hpp>
 #include <detail/reduce/reduce_loops.hpp>
+
+#include "window.hpp"
 
 namespace versus {
 
@@ -19,20 +18,7 @@ namespace versus {
 /// least that the job can cost. A rank always writes to the buffer that it has just read.
 class bare_loop {
  public:
-  explicit bare_loop(int rank) : me_(static_cast<std::size_t>(rank)), held_(me_) {
-    void* memory = nullptr;
-    MPI_Aint size = rank == 0 ? sizeof(shared) + alignof(shared) : 0;
-    int unit = 1;
-    MPI_Win_allocate_shared(size, unit, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &window_);
-    MPI_Win_shared_query(window_, 0, &size, &unit, &memory);
-    auto room = static_cast<std::size_t>(size);
-    shared_ = static_cast<shared*>(std::align(alignof(shared), sizeof(shared), memory, room));
-    if (rank == 0) new (shared_) shared{};
-    MPI_Barrier(MPI_COMM_WORLD);
-  }
-  bare_loop(const bare_loop&) = delete;
-  bare_loop& operator=(const bare_loop&) = delete;
-  ~bare_loop() { MPI_Win_free(&window_); }
+  explicit bare_loop(int rank) : me_(static_cast<std::size_t>(rank)), held_(me_) {}
 
   /// Whole chunks change hands.
   void one_shot(std::span<const float> in, std::span<float> out) {
@@ -107,8 +93,7 @@ class bare_loop {
   std::size_t me_;
   std::size_t held_;
   std::uint64_t turn_ = 0;
-  MPI_Win window_{};
-  shared* shared_ = nullptr;
+  window<shared> shared_;
 };
 
 }  // namespace versus

@@ -2,12 +2,20 @@
 //
 //   mpiexec -n RANKS versus RACE[,RACE...] [BYTES...]
 //
-// The races against MPI are a collective's name; "ping-pong" and "halo", which is an asynchronous
-// exchange; or for all_reduce "rewritten", "in-place", "usual", which is both, or "unaligned". The
-// others are all-reduces: "bare" and "gloo"; "types", against coll's float sum; "policies", against
-// coll's best fixed algorithm; and "async", waited for at once, against coll's blocking call. Each
-// line has the race, the bytes, the median times of coll and its rival in microseconds, and the
-// median of the rival's time over coll's.
+// A RACE is CALL[:VARIANT][@RIVAL].
+//
+// - The CALL is a collective's name; "ping-pong"; "halo", which is an asynchronous exchange;
+// "async",
+//   an all-reduce that is waited for at once; or "types", all-reduces against coll's float sum. A
+//   variant alone stands for an all-reduce.
+// - workload.hpp has the VARIANTs.
+// - The RIVAL is MPI by default. It may be "bare", the fastest loop with no checks, or "kernel",
+// the
+//   one that has the kernel copy. For an all-reduce it may be "bare-tcp", "gloo", "blocking", or
+//   "policies", which is coll's best fixed algorithm.
+//
+// Each line has the race, the bytes, the median times of coll and its rival in microseconds, and
+// the median of the rival's time over coll's.
 
 #include <mpi.h>
 
@@ -23,12 +31,13 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include <coll/mpi.hpp>
 #include <detail/config/quantities.hpp>
 
-#include "bare_loop.hpp"
+#include "bare_rivals.hpp"
 #include "contest.hpp"
 #include "workload.hpp"
 #ifndef VERSUS_WITHOUT_GLOO
@@ -43,55 +52,92 @@ constexpr std::array<std::string_view, 9> other_calls{"broadcast",  "all_gather"
                                                       "all_to_all", "gather",     "scatter",
                                                       "barrier",    "ping-pong",  "halo"};
 
+constexpr std::array<std::string_view, 6> variants{"",      "rewritten", "in-place",
+                                                   "usual", "unaligned", "shared"};
+
+/// Cuts `text` at `mark`, and returns what came after it.
+std::string cut_off(std::string& text, char mark) {
+  const std::size_t at = std::min(text.find(mark), text.size());
+  std::string rest = text.substr(std::min(at + 1, text.size()));
+  text.resize(at);
+  return rest;
+}
+
 class meeting {
  public:
   explicit meeting(coll::communicator& comm) : comm_(comm) {}
 
-  void run(const std::string& name, std::size_t bytes) {
+  void run(const std::string& title, std::size_t bytes) {
     bytes_ = bytes;
-    if (name == "types") return race_types();
-    const bool is_other_call = std::ranges::count(other_calls, name) != 0;
-    auto work = make<float>(is_other_call ? std::string_view(name) : "all_reduce", name);
-    if (name == "ping-pong" || name == "halo") return race_exchange(name, work);
-    const runner ours = with_coll(name, work);
-    if (name == "bare") return report(name, race(ours, fastest_of(bare_loops(work))));
-    if (name == "async") return report(name, race(ours, with_coll("all_reduce", work)));
-    if (name == "policies") return report(name, race(ours, fastest_of(policies(work))));
-#ifndef VERSUS_WITHOUT_GLOO
-    if (name == "gloo") return report(name, race(ours, with_gloo(work)));
-#endif
-    report(name, race(ours, with_mpi(name, work)));
+    std::string call = title;
+    const std::string rival = cut_off(call, '@');
+    std::string variant = cut_off(call, ':');
+    if (call == "types") return race_types();
+    if (std::ranges::count(variants, call) != 0) variant = std::exchange(call, "all_reduce");
+    const bool is_other = std::ranges::count(other_calls, call) != 0;
+    if ((!is_other && call != "all_reduce" && call != "async") ||
+        std::ranges::count(variants, variant) == 0)
+      throw std::invalid_argument("there is no race called " + title);
+    if ((call == "ping-pong" || call == "halo") && comm_.size() % 2 != 0)
+      throw std::invalid_argument(call + " needs an even number of ranks");
+    const std::string_view collective = is_other ? std::string_view(call) : "all_reduce";
+    auto work = make<float>(collective, variant);
+    report(title, race(with_coll(call, work), with_rival(rival, collective, work)));
   }
 
  private:
-  template <class T>
-  workload<T> make(std::string_view collective, std::string_view variant = {}) {
-    return {collective, variant, bytes_ / sizeof(T), comm_.rank(), comm_.size()};
+  runner with_rival(const std::string& rival, std::string_view call, workload<float>& w) {
+    if (rival.empty()) return with_mpi(call, w);
+    if (rival == "bare") return fastest_of(bare().of(call, w));
+    if (rival == "kernel" && call != "all_reduce") return bare().by_kernel(call, w);
+    if (call == "all_reduce") {
+      if (rival == "bare-tcp") return fastest_of(bare().over_tcp(w));
+      if (rival == "blocking") return with_coll(call, w);
+      if (rival == "policies") return fastest_of(policies(w));
+#ifndef VERSUS_WITHOUT_GLOO
+      if (rival == "gloo") return with_gloo(w);
+#endif
+    }
+    throw std::invalid_argument(std::string(call) + " has no rival called " + rival);
   }
 
-  static runner summing(workload<float>& work, auto call) {
-    return work.runner_for(call, coll::sum{});
+  template <class T>
+  workload<T> make(std::string_view collective, std::string_view variant = {}) {
+    return {collective, variant, bytes_ / sizeof(T), comm_};
   }
 
   void report(const std::string& name, const result& found) const {
     if (comm_.rank() != 0) return;
-    std::printf("%-15s %9zu %11.3f %11.3f %6.2f\n", name.c_str(), bytes_, found.ours, found.theirs,
+    std::printf("%-24s %9zu %11.3f %11.3f %6.2f\n", name.c_str(), bytes_, found.ours, found.theirs,
                 found.ratio);
     std::fflush(stdout);
   }
 
   runner with_coll(std::string_view name, workload<float>& w) {
-    if (name == "broadcast") return summing(w, [&] { coll::broadcast(comm_, w.out, w.root); });
-    if (name == "all_gather") return summing(w, [&] { coll::all_gather(comm_, w.in, w.out); });
-    if (name == "all_to_all") return summing(w, [&] { coll::all_to_all(comm_, w.in, w.out); });
-    if (name == "gather") return summing(w, [&] { coll::gather(comm_, w.in, w.out, w.root); });
-    if (name == "scatter") return summing(w, [&] { coll::scatter(comm_, w.in, w.out, w.root); });
+    if (name == "broadcast") return w.runner_for([&] { coll::broadcast(comm_, w.out, w.root); });
+    if (name == "all_gather") return w.runner_for([&] { coll::all_gather(comm_, w.in, w.out); });
+    if (name == "all_to_all") return w.runner_for([&] { coll::all_to_all(comm_, w.in, w.out); });
+    if (name == "gather") return w.runner_for([&] { coll::gather(comm_, w.in, w.out, w.root); });
+    if (name == "scatter") return w.runner_for([&] { coll::scatter(comm_, w.in, w.out, w.root); });
     if (name == "async")
-      return summing(w, [&] { coll::all_reduce(comm_.async(), w.in, w.out).wait(); });
-    if (name == "barrier") return summing(w, [&] { coll::barrier(comm_); });
+      return w.runner_for([&] { coll::all_reduce(comm_.async(), w.in, w.out).wait(); });
+    if (name == "barrier") return w.runner_for([&] { coll::barrier(comm_); });
     if (name == "reduce_scatter")
-      return summing(w, [&] { coll::reduce_scatter(comm_, w.in, w.out); });
-    return summing(w, [&] { coll::all_reduce(comm_, w.in, w.out); });
+      return w.runner_for([&] { coll::reduce_scatter(comm_, w.in, w.out); });
+    const int peer = comm_.rank() ^ 1;
+    if (name == "ping-pong") {
+      return ping_pong(
+          w, [&, peer] { coll::send(comm_, w.in, peer); },
+          [&, peer] { coll::recv(comm_, w.out, peer); });
+    }
+    if (name == "halo") {
+      return w.runner_for([&, peer] {
+        std::array requests{coll::recv(comm_.async(), w.out, peer),
+                            coll::send(comm_.async(), w.in, peer)};
+        coll::wait_all(requests);
+      });
+    }
+    return w.runner_for([&] { coll::all_reduce(comm_, w.in, w.out); });
   }
 
   runner with_mpi(std::string_view name, workload<float>& w) const {
@@ -102,58 +148,42 @@ class meeting {
     const int count = static_cast<int>(w.out.size());
     const int block = count / comm_.size();
     if (name == "broadcast")
-      return summing(w, [=, &w] { MPI_Bcast(out, count, type, w.root, all); });
+      return w.runner_for([=, &w] { MPI_Bcast(out, count, type, w.root, all); });
     if (name == "all_gather")
-      return summing(w, [=] { MPI_Allgather(in, block, type, out, block, type, all); });
+      return w.runner_for([=] { MPI_Allgather(in, block, type, out, block, type, all); });
     if (name == "all_to_all")
-      return summing(w, [=] { MPI_Alltoall(in, block, type, out, block, type, all); });
+      return w.runner_for([=] { MPI_Alltoall(in, block, type, out, block, type, all); });
     if (name == "gather")
-      return summing(w, [=, &w] { MPI_Gather(in, block, type, out, block, type, w.root, all); });
+      return w.runner_for([=, &w] { MPI_Gather(in, block, type, out, block, type, w.root, all); });
     if (name == "scatter")
-      return summing(w, [=, &w] { MPI_Scatter(in, count, type, out, count, type, w.root, all); });
-    if (name == "barrier") return summing(w, [=] { MPI_Barrier(all); });
+      return w.runner_for([=, &w] { MPI_Scatter(in, count, type, out, count, type, w.root, all); });
+    if (name == "barrier") return w.runner_for([=] { MPI_Barrier(all); });
     if (name == "reduce_scatter")
-      return summing(w, [=] { MPI_Reduce_scatter_block(in, out, count, type, MPI_SUM, all); });
-    if (name != "all_reduce" && name != "rewritten" && name != "in-place" && name != "usual" &&
-        name != "unaligned")
-      throw std::invalid_argument("there is no race called " + std::string(name));
-    return summing(w, [=] { MPI_Allreduce(in, out, count, type, MPI_SUM, all); });
+      return w.runner_for([=] { MPI_Reduce_scatter_block(in, out, count, type, MPI_SUM, all); });
+    const int peer = comm_.rank() ^ 1;
+    if (name == "ping-pong") {
+      return ping_pong(
+          w, [=] { MPI_Send(in, count, type, peer, 0, all); },
+          [=] { MPI_Recv(out, count, type, peer, 0, all, MPI_STATUS_IGNORE); });
+    }
+    if (name == "halo") {
+      return w.runner_for([=] {
+        std::array<MPI_Request, 2> requests{};
+        MPI_Irecv(out, count, type, peer, 0, all, &requests.front());
+        MPI_Isend(in, count, type, peer, 0, all, &requests.back());
+        MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
+      });
+    }
+    return w.runner_for([=] { MPI_Allreduce(in, out, count, type, MPI_SUM, all); });
   }
 
   /// Between each even rank and the next.
-  void race_exchange(const std::string& name, workload<float>& w) {
-    if (comm_.size() % 2 != 0) throw std::invalid_argument(name + " needs an even number of ranks");
-    const int peer = comm_.rank() ^ 1;
-    const int count = static_cast<int>(w.in.size());
-    const auto ping_pong = [&](auto send, auto receive) {
-      return summing(w, [=, is_first = comm_.rank() < peer] {
-        if (is_first) send();
-        receive();
-        if (!is_first) send();
-      });
-    };
-    if (name == "ping-pong") {
-      const runner ours = ping_pong([&] { coll::send(comm_, w.in, peer); },
-                                    [&] { coll::recv(comm_, w.out, peer); });
-      const runner theirs = ping_pong(
-          [&] { MPI_Send(w.in.data(), count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD); },
-          [&] {
-            MPI_Recv(w.out.data(), count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-          });
-      return report(name, race(ours, theirs));
-    }
-    const runner ours = summing(w, [&] {
-      std::array requests{coll::recv(comm_.async(), w.out, peer),
-                          coll::send(comm_.async(), w.in, peer)};
-      coll::wait_all(requests);
+  runner ping_pong(workload<float>& w, auto send, auto receive) const {
+    return w.runner_for([=, is_first = comm_.rank() % 2 == 0] {
+      if (is_first) send();
+      receive();
+      if (!is_first) send();
     });
-    const runner theirs = summing(w, [&] {
-      std::array<MPI_Request, 2> requests{};
-      MPI_Irecv(w.out.data(), count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD, &requests.front());
-      MPI_Isend(w.in.data(), count, MPI_FLOAT, peer, 0, MPI_COMM_WORLD, &requests.back());
-      MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
-    });
-    report(name, race(ours, theirs));
   }
 
 #ifndef VERSUS_WITHOUT_GLOO
@@ -167,22 +197,19 @@ class meeting {
       coll::barrier(comm_);
       if (comm_.rank() == 0) std::filesystem::remove_all(folder);
     }
-    return summing(w, [&w, &peer = *gloo_] { peer.all_reduce(w.in, w.out); });
+    return w.runner_for([&w, &peer = *gloo_] { peer.all_reduce(w.in, w.out); });
   }
   std::optional<gloo_peer> gloo_;
 #endif
 
-  std::vector<runner> bare_loops(workload<float>& w) {
-    if (comm_.size() != 2) throw std::invalid_argument("the bare loop is for 2 ranks");
-    bare_loop& loop = bare_ ? *bare_ : bare_.emplace(comm_.rank());
-    return {summing(w, [&] { loop.one_shot(w.in, w.out); }),
-            summing(w, [&] { loop.two_shot(w.in, w.out, false); }),
-            summing(w, [&] { loop.two_shot(w.in, w.out, true); })};
+  bare_rivals& bare() {
+    if (comm_.size() != 2) throw std::invalid_argument("the bare loops are for 2 ranks");
+    return bare_ ? *bare_ : bare_.emplace(comm_.rank());
   }
 
   std::vector<runner> policies(workload<float>& w) {
     const auto with = [&](auto algorithm) {
-      return summing(w, [&w, on = comm_.with(algorithm)] { coll::all_reduce(on, w.in, w.out); });
+      return w.runner_for([&w, on = comm_.with(algorithm)] { coll::all_reduce(on, w.in, w.out); });
     };
     return {with(coll::direct{}), with(coll::ring{}), with(coll::tree{}), with(coll::butterfly{})};
   }
@@ -216,7 +243,7 @@ class meeting {
 
   coll::communicator& comm_;
   std::size_t bytes_ = 0;
-  std::optional<bare_loop> bare_;
+  std::optional<bare_rivals> bare_;
 };
 
 std::vector<std::size_t> read_sizes(std::span<char*> words) {

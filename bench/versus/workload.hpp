@@ -9,38 +9,47 @@
 #include <string_view>
 #include <vector>
 
+#include <coll/operators.hpp>
+#include <coll/shared_allocator.hpp>
+
 #include "contest.hpp"
 
 namespace versus {
 
 /// One rank's buffers for a collective, and what they must hold after it. `count` is the length of
-/// the larger. The variant may be "rewritten", "in-place", "usual", which is both, or "unaligned",
-/// which makes the count odd too. In "ping-pong" and "halo" each rank gets its neighbour's input.
+/// the larger. In "ping-pong" and "halo" each rank gets its neighbour's input. The variant may be
+/// "rewritten"; "in-place"; "usual", which is both; "unaligned", which makes the count odd too; or
+/// "shared", which takes the buffers from `shared_allocator`.
 template <class T>
 class workload {
  public:
-  workload(std::string_view collective, std::string_view variant, std::size_t count, int rank,
-           int ranks)
+  workload(std::string_view collective, std::string_view variant, std::size_t count,
+           const coll::communicator& comm)
       : collective_(collective),
         is_rewritten_(variant == "rewritten" || variant == "usual"),
-        rank_(static_cast<std::size_t>(rank)),
-        ranks_(static_cast<std::size_t>(ranks)),
-        block_(std::max<std::size_t>(count / ranks_, 1)) {
+        rank_(static_cast<std::size_t>(comm.rank())),
+        ranks_(static_cast<std::size_t>(comm.size())),
+        block_(std::max<std::size_t>(count / ranks_, 1)),
+        shared_input_(comm),
+        shared_output_(comm) {
     const std::size_t skew = variant == "unaligned" ? 1 : 0;
     const bool is_whole = collective == "all_reduce" || collective == "broadcast" || is_exchange();
     const bool gathers = collective == "all_gather" || collective == "gather";
     const bool scatters = collective == "reduce_scatter" || collective == "scatter";
     const std::size_t all = is_whole ? count + skew * (count / 8 | 1) : block_ * ranks_;
-    input_.resize(3 * skew + (gathers ? block_ : all));
-    output_.resize(skew + (scatters ? block_ : all));
-    in = std::span(input_).subspan(3 * skew);
-    out = std::span(output_).subspan(skew);
+    const auto place = [&](auto& input, auto& output) {
+      input.resize(3 * skew + (gathers ? block_ : all));
+      output.resize(skew + (scatters ? block_ : all));
+      in = std::span(input).subspan(3 * skew);
+      out = std::span(output).subspan(skew);
+    };
+    variant == "shared" ? place(shared_input_, shared_output_) : place(input_, output_);
     if (variant == "in-place" || variant == "usual" || collective == "broadcast") in = out;
   }
 
   /// For a side that makes `call`, which reduces with `op` and takes `root` in turn.
-  template <class Call, class Op>
-  runner runner_for(Call call, Op op) {
+  template <class Call, class Op = coll::sum>
+  runner runner_for(Call call, Op op = {}) {
     const auto turn = [this, call]() {
       root = root + 1 == static_cast<int>(ranks_) ? 0 : root + 1;
       call();
@@ -121,6 +130,8 @@ class workload {
   std::size_t salt_ = 0;
   std::vector<T> input_;
   std::vector<T> output_;
+  std::vector<T, coll::shared_allocator<T>> shared_input_;
+  std::vector<T, coll::shared_allocator<T>> shared_output_;
   std::vector<T> fresh_;
 };
 

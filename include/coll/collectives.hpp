@@ -59,5 +59,6 @@
 #include "scan.hpp"
 #include "scatter.hpp"
 #include "send_recv.hpp"
+#include "shared_allocator.hpp"
 #include "sparse_all_to_all.hpp"
 #include "transform_all_reduce.hpp"

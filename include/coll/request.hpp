@@ -121,7 +121,8 @@ class [[nodiscard]] request {
   bool test() {
     if (is_running()) {
       work_->note_poll();
-      return false;
+      work_->advance();
+      if (is_running()) return false;
     }
     wait();
     return true;

@@ -34,8 +34,9 @@ class running_call {
     while (!is_done()) {
       const double left = limit - detail::seconds(detail::clock::now() - start).count();
       if (left <= 0) return false;
-      // With the GIL held, no other thread can destroy the communicator under these two.
+      // With the GIL held, no other thread can destroy the communicator under these three.
       work().note_poll();
+      work().hand_over();
       if (work().is_stranded()) work().await();
       {
         const nb::gil_scoped_release unlocked;

@@ -187,13 +187,13 @@ TEST_CASE("vector and scalar float16 conversions agree on every pattern", "[numb
   CHECK(wrong == 0);
 }
 
-TEST_CASE("vector and scalar bfloat16 arithmetic agree on every left operand", "[numbers]") {
-  using coll::bfloat16;
+template <class T>
+static void compare_vector_with_scalar() {
   const auto pattern = [](std::uint64_t i) {
-    return std::bit_cast<bfloat16>(static_cast<std::uint16_t>(i));
+    return std::bit_cast<T>(static_cast<std::uint16_t>(i));
   };
   constexpr std::size_t count = std::size_t{16} * 65536 + 5;
-  std::vector<bfloat16> left(count), right(count), out(count), copy(count);
+  std::vector<T> left(count), right(count), out(count), copy(count);
   for (std::size_t i = 0; i < count; ++i) {
     left[i] = pattern(i + i / 65536);  // In both halves of a word.
     right[i] = pattern(test::scramble(i));
@@ -202,7 +202,7 @@ TEST_CASE("vector and scalar bfloat16 arithmetic agree on every left operand", "
     coll::detail::combine(&left[1], &right[1], &out[1], &copy[1], count - 1, op);
     int wrong = 0;
     for (std::size_t i = 1; i < count; ++i) {
-      const bfloat16 expected = op(static_cast<float>(left[i]), static_cast<float>(right[i]));
+      const T expected = op(static_cast<float>(left[i]), static_cast<float>(right[i]));
       wrong += bits(out[i]) != bits(expected) || bits(copy[i]) != bits(expected);
     }
     return wrong;
@@ -211,6 +211,11 @@ TEST_CASE("vector and scalar bfloat16 arithmetic agree on every left operand", "
   CHECK(count_wrong(coll::prod{}) == 0);
   CHECK(count_wrong(coll::min{}) == 0);
   CHECK(count_wrong(coll::max{}) == 0);
+}
+
+TEST_CASE("vector and scalar 16-bit arithmetic agree on every left operand", "[numbers]") {
+  compare_vector_with_scalar<coll::float16>();
+  compare_vector_with_scalar<coll::bfloat16>();
 }
 
 TEST_CASE("an element may be larger than a chunk, and than a shared-memory queue", "[numbers]") {

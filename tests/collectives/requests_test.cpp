@@ -1,3 +1,4 @@
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstddef>
@@ -5,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <stdexcept>
+#include <thread>
 #include <vector>
 
 #include "../support/catch.hpp"
@@ -45,6 +47,31 @@ TEST_CASE("asynchronous calls progress while their caller stays out of the libra
       expect(sums.back() == 2 && message.back() == 0);
     }));
   }
+}
+
+TEST_CASE("a thread that waits for a call runs it, and one left alone still runs", "[requests]") {
+  std::atomic<int> served{};
+  test::require_success(test::run_job({}, 2, [&](coll::communicator& comm) {
+    std::atomic<int> by_caller{};
+    const auto add = [&by_caller, caller = std::this_thread::get_id()](int a, int b) {
+      by_caller += std::this_thread::get_id() == caller ? 1 : 0;
+      return a + b;
+    };
+    std::vector<int> sum{1}, message(100'000, comm.rank()), heard(message.size());
+    const auto start = [&] {
+      sum = {1};
+      return std::array{coll::all_reduce(comm.async(), sum, add),
+                        coll::recv(comm.async(), heard, 1 - comm.rank()),
+                        coll::send(comm.async(), message, 1 - comm.rank())};
+    };
+    for (int turn = 0; turn < 300; ++turn) coll::wait_all(start());
+    expect(by_caller > 0, "every call went to another thread");
+    std::array last = start();
+    if (comm.rank() == 0) await(served, 1);
+    coll::wait_all(last);
+    ++served;
+    expect(sum[0] == 2 && heard.back() == 1 - comm.rank());
+  }));
 }
 
 TEST_CASE("many requests take effect in the order made, with blocking calls among them",

@@ -18,6 +18,7 @@
 #include "../support/catch.hpp"
 #include "../support/driven_clock.hpp"
 #include "../support/job.hpp"
+#include "../support/reduction_cases.hpp"
 #include "../support/socket_faults.hpp"
 
 namespace links {

@@ -15,7 +15,7 @@ layers=(
   "detail/symbolic/* coll/verify.hpp"
   "detail/config/*"
   "detail/channel/*"
-  "detail/host/* coll/{communicator,request}.hpp"
+  "detail/host/* coll/{communicator,request,shared_allocator}.hpp"
   "coll/{all_*,barrier,broadcast,gather,probe,reduce*,scan,scatter,send_recv,sparse_all_to_all,transform_all_reduce}.hpp"
   "detail/halo/* coll/{halo,collectives,bench}.hpp"
   "detail/diagnosis/*"

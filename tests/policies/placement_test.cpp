@@ -7,7 +7,6 @@
 #include <csignal>
 #include <cstddef>
 #include <filesystem>
-#include <fstream>
 #include <memory>
 #include <random>
 #include <string>
@@ -100,20 +99,6 @@ void check_long_rooted(coll::communicator& comm) {
       expect(data[i] == static_cast<float>(i % 1021) + static_cast<float>(comm.size() - 1),
              "reduce");
   }
-}
-
-/// How much of the shared memory that this process maps is in use, by the size of each mapping.
-std::size_t resident_in_mappings_of(std::size_t bytes) {
-  std::ifstream maps("/proc/self/smaps");
-  std::size_t total = 0, size = 0;
-  bool is_colls = false;
-  for (std::string line; std::getline(maps, line);) {
-    if (line.find('-') < line.find(' ')) is_colls = test::names_segment(line);
-    if (line.starts_with("Size:")) size = 1024 * std::stoul(line.substr(5));
-    if (line.starts_with("Rss:") && is_colls && size == bytes)
-      total += 1024 * std::stoul(line.substr(4));
-  }
-  return total;
 }
 
 }  // namespace
@@ -219,13 +204,14 @@ TEST_CASE("a broadcast's root writes its data once for all of its host", "[place
     std::vector<float> data = ramp(1024, comm.rank());
     coll::broadcast(comm, data, 0);  // This offers the outbox.
     coll::barrier(comm);
-    const std::size_t in_queues = resident_in_mappings_of(shm_queue::shared_bytes);
+    const std::size_t in_queues = test::resident_in_mappings_of(shm_queue::shared_bytes);
     data = ramp(1'000'000, comm.rank());
     coll::broadcast(comm, data, 0);
     expect(data == ramp(1'000'000, 0));
-    expect(resident_in_mappings_of(shm_queue::shared_bytes) < in_queues + 65536,
+    expect(test::resident_in_mappings_of(shm_queue::shared_bytes) < in_queues + 65536,
            "a queue took a copy");
-    expect(resident_in_mappings_of(shm_queue::outbox_bytes) >= 65536, "the outbox was not used");
+    expect(test::resident_in_mappings_of(shm_queue::outbox_bytes) >= 65536,
+           "the outbox was not used");
   };
   test::require_success(test::run_job({test::ranks_as::processes, "shm"}, 5, body));
 }

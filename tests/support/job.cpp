@@ -259,6 +259,19 @@ bool names_segment(std::string_view text) {
   return text.find("/memfd:coll") != text.npos || text.find("/dev/shm/coll-") != text.npos;
 }
 
+std::size_t resident_in_mappings_of(std::size_t bytes) {
+  std::ifstream maps("/proc/self/smaps");
+  std::size_t total = 0, size = 0;
+  bool is_colls = false;
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find('-') < line.find(' ')) is_colls = names_segment(line);
+    if (line.starts_with("Size:")) size = 1024 * std::stoul(line.substr(5));
+    if (line.starts_with("Rss:") && is_colls && size == bytes)
+      total += 1024 * std::stoul(line.substr(4));
+  }
+  return total;
+}
+
 int count_held() {
   int held = 0;
   for (const auto& each : std::filesystem::directory_iterator("/proc/self/fd")) {

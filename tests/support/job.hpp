@@ -103,6 +103,9 @@ void announce_thaw();
 /// Whether a line of /proc/self/maps, or what a descriptor leads to, is coll's shared memory.
 bool names_segment(std::string_view text);
 
+/// How much of coll's shared memory this process has in use, in its mappings of that size.
+std::size_t resident_in_mappings_of(std::size_t bytes);
+
 /// This process's sockets, event descriptors and shared segments, and the library's threads in it.
 int count_held();
 

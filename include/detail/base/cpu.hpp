@@ -103,6 +103,25 @@ inline bool streaming_pays() {
 #endif
 }
 
+/// Whether data may reach another core sooner through memory than from cache to cache. That has
+/// been measured only on AMD's processors, whose cores share an L3 cache in small groups.
+inline bool streaming_to_peer_pays() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("amd") != 0;
+#else
+  return false;
+#endif
+}
+
+/// For comparing two ways of copying, given streaming_to_peer_pays().
+inline std::uint64_t count_cycles() {
+#if defined(__x86_64__)
+  return __builtin_ia32_rdtsc();
+#else
+  return 0;
+#endif
+}
+
 /// Copies past the cache, which saves reading lines only to overwrite them. Other threads may
 /// see the bytes only after finish_streaming().
 [[gnu::noinline]] inline void stream_bytes(std::byte* to, const std::byte* from,

@@ -50,6 +50,11 @@ class keyed_queues {
  public:
   [[nodiscard]] std::size_t size() const { return size_; }
 
+  /// Allocates now what the first few items would.
+  void reserve() {
+    if (buckets_.empty()) grow();
+  }
+
   void push(Item& item) {
     if (size_++ == buckets_.size()) grow();
     bucket_of(item.key).push(item);

@@ -9,6 +9,13 @@
 #define COLL_DETAIL_AVX2
 #endif
 
+#if defined(__aarch64__) && !defined(__clang__) && !defined(__NVCC__)
+// By its own estimate, g++ would leave loops over 8-byte elements scalar.
+#define COLL_DETAIL_BASELINE __attribute__((flatten, optimize("vect-cost-model=unlimited")))
+#else
+#define COLL_DETAIL_BASELINE
+#endif
+
 namespace coll::detail {
 
 /// Whether functions marked COLL_DETAIL_AVX2 may run. Every processor with AVX2 has F16C.

@@ -1,55 +1,68 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
 #include "../base/bits.hpp"
 #include "../base/cpu.hpp"
+#include "../base/immovable.hpp"
 #include "../state/job.hpp"
+#include "shm_loans.hpp"
 #include "shm_queue.hpp"
 
 namespace coll::detail {
 
 /// A link's stream of bytes, carried by its shared memory if it has any. What goes in place is as
-/// in net::zero_copy_link.
-class byte_stream {
+/// in net::zero_copy_link; over shared memory, that is a buffer of the shared heap.
+///
+/// In a queue, a short head travels in the message's first line, and the message's signature says
+/// how long it is. What fits in a message is taken whole or not at all.
+class byte_stream : immovable {
  public:
-  byte_stream(any_link& link, bool lower) : link_(link), threshold_(link.zero_copy_threshold()) {
-    if (!link.memory().empty()) queue_ = shm_queue(link.memory(), lower);
+  byte_stream(any_link& link, bool lower, job& owner)
+      : link_(link),
+        heap_(*owner.heap()),
+        threshold_(link.zero_copy_threshold()),
+        loans_(queue_, link, owner) {
+    if (!link.memory().empty()) queue_ = shm_queue(link.memory(), lower, owner.facts().crowded);
   }
 
+  [[nodiscard]] bool is_in_memory() const { return static_cast<bool>(queue_); }
   [[nodiscard]] bool is_zero_copy() const { return threshold_ != SIZE_MAX && !queue_; }
+
+  /// Given is_in_memory(), and that the last message has been read to its end.
+  [[nodiscard]] bool has_message() const { return queue_.has_message(); }
 
   /// How many bytes the link has taken, and from how many it is done with them all.
   [[nodiscard]] std::uint64_t sent() const { return sent_; }
-  [[nodiscard]] std::uint64_t complete() const { return sent_ - link_.in_flight(); }
+  [[nodiscard]] std::uint64_t complete() {
+    if (!queue_) return sent_ - link_.in_flight();
+    const std::uint32_t oldest = queue_.released() + 1;
+    return loans_.is_lending() ? starts_[oldest % starts_.size()] : sent_;
+  }
 
   /// Whether parts of this buffer may go in place.
   bool try_register(std::span<const std::byte> buffer) {
+    if (queue_) return heap_.find(buffer) != nullptr;
     return is_zero_copy() && buffer.size() >= threshold_ && link_.try_register(buffer);
   }
 
-  void revoke() noexcept { link_.revoke(); }
+  void revoke() noexcept {
+    loans_.revoke();
+    link_.revoke();
+  }
 
   /// With `in_place`, the link may read `body` until that is complete.
   std::size_t try_send(std::span<const std::byte> head, std::span<const std::byte> body,
                        bool in_place) {
-    if (!queue_) {
-      const std::size_t taken = in_place && body.size() >= threshold_
-                                    ? link_.try_send_in_place(head, body)
-                                    : link_.try_send(head, body);
-      sent_ += taken;
-      return taken;
-    }
-    body = body.first(smaller(body.size(), message_capacity - head.size()));
-    const std::size_t bytes = head.size() + body.size();
-    if (!queue_.has_room(bytes)) return 0;
-    std::byte* const message = queue_.reserve(bytes);
-    copy_bytes(message, head.data(), head.size());
-    copy_bytes(message + head.size(), body.data(), body.size());
-    queue_.post(0, bytes);
-    return bytes;
+    const std::size_t taken = queue_ ? try_post(head, body, in_place)
+                              : in_place && body.size() >= threshold_
+                                  ? link_.try_send_in_place(head, body)
+                                  : link_.try_send(head, body);
+    sent_ += taken;
+    return taken;
   }
 
   /// With `in_place`, the next call must be given the rest of `into`, to which the link may go on
@@ -57,25 +70,69 @@ class byte_stream {
   std::size_t try_receive(std::span<std::byte> into, bool in_place) {
     if (!queue_)
       return in_place ? link_.try_receive_in_place({}, into) : link_.try_receive({}, into);
-    if (!queue_.has_message()) return 0;
-    const std::span<const std::byte> message = queue_.peek();
-    const std::size_t bytes = smaller(into.size(), message.size() - read_);
-    copy_bytes(into.data(), message.data() + read_, bytes);
-    read_ += bytes;
-    if (read_ == message.size()) {
-      queue_.take(0, message.size());
-      queue_.release();
-      read_ = 0;
+    if (head_.empty() && body_.empty()) {
+      if (!queue_.has_message()) return 0;
+      head_ = queue_.peek_head().first(queue_.next_signature());
+      body_ = queue_.peek([this](const auto& to) { return loans_.resolve(to); });
+      is_loan_ = loans_.is_borrowing();
     }
+    std::size_t bytes = read(head_, into);
+    if (bytes < into.size()) {
+      // The sender of a loan that is revoked has failed, and the monitor will say so.
+      if (is_loan_ && !loans_.begin_reading()) return bytes;
+      std::span<const std::byte> rest = body_;
+      const std::size_t more = read(rest, into.subspan(bytes));
+      if (is_loan_ && !loans_.end_reading()) return bytes;
+      body_ = rest;
+      bytes += more;
+    }
+    if (head_.empty() && body_.empty()) queue_.discard();
     return bytes;
   }
 
  private:
+  static std::size_t read(std::span<const std::byte>& from, std::span<std::byte> into) {
+    const std::size_t bytes = smaller(from.size(), into.size());
+    copy_bytes(into.data(), from.data(), bytes);
+    from = from.subspan(bytes);
+    return bytes;
+  }
+
+  std::size_t try_post(std::span<const std::byte> head, std::span<const std::byte> body,
+                       bool in_place) {
+    if (body.size() <= shm_queue::inline_bytes || head.size() > shm_queue::head_bytes) {
+      body = body.first(smaller(body.size(), message_capacity - head.size()));
+      const std::size_t bytes = head.size() + body.size();
+      if (!queue_.has_room(bytes)) return 0;
+      std::byte* const message = queue_.reserve(bytes);
+      copy_bytes(message, head.data(), head.size());
+      copy_bytes(message + head.size(), body.data(), body.size());
+      starts_[queue_.post(0, bytes) % starts_.size()] = sent_;
+      return bytes;
+    }
+    const shared_segment* const from = in_place ? heap_.find(body) : nullptr;
+    const bool lends = from != nullptr && loans_.can_lend(*from);
+    if (!queue_.has_room(lends ? 0 : body.size())) return 0;
+    body = body.first(smaller(body.size(), message_capacity));
+    if (!lends) queue_.write(body);
+    if (!lends && from != nullptr) loans_.offer(*from);
+    copy_bytes(queue_.reserve_head(), head.data(), head.size());
+    const std::uint32_t message =
+        lends ? loans_.lend(head.size(), body, *from) : queue_.post(head.size(), body.size());
+    starts_[message % starts_.size()] = sent_;
+    return head.size() + body.size();
+  }
+
   any_link& link_;
+  const shared_heap& heap_;
   std::size_t threshold_;
   shm_queue queue_;
+  shm_loans loans_;
   std::uint64_t sent_ = 0;
-  std::size_t read_ = 0;
+  std::array<std::uint64_t, shm_queue::cells> starts_{};  ///< Of the latest messages, by number.
+  std::span<const std::byte> head_;  ///< What is left of the message that is being read.
+  std::span<const std::byte> body_;
+  bool is_loan_ = false;
 };
 
 }  // namespace coll::detail

@@ -9,13 +9,13 @@
 
 #include "../os/shared_memory.hpp"
 #include "../state/job.hpp"
-#include "shm_queue.hpp"
+#include "channel.hpp"
 
 namespace coll::detail {
 
 /// Shared memory in which a rank writes a message once for several readers on its host.
 ///
-/// Each reader's queue still carries the message's flag and signature, and names a slot here in
+/// Each reader's queue still carries the message's flag and signature, and borrows a slot here in
 /// place of a buffer. A slot is free again when all its readers have released it. Nothing ever
 /// waits for the outbox: without a free slot, or where a reader has not mapped it, the message is
 /// copied to the queue as usual.
@@ -23,18 +23,18 @@ class outbox {
  public:
   /// Makes it, the first time. It stays closed if the system lacks the means.
   bool open(job& owner, std::size_t ranks) {
-    if (std::exchange(is_tried_, true)) return memory_ != nullptr;
+    if (std::exchange(is_tried_, true)) return segment_.memory != nullptr;
     for (std::vector<reader>& each : readers_) each.reserve(ranks);
     try {
-      file_ = make_shared_memory(shm_queue::outbox_bytes);
-      memory_ = owner.map(file_, shm_queue::outbox_bytes);
+      segment_.file = make_shared_memory(shm_queue::outbox_bytes);
+      segment_.memory = owner.map(segment_.file, shm_queue::outbox_bytes);
     } catch (const std::system_error&) {
-      file_ = {};
+      segment_.file = {};
     }
-    return memory_ != nullptr;
+    return segment_.memory != nullptr;
   }
 
-  [[nodiscard]] const descriptor& file() const { return file_; }
+  [[nodiscard]] const shared_segment& segment() const { return segment_; }
 
   /// Where to write the next message, or null. The lowest free slot is the likeliest to be cached.
   std::byte* reserve() {
@@ -42,14 +42,14 @@ class outbox {
       std::vector<reader>& waiting = readers_[slot_];
       while (!waiting.empty() && waiting.back().queue->has_released(waiting.back().message))
         waiting.pop_back();
-      if (waiting.empty()) return memory_->bytes.data() + slot_ * message_capacity;
+      if (waiting.empty()) return slot();
     }
     return nullptr;
   }
 
   /// Sends the reserved slot to one reader, whose queue has room.
-  void post(shm_queue& to, std::uint64_t signature, std::size_t bytes) {
-    readers_[slot_].push_back({&to, to.post_from_outbox(signature, bytes, slot_)});
+  void post(channel& to, std::uint64_t signature, std::size_t bytes) {
+    readers_[slot_].push_back({&to.queue, to.loans.lend(signature, {slot(), bytes}, segment_)});
   }
 
  private:
@@ -58,9 +58,12 @@ class outbox {
     std::uint32_t message;
   };
 
+  [[nodiscard]] std::byte* slot() const {
+    return segment_.memory->bytes.data() + slot_ * message_capacity;
+  }
+
   bool is_tried_ = false;
-  descriptor file_;
-  std::shared_ptr<mapping> memory_;
+  shared_segment segment_;
   std::uint32_t slot_ = 0;
   std::array<std::vector<reader>, shm_queue::outbox_slots> readers_;
 };

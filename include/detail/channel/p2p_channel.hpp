@@ -12,8 +12,8 @@
 #include "../state/job.hpp"
 #include "byte_stream.hpp"
 #include "early_messages.hpp"
+#include "outgoing_messages.hpp"
 #include "p2p_transfer.hpp"
-#include "padding_filter.hpp"
 #include "posted_receives.hpp"
 
 namespace coll::detail {
@@ -38,16 +38,47 @@ class p2p_channel {
   p2p_channel(int peer, p2p_shared& shared) : peer_(peer), shared_(shared) {}
 
   [[nodiscard]] any_link* link() const { return link_.get(); }
+  [[nodiscard]] bool is_in_memory() const { return stream_ && stream_->is_in_memory(); }
 
-  void attach(std::unique_ptr<any_link> link, bool lower) {
+  void attach(std::unique_ptr<any_link> link, bool lower, job& owner) {
     link_ = std::move(link);
-    stream_ = std::make_unique<byte_stream>(*link_, lower);
+    stream_ = std::make_unique<byte_stream>(*link_, lower, owner);
+    posted_.receives.reserve();  // The first receives may not need it, and a later one would.
   }
 
   void send(p2p_transfer& item) {
     begin(item);
-    unsent_.push(item);
-    if (item.bytes <= eager_bytes) unsent_bytes_ += item.bytes;
+    sends_.push(item);
+  }
+
+  /// Given is_in_memory(): sends a message at once, if it is short and nothing is ahead of it.
+  bool try_send(const p2p_message& message) {
+    if (message.bytes() > shortest_piece || has_frames() || sends_.has_short_offers()) return false;
+    const p2p_header head = p2p_header::announcing(message, kind::whole, 0);
+    return stream_->try_send(std::as_bytes(std::span(&head, 1)), {message.data, head.bytes},
+                             false) != 0;
+  }
+
+  /// Given is_in_memory(), and that no transfer is unfinished: whether try_take_next() may be used.
+  [[nodiscard]] bool can_take_next(const p2p_message& receive) {
+    return in_.done == 0 && receive.bytes() <= shortest_piece &&
+           !receive.has(p2p_flag::any_tag | p2p_flag::probe) && early_.find(receive) == nullptr;
+  }
+
+  [[nodiscard]] bool has_frame() const { return stream_->has_message(); }
+
+  /// Given has_frame(): receives it, if it is just what is asked for. If not, the receive must be
+  /// posted.
+  bool try_take_next(const p2p_message& receive, message_status& found) {
+    const p2p_header& head = in_.head;
+    in_.done = stream_->try_receive(std::as_writable_bytes(std::span(&in_.head, 1)), false);
+    is_held_up_ = head.is() != kind::whole || head.key() != receive.key() ||
+                  head.type != receive.type() || head.bytes != receive.bytes();
+    if (is_held_up_) return false;
+    if (head.bytes != 0) stream_->try_receive({receive.data, head.bytes}, false);
+    in_.done = 0;
+    found = {peer_, receive.tag(), head.count(), head.bytes};
+    return true;
   }
 
   /// Or a probe. If it is for any source, find_early() must have a message for it.
@@ -71,10 +102,7 @@ class p2p_channel {
   /// Takes back a receive that has no message, or a send that has not begun. Returns whether it
   /// could.
   bool withdraw(const p2p_transfer& item) {
-    if (!posted_.queue_of(item).remove(item)) {
-      if (!unsent_.remove(item)) return false;
-      if (item.bytes <= eager_bytes) unsent_bytes_ -= item.bytes;
-    }
+    if (!posted_.queue_of(item).remove(item) && !sends_.withdraw(item)) return false;
     --unfinished_;
     return true;
   }
@@ -114,13 +142,13 @@ class p2p_channel {
   }
 
   /// Given a link. Returns whether anything moved.
-  bool pump() {
+  bool pump(bool reads) {
     while (early_.has_short_offers() && early_.has_room() && !is_held_up_ && !has_ended_) {
       accepting_.push(early_.take_short_offer().fetching);
       ++fetches_;
     }
     const bool wrote = has_output() && write();
-    if (!expects() || !read()) return wrote;
+    if (!reads || !expects() || !read()) return wrote;
     if (has_output()) write();
     return true;
   }
@@ -131,16 +159,8 @@ class p2p_channel {
   /// Bounds one pump(), so that a long message holds up neither other peers nor other threads.
   static constexpr int most_turns = 4;
 
-  /// With more bytes of short sends waiting for the link than this, they are offered.
-  static constexpr std::size_t longest_backlog = mebibyte;
-
-  template <class Byte>
-  struct frame_in_progress {
-    p2p_header head{};
-    std::span<Byte> body;
-    std::size_t done = 0;  ///< Of the header and the body.
-    p2p_transfer* item = nullptr;
-  };
+  static constexpr std::size_t shortest_piece = 16 * kibibyte;
+  static constexpr std::size_t longest_piece = 64 * kibibyte;
 
   void begin(p2p_transfer& item) {
     item.prepare(++shared_.serial);
@@ -192,109 +212,75 @@ class p2p_channel {
     accepting_.push(item);
   }
 
-  /// An empty message is never offered, since no data would follow.
-  kind choose_way(const p2p_transfer& item) {
-    if (item.bytes > eager_bytes) return kind::offer;
-    unsent_bytes_ -= item.bytes;
-    if (item.bytes == 0 || (short_offers_ == 0 && unsent_bytes_ <= longest_backlog))
-      return kind::whole;
-    ++short_offers_;
-    return kind::offer;
-  }
-
-  [[nodiscard]] std::size_t next_piece(const p2p_transfer& item) const {
-    const call_kind& type = *item.what.made.kind;
-    std::size_t piece = link_->memory().empty() ? message_capacity : 64 * kibibyte;
-    if (stream_->is_zero_copy()) piece = mebibyte;  // The receiver fetches one frame at a time.
-    if (type.clear_padding != nullptr) piece = round_up(piece, type.element_size);
-    return smaller(piece, item.bytes - item.moved);
-  }
-
-  std::span<const std::byte> body_of(const p2p_transfer& item, std::size_t bytes) {
-    const std::span<const std::byte> body(item.what.data + item.moved, bytes);
-    return link_->memory().empty() ? padding_.apply(*item.what.made.kind, body) : body;
-  }
-
   [[nodiscard]] bool has_frames() const {
-    return out_.item != nullptr || accepting_.front() != nullptr || unsent_.front() != nullptr ||
-           sending_.front() != nullptr || owes_end_;
+    return out_.item != nullptr || accepting_.front() != nullptr || sends_.has_frames() ||
+           owes_end_;
   }
-  [[nodiscard]] bool has_output() const { return has_frames() || completing_.front() != nullptr; }
+  [[nodiscard]] bool has_output() const { return has_frames() || sends_.is_completing(); }
 
-  /// Given has_frames(). Short frames go before more of a long message.
+  /// Whether long messages go both ways in memory. Pieces are then read and written in turn, so
+  /// that each is written to the buffer that has just been read.
+  [[nodiscard]] bool is_swapping() const {
+    return accepted_.front() != nullptr && has_frames() && stream_->is_in_memory();
+  }
+
+  /// Given has_frames().
   void choose_frame() {
     if (accepting_.front() != nullptr) {
       p2p_transfer& item = accepting_.pop();
       out_ = {p2p_header::of(kind::accept, 0, item.key), {}, 0, &item};
-    } else if (unsent_.front() != nullptr) {
-      p2p_transfer& item = unsent_.pop();
-      const p2p_header head = p2p_header::announcing(item, choose_way(item), ++offers_);
-      item.key = head.offer;
-      out_ = {head, body_of(item, head.body_bytes()), 0, &item};
-    } else if (p2p_transfer* const item = sending_.front()) {
-      const std::span body = body_of(*item, next_piece(*item));
-      out_ = {p2p_header::of(kind::data, body.size()), body, 0, item};
+    } else if (sends_.has_frames()) {
+      out_ = sends_.next_frame(*stream_);
     } else {
       out_ = {p2p_header::of(kind::end), {}, 0, &end_};
     }
   }
 
+  /// Of a frame's body. In memory, the receiver starts sooner on a short piece, but reads a long
+  /// one faster; and in an exchange it is busy sending meanwhile.
+  [[nodiscard]] std::span<const std::byte> next_piece(std::span<const std::byte> rest) const {
+    if (rest.size() <= shortest_piece || !stream_->is_in_memory()) return rest;
+    const bool is_exchange = accepted_.front() != nullptr || !posted_.empty();
+    const std::size_t share = round_up(out_.item->bytes / 4, shortest_piece);
+    return rest.first(
+        smaller(rest.size(), is_exchange ? longest_piece : smaller(share, longest_piece)));
+  }
+
   bool write() {
-    bool moved = finish_complete_sends();
-    for (int turn = 0; turn < most_turns && has_frames(); ++turn) {
+    bool moved = false;
+    for (; p2p_transfer* const item = sends_.take_complete(*stream_); moved = true) finish(*item);
+    for (int turn = 0; turn < (is_swapping() ? 1 : most_turns) && has_frames(); ++turn) {
       if (out_.item == nullptr) choose_frame();
       const std::span head = std::as_bytes(std::span(&out_.head, 1));
       const std::size_t of_head = smaller(out_.done, head.size());
-      const std::size_t more = stream_->try_send(
-          head.subspan(of_head), out_.body.subspan(out_.done - of_head), out_.item->in_place);
+      const std::size_t more = stream_->try_send(head.subspan(of_head),
+                                                 next_piece(out_.body.subspan(out_.done - of_head)),
+                                                 out_.item->in_place);
       if (more == 0) break;
       moved = true;
       out_.done += more;
-      if (out_.done < head.size() + out_.body.size()) continue;
-      p2p_transfer& item = *std::exchange(out_.item, nullptr);
-      switch (out_.head.is()) {
-        case kind::whole: finish(item); break;
-        case kind::offer: offered_.push(item); break;
-        case kind::accept: accepted_.push(item); break;
-        case kind::end: owes_end_ = false; break;
-        case kind::data:
-          if (advance(item, out_.body.size())) finish_sending(sending_.pop());
-          break;
+      if (!out_.is_whole()) continue;
+      if (out_.head.is() == kind::accept) {
+        accepted_.push(*out_.item);
+      } else if (out_.head.is() == kind::end) {
+        owes_end_ = false;
+      } else if (sends_.note_written(out_, *stream_)) {
+        finish(*out_.item);
       }
+      out_.item = nullptr;
     }
     return moved;
   }
 
-  /// Returns whether that was the last of it.
-  static bool advance(p2p_transfer& item, std::size_t bytes) {
-    return (item.moved += bytes) == item.bytes;
-  }
-
-  /// The link has taken all of it, but may still be reading it.
-  void finish_sending(p2p_transfer& item) {
-    if (!item.in_place) return finish(item);
-    item.end = stream_->sent();
-    completing_.push(item);
-  }
-
-  bool finish_complete_sends() {
-    if (completing_.front() == nullptr) return false;
-    const std::uint64_t complete = stream_->complete();
-    const bool any = completing_.front()->end <= complete;
-    while (completing_.front() != nullptr && completing_.front()->end <= complete)
-      finish(completing_.pop());
-    return any;
-  }
-
   [[nodiscard]] bool expects() const {
-    return !fault_ && (in_.item != nullptr || !posted_.empty() || offered_.size() != 0 ||
+    return !fault_ && (in_.item != nullptr || !posted_.empty() || sends_.has_offers() ||
                        accepted_.front() != nullptr || !shared_.any_source.empty());
   }
 
   bool read() {
     const std::span head = std::as_writable_bytes(std::span(&in_.head, 1));
     bool moved = false;
-    for (int turn = 0; turn < 2 * most_turns && expects(); ++turn) {
+    for (int turn = 0; turn < (is_swapping() ? 1 : 2 * most_turns) && expects(); ++turn) {
       const bool in_header = is_held_up_ || in_.done < head.size();
       if (!is_held_up_) {
         const std::size_t more = stream_->try_receive(
@@ -306,9 +292,9 @@ class p2p_channel {
       if (in_header && in_.done == head.size()) is_held_up_ = !open_frame();
       if (is_held_up_) break;
       moved = true;
-      if (fault_ || in_.done < head.size() + in_.body.size()) continue;
+      if (fault_ || !in_.is_whole()) continue;
       const auto ended = std::exchange(in_, {});
-      if (ended.head.is() == kind::data && advance(*accepted_.front(), ended.body.size()))
+      if (ended.head.is() == kind::data && accepted_.front()->advance(ended.body.size()))
         finish(accepted_.pop());
       if (ended.item != nullptr) finish(*ended.item);
     }
@@ -319,12 +305,7 @@ class p2p_channel {
   bool open_frame() {
     const p2p_header& head = in_.head;
     if (head.is() == kind::accept) {
-      p2p_transfer& item = *require(offered_.extract(head.offer));
-      if (item.bytes <= eager_bytes) --short_offers_;
-      // A body whose padding has been cleared is a copy, which the next frame replaces.
-      item.in_place = item.what.made.kind->clear_padding == nullptr &&
-                      stream_->try_register({item.what.data, item.bytes});
-      sending_.push(item);
+      require(sends_.note_accepted(head.offer, *stream_));
     } else if (head.is() == kind::data) {
       p2p_transfer& item = *require(accepted_.front());
       if (item.moved == 0) item.in_place = stream_->try_register({item.what.data, item.bytes});
@@ -368,24 +349,17 @@ class p2p_channel {
   std::unique_ptr<any_link> link_;
   std::unique_ptr<byte_stream> stream_;
 
-  transfer_queue unsent_;               // A send's way: here, and if it is offered,
-  keyed_queues<p2p_transfer> offered_;  // here
-  transfer_queue sending_;              // and here,
-  transfer_queue completing_;           // and here while a zero-copy link reads it.
-  posted_receives posted_;              // A receive's, likewise.
-  transfer_queue accepting_;
-  transfer_queue accepted_;
+  outgoing_messages sends_;
+  posted_receives posted_;    // A receive's way: here, and if its message is offered,
+  transfer_queue accepting_;  // here
+  transfer_queue accepted_;   // and here.
   early_messages early_;
 
   std::size_t unfinished_ = 0;
-  std::size_t unsent_bytes_ = 0;  ///< Of short sends.
-  std::size_t short_offers_ = 0;  ///< That this rank has made, and the peer has not accepted.
   std::size_t fetches_ = 0;
-  std::uint32_t offers_ = 0;
-  padding_filter padding_;
-  frame_in_progress<const std::byte> out_;
-  frame_in_progress<std::byte> in_;
-  bool is_held_up_ = false;  ///< A header has been read, and there is no room for its body.
+  p2p_frame<const std::byte> out_;
+  p2p_frame<std::byte> in_;
+  bool is_held_up_ = false;  ///< A header has been read, and its body has no place yet.
   bool has_ended_ = false;
   bool owes_end_ = false;
   bool has_heard_end_ = false;

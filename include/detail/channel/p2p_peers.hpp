@@ -55,15 +55,29 @@ class p2p_peers : immovable {
     return {};
   }
 
-  /// Starts those of the two that are not done.
-  void post(p2p_transfer& sent, p2p_transfer& received) {
+  /// The channel to a peer, if its link is open and has shared memory.
+  [[nodiscard]] p2p_channel* find_in_memory(int peer) const {
+    peer_state* const found = peer == any_peer ? nullptr : find(peer);
+    return found != nullptr && found->channel.is_in_memory() ? &found->channel : nullptr;
+  }
+
+  /// As p2p_channel::try_send().
+  bool try_send(const p2p_message& message) {
+    p2p_channel* const to = find_in_memory(message.peer());
+    return to != nullptr && to->try_send(message);
+  }
+
+  /// Starts those of the two that are not done. Unless the caller `waits` for them, nothing is read
+  /// yet: the program's sends come next as a rule, and its peers should not have to wait for those.
+  void post(p2p_transfer& sent, p2p_transfer& received, bool waits) {
     const bool is_open_to_all = received.what.peer() == any_peer;
     peer_state* const from = received.done || is_open_to_all ? nullptr : &activate(received.what);
     peer_state* const to = sent.done ? nullptr : &activate(sent.what);
     if (from != nullptr) from->channel.receive(received);
     if (to != nullptr) to->channel.send(sent);
-    if (to != nullptr) pump(*to);
-    if (from != nullptr && from != to) pump(*from);
+    if (to != nullptr) pump(*to, waits);
+    if (from != nullptr && from != to && (waits || from->channel.link() == nullptr))
+      pump(*from, waits);
     if (is_open_to_all) [[unlikely]] {
       receive_from_any(received);
     }
@@ -269,7 +283,7 @@ class p2p_peers : immovable {
 
   bool attach(peer_state& with, std::unique_ptr<any_link> link) const {
     if (!link) return false;
-    with.channel.attach(std::move(link), state_.facts().rank < with.peer);
+    with.channel.attach(std::move(link), state_.facts().rank < with.peer, *state_.owner());
     return true;
   }
 
@@ -294,10 +308,10 @@ class p2p_peers : immovable {
     return attach(with, try_open_link(state_, with.peer, channel_id(), {.transfer = &with.asking}));
   }
 
-  bool pump(peer_state& with) {
+  bool pump(peer_state& with, bool reads = true) {
     p2p_channel& channel = with.channel;
     if (channel.link() == nullptr && !open(with)) return false;
-    const bool moved = channel.pump();
+    const bool moved = channel.pump(reads);
     with.moves += moved ? 1 : 0;
     moves_ += moved ? 1 : 0;
     if (const auto& fault = channel.fault()) [[unlikely]] {

@@ -14,7 +14,7 @@ struct p2p_transfer {
   p2p_message what{};
   bool done = false;
   bool is_early = false;  ///< It belongs to an `early_message`, and not to a call.
-  bool in_place = false;  ///< Its data goes by a zero-copy link, which has registered it.
+  bool in_place = false;  ///< Its data is read or written where it lies.
   std::uint64_t key =
       0;  ///< Its message's, or once it has been offered, the sender's number for it.
   std::uint64_t serial = 0;  ///< Of two receives that match a message, the lower gets it.
@@ -28,6 +28,9 @@ struct p2p_transfer {
     serial = number;
     bytes = what.bytes();
   }
+
+  /// Returns whether that was the last of it.
+  bool advance(std::size_t more) { return (moved += more) == bytes; }
 
   /// Of a receive or a probe that is done.
   [[nodiscard]] message_status status() const {
@@ -61,14 +64,14 @@ struct p2p_header {
   }
 
   /// For the first frame of a send.
-  static p2p_header announcing(const p2p_transfer& item, kind way, std::uint32_t offer) {
-    const std::size_t count = item.what.made.count;
-    const std::size_t element = item.what.made.kind->element_size;
+  static p2p_header announcing(const p2p_message& sent, kind way, std::uint32_t offer) {
+    const std::size_t count = sent.made.count;
+    const std::size_t element = sent.made.kind->element_size;
     const std::uint32_t form = static_cast<std::uint32_t>(way) |
-                               (item.what.has(p2p_flag::internal) ? internal : 0) |
+                               (sent.has(p2p_flag::internal) ? internal : 0) |
                                (count <= element ? factor_is_count : 0) |
                                static_cast<std::uint32_t>(smaller(count, element)) << factor_shift;
-    return {form, static_cast<std::uint32_t>(item.key), item.bytes, item.what.type(), offer};
+    return {form, static_cast<std::uint32_t>(sent.key()), sent.bytes(), sent.type(), offer};
   }
 
   [[nodiscard]] kind is() const { return static_cast<kind>(form % internal); }

@@ -41,7 +41,7 @@ class peer_channels {
     given_ = &given;
     signature_ = signature;
     block_bytes_.reset();
-    deadline_ = deadline(timeout);
+    deadline_.restart(timeout);
     oversized_ = oversized;
   }
 
@@ -53,7 +53,7 @@ class peer_channels {
 
   /// No byte stays behind when a call returns: the caller may not be back for a long time.
   void finish() {
-    if (!sending_.empty()) [[unlikely]] {
+    if (!sending_.empty() || has_loans_) [[unlikely]] {
       drain();
     }
   }
@@ -94,7 +94,9 @@ class peer_channels {
   /// Call before an exception leaves a call, whose buffers the links may still be using.
   void revoke() noexcept {
     for (const std::unique_ptr<channel>& each : channels_) {
-      if (each) each->link->revoke();
+      if (!each) continue;
+      each->loans.revoke();
+      each->link->revoke();
     }
   }
 
@@ -133,11 +135,16 @@ class peer_channels {
   [[gnu::always_inline]] const std::byte* borrow(channel& from, std::size_t bytes) {
     await(from, net::direction::receive, [&from] { return from.queue.has_message(); });
     const std::byte* const data =
-        from.queue.take(signature_, bytes, [&] { return map_outbox(from); });
+        from.queue.take(signature_, bytes, [&](const auto& to) { return resolve(from, to); });
     if (data == nullptr) [[unlikely]] {
       reject(from, from.queue.next_signature());
     }
     return data;
+  }
+
+  /// Call when a message has been read, before anything of it is passed on.
+  void confirm(channel& from) {
+    if (from.loans.is_borrowing() && !from.loans.end_reading()) await_failure(from);
   }
 
   void release(channel& from) const {
@@ -156,16 +163,13 @@ class peer_channels {
   /// that one's own copy; or else null, if the peer will read it from `shared`, which may be null.
   [[gnu::noinline]] std::byte* reserve_among_several(channel& to, std::size_t bytes,
                                                      const std::byte* shared) {
-    to.reads_outbox = shared != nullptr && to.queue.peer_maps_outbox();
+    to.reads_outbox = shared != nullptr && to.loans.can_lend(outbox_.segment());
     if (to.reads_outbox) {
       await(to, net::direction::send, [&to] { return to.queue.has_room(0); });
       return nullptr;
     }
     std::byte* const own = reserve(to, bytes);
-    if (shared != nullptr && !to.has_offered && to.link->send_file(outbox_.file())) {
-      to.has_offered = true;
-      to.queue.add_offer();
-    }
+    if (shared != nullptr) to.loans.offer(outbox_.segment());
     return own;
   }
 
@@ -175,15 +179,28 @@ class peer_channels {
   }
 
   void post_among_several(channel& to, std::size_t bytes) {
-    std::exchange(to.reads_outbox, false) ? outbox_.post(to.queue, signature_, bytes)
-                                          : post(to, bytes);
+    std::exchange(to.reads_outbox, false) ? outbox_.post(to, signature_, bytes) : post(to, bytes);
   }
 
   /// For any channel. `data` must be reclaimed before it is written.
   [[gnu::always_inline]] void send(channel& to, std::span<const std::byte> data) {
     if (!in_memory(to)) return write(to, data, true);
-    copy_bytes(reserve(to, data.size()), data.data(), data.size());
+    await(to, net::direction::send,
+          [&to, bytes = data.size()] { return to.queue.has_room(bytes); });
+    to.queue.write(data);
     post(to, data.size());
+  }
+
+  /// For a channel in memory. `data` must not be written until the call has finished.
+  void lend(channel& to, std::span<const std::byte> data, const shared_segment& from) {
+    if (!to.loans.can_lend(from)) {
+      copy_bytes(reserve(to, data.size()), data.data(), data.size());
+      to.loans.offer(from);
+      return post(to, data.size());
+    }
+    await(to, net::direction::send, [&to] { return to.queue.has_room(0); });
+    to.loans.lend(signature_, data, from);
+    has_loans_ = true;
   }
 
   /// For a channel that is not in memory. `data` is free again on return, unless it `is_kept`
@@ -280,6 +297,10 @@ class peer_channels {
       stall(to, net::direction::send, [&] { return !to.stream.is_sending(); });
       flush();
     }
+    if (!std::exchange(has_loans_, false)) return;
+    for (const std::unique_ptr<channel>& each : channels_) {
+      if (each) await(*each, net::direction::send, [&each] { return !each->loans.is_lending(); });
+    }
   }
 
   void flush() {
@@ -314,21 +335,21 @@ class peer_channels {
   [[gnu::cold, gnu::noinline]] channel& open(int peer) {
     std::unique_ptr<channel>& slot = channels_[static_cast<std::size_t>(peer)];
     slot = std::make_unique<channel>(
-        rank_, peer,
-        open_link(state_, deadline_, peer, state_.history().id(), [this] { flush(); }));
+        rank_, peer, open_link(state_, deadline_, peer, state_.history().id(), [this] { flush(); }),
+        *state_.owner());
     has_zero_copy_ |= slot->stream.is_zero_copy();
     return *slot;
   }
 
-  /// Null if this process cannot map it. The peer then goes on copying.
-  [[gnu::cold, gnu::noinline]] const std::byte* map_outbox(channel& from) const {
-    try {
-      const descriptor file = from.link->receive_file();
-      if (file) from.peer_outbox = state_.owner()->map(file, shm_queue::outbox_bytes);
-    } catch (const std::system_error&) {
-      return nullptr;
-    }
-    return from.peer_outbox ? from.peer_outbox->bytes.data() : nullptr;
+  [[gnu::noinline]] const std::byte* resolve(channel& from, const shm_queue::reference& to) {
+    const std::byte* const lent = from.loans.resolve(to);
+    if (from.loans.is_borrowing() && !from.loans.begin_reading()) await_failure(from);
+    return lent;
+  }
+
+  /// The peer has revoked a loan, so it has failed, and the monitor will say why.
+  [[gnu::cold, gnu::noinline]] void await_failure(channel& from) {
+    stall(from, net::direction::receive, [] { return false; });
   }
 
   [[noreturn, gnu::cold, gnu::noinline]] void reject(const channel& from,
@@ -349,6 +370,7 @@ class peer_channels {
   int spins_;  ///< Polls before the first look at the clock.
   bool oversized_ = false;
   bool has_zero_copy_ = false;
+  bool has_loans_ = false;
   const call_form* form_ = nullptr;
   const arguments* given_ = nullptr;
   std::uint64_t signature_ = 0;

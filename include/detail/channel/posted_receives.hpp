@@ -13,6 +13,8 @@ class posted_queue {
  public:
   [[nodiscard]] bool empty() const { return by_tag_.size() == 0 && any_tag_.front() == nullptr; }
 
+  void reserve() { by_tag_.reserve(); }
+
   void push(p2p_transfer& item) {
     item.what.has(p2p_flag::any_tag) ? any_tag_.push(item) : by_tag_.push(item);
   }

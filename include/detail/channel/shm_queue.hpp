@@ -5,12 +5,15 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
+#include <utility>
 
 #include "../base/bits.hpp"
 #include "../base/cpu.hpp"
 #include "../os/futex.hpp"
 #include "../schedule/thresholds.hpp"
+#include "buffer_writer.hpp"
 
 namespace coll::detail {
 
@@ -21,18 +24,37 @@ namespace coll::detail {
 /// that buffer for its next send, and so writes to lines that it has just read. When traffic is
 /// one-way, it hands back what it holds beyond `buffers_kept`.
 ///
-/// Data for several readers may instead be in the sender's `outbox`. The sender offers that once,
-/// along with a message, and uses it when the receiver has answered that it has mapped it.
+/// Data may instead stay in the sender's own memory; see `shm_loans`.
 class shm_queue {
+ public:
   static constexpr std::uint32_t cells = 4;
   static constexpr std::size_t inline_bytes = 32;
+  /// What a message whose data is elsewhere may carry in its line.
+  static constexpr std::size_t head_bytes = inline_bytes - sizeof(std::uint64_t);
+
+  /// What a message says of a segment of the sender's: where in it the data is, or how long it is.
+  struct reference {
+    bool is_loan;
+    std::uint32_t segment;
+    std::uint64_t number;
+  };
+
+  /// What each end shows the other for `shm_loans`.
+  struct loan_flags {
+    std::atomic<std::uint32_t> mapped;  ///< A bit for each of the other's segments.
+    std::atomic<bool> is_revoked;
+    alignas(2 * cache_line) std::atomic<bool> is_reading;
+  };
+
+ private:
   static constexpr std::uint32_t buffers_kept = 2;
   /// Enough that two are left for this end, whatever the other holds or has in flight.
   static constexpr std::uint32_t buffers = buffers_kept + cells + 2;
   static constexpr std::uint32_t no_buffer = buffers;
-  // Flags in a cell's `buffer`.
+  // In a cell's `buffer`, above the buffer's own number.
   static constexpr std::uint32_t with_offer = 0x100;
-  static constexpr std::uint32_t in_outbox = 0x200;
+  static constexpr std::uint32_t on_loan = 0x200;
+  static constexpr int segment_shift = 16;
   /// Processors prefetch lines in pairs, so lines with different writers stay two apart.
   static constexpr std::size_t apart = 2 * cache_line;
   static constexpr std::size_t control_bytes = 32 * kibibyte;
@@ -56,7 +78,7 @@ class shm_queue {
     std::array<cell, cells> outgoing;
     alignas(apart) std::atomic<std::uint64_t> granted;
     alignas(apart) std::atomic<std::uint32_t> asleep;
-    std::atomic<std::uint32_t> maps_outbox;
+    loan_flags flags;
   };
   static_assert(2 * sizeof(side) <= control_bytes);
   static_assert(offsetof(cell, data) + inline_bytes == cache_line);
@@ -68,11 +90,13 @@ class shm_queue {
 
   shm_queue() = default;
 
-  /// `memory` starts as zeros. Exactly one end is the `lower`.
-  shm_queue(std::span<std::byte> memory, bool lower)
+  /// `memory` starts as zeros. Exactly one end is the `lower`. With `is_crowded`, the ends may
+  /// share a core.
+  shm_queue(std::span<std::byte> memory, bool lower, bool is_crowded = false)
       : mine_(reinterpret_cast<side*>(memory.data()) + (lower ? 0 : 1)),
         theirs_(reinterpret_cast<side*>(memory.data()) + (lower ? 1 : 0)),
-        pool_(memory.data() + control_bytes) {
+        pool_(memory.data() + control_bytes),
+        streams_(!is_crowded && streaming_to_peer_pays()) {
     for (std::uint32_t i = 0; i < buffers / 2; ++i) own(lower ? i : i + buffers / 2);
   }
 
@@ -83,48 +107,62 @@ class shm_queue {
     return incoming().sequence.load(std::memory_order_acquire) == granting_.consumed + 1;
   }
 
-  /// The next message, given has_message(), for a reader that does not know its length.
-  [[nodiscard]] std::span<const std::byte> peek() const {
-    const cell& next = incoming();
-    return {next.bytes <= inline_bytes ? next.data.data() : address(next.buffer % buffers),
-            smaller<std::size_t>(next.bytes, message_capacity)};
-  }
-
   [[nodiscard]] std::uint64_t next_signature() const { return incoming().signature; }
 
-  /// Lends the next message until release(). Returns null if it is not the one expected.
-  const std::byte* take(std::uint64_t signature, std::size_t bytes) {
-    return take(signature, bytes, [] { return nullptr; });
-  }
-
-  /// If the peer offers its outbox, `map()` is called, and returns its address or null.
-  template <class Map>
-  const std::byte* take(std::uint64_t signature, std::size_t bytes, const Map& map) {
-    cell& next = incoming();
-    if (next.signature != signature || next.bytes != bytes) return nullptr;
+  /// The next message, given has_message(), for a reader that does not know its length. Call it
+  /// once, and then discard(). If the message has a reference, `resolve` is called with that, and
+  /// returns the address of a loan.
+  template <class Resolve>
+  std::span<const std::byte> peek(const Resolve& resolve) {
+    const cell& next = incoming();
+    const std::size_t bytes = smaller<std::size_t>(next.bytes, message_capacity);
     accept(next.reverse);
-    if (bytes <= inline_bytes) return next.data.data();
+    if (bytes <= inline_bytes) return {next.data.data(), bytes};
     if (next.buffer >= buffers) [[unlikely]] {
-      if ((next.buffer & in_outbox) != 0)
-        return peer_outbox_ + next.buffer % outbox_slots * message_capacity;
-      peer_outbox_ = map();
-      mine_->maps_outbox.store(peer_outbox_ != nullptr ? 1 : 0, std::memory_order_relaxed);
+      reference to{(next.buffer & on_loan) != 0, next.buffer >> segment_shift, 0};
+      std::memcpy(&to.number, next.data.data() + head_bytes, sizeof to.number);
+      if (const std::byte* const lent = resolve(to)) return {lent, bytes};
     }
-    borrowed_ = next.buffer % buffers;
-    std::byte* const data = address(borrowed_);
+    peeked_ = next.buffer % buffers;
+    std::byte* const data = address(peeked_);
     // This end writes the buffer next.
     if (bytes <= longest_prefetch()) {
       for (std::size_t at = 0; at < bytes; at += cache_line) prefetch_to_write(data + at);
     }
+    return {data, bytes};
+  }
+
+  [[nodiscard]] std::span<const std::byte> peek_head() const {
+    return std::span(incoming().data).first(head_bytes);
+  }
+
+  void discard() {
+    borrowed_ = std::exchange(peeked_, no_buffer);
+    release();
+  }
+
+  /// Lends the next message until release(). Returns null if it is not the one expected.
+  const std::byte* take(std::uint64_t signature, std::size_t bytes) {
+    return take(signature, bytes, [](const reference&) -> const std::byte* { return nullptr; });
+  }
+
+  template <class Resolve>
+  const std::byte* take(std::uint64_t signature, std::size_t bytes, const Resolve& resolve) {
+    if (incoming().signature != signature || incoming().bytes != bytes) return nullptr;
+    const std::byte* const data = peek(resolve).data();
+    borrowed_ = std::exchange(peeked_, no_buffer);
     return data;
   }
 
   void release() {
     // A reply usually follows. Any earlier, and the peer's polling would take the line back.
     prefetch_to_write(&outgoing());
-    if (borrowed_ != no_buffer) own(borrowed_);
-    borrowed_ = no_buffer;
-    for (; owned_count_ > buffers_kept; --owned_count_)
+    if (borrowed_ != no_buffer) {
+      cached_ |= 1U << borrowed_;
+      own(std::exchange(borrowed_, no_buffer));
+      ++unanswered_;
+    }
+    for (; owned_count_ > buffers_kept && holds_too_many(); --owned_count_)
       granting_.returned ^= 1U << ((owned_ >> (4 * (owned_count_ - 1))) & 0xFU);
     ++granting_.consumed;
     // Pairs with the acquire in has_room(): this end has finished reading what it hands back.
@@ -142,6 +180,7 @@ class shm_queue {
   /// message's own buffer, so a reply is reduced in place.
   std::byte* reserve(std::size_t bytes) {
     if (bytes <= inline_bytes) return outgoing().data.data();
+    unanswered_ = 0;
     if (borrowed_ != no_buffer) {
       reserved_ = borrowed_;
       borrowed_ = no_buffer;
@@ -154,37 +193,47 @@ class shm_queue {
     return address(reserved_);
   }
 
-  void post(std::uint64_t signature, std::size_t bytes) {
+  /// Copies the next message to where reserve() says.
+  void write(std::span<const std::byte> data) {
+    if (data.size() > 8 * kibibyte && streams_ && !has_cached_buffer())
+      return writer_.copy(reserve(data.size()), data);
+    copy_bytes(reserve(data.size()), data.data(), data.size());
+  }
+
+  /// For a message that is longer than `inline_bytes`.
+  [[nodiscard]] std::byte* reserve_head() const { return outgoing().data.data(); }
+
+  /// Likewise, before post(). A loan needs no reserve().
+  void add_reference(const reference& to) {
+    reserved_ = (to.is_loan ? on_loan : with_offer | reserved_) | to.segment << segment_shift;
+    std::memcpy(outgoing().data.data() + head_bytes, &to.number, sizeof to.number);
+  }
+
+  /// Returns the message's number.
+  std::uint32_t post(std::uint64_t signature, std::size_t bytes) {
     cell& next = outgoing();
-    next.buffer = reserved_;
+    next.buffer = std::exchange(reserved_, no_buffer);
     next.signature = signature;
     next.bytes = bytes;
     next.reverse = granting_;
     next.sequence.store(++sent_, std::memory_order_release);
     wake();
-  }
-
-  /// Between reserve() and post(), for a message that has a buffer: the outbox has been sent.
-  void add_offer() { reserved_ |= with_offer; }
-
-  [[nodiscard]] bool peer_maps_outbox() const {
-    return theirs_->maps_outbox.load(std::memory_order_relaxed) != 0;
-  }
-
-  /// In place of reserve() and post(), given has_room(0). Returns the message's number.
-  std::uint32_t post_from_outbox(std::uint64_t signature, std::size_t bytes, std::uint32_t slot) {
-    reserved_ = in_outbox | slot;
-    post(signature, bytes);
     return sent_;
   }
 
-  /// Whether the peer has finished with the message of that number. The acquire is as in
+  /// The number of the last message that the peer has finished with. The acquire is as in
   /// has_room().
-  bool has_released(std::uint32_t message) {
-    const auto is_past = [&] { return sent_ - message >= sent_ - granted_.consumed; };
-    if (!is_past()) accept(bit_cast<credit>(theirs_->granted.load(std::memory_order_acquire)));
-    return is_past();
+  std::uint32_t released() {
+    accept(bit_cast<credit>(theirs_->granted.load(std::memory_order_acquire)));
+    return granted_.consumed;
   }
+
+  bool has_released(std::uint32_t message) {
+    return sent_ - message >= sent_ - granted_.consumed || sent_ - message >= sent_ - released();
+  }
+
+  [[nodiscard]] loan_flags& own_flags() const { return mine_->flags; }
+  [[nodiscard]] const loan_flags& peer_flags() const { return theirs_->flags; }
 
   /// Sleeps until the peer posts or releases, for at most `limit`.
   ///
@@ -210,16 +259,28 @@ class shm_queue {
            (bytes <= inline_bytes || borrowed_ != no_buffer || owned_count_ > 0);
   }
 
+  /// Whether the next buffer is one that this end was the last to read.
+  [[nodiscard]] bool has_cached_buffer() const {
+    return borrowed_ != no_buffer || (cached_ >> (owned_ & 0xFU) & 1U) != 0;
+  }
+
+  /// Whether traffic is one-way, or the peer might otherwise be left with fewer than two buffers.
+  [[nodiscard]] bool holds_too_many() const {
+    const std::uint32_t in_flight = sent_ - granted_.consumed + (reserved_ != no_buffer ? 1 : 0);
+    return unanswered_ > buffers_kept || owned_count_ + in_flight > buffers - 2;
+  }
+
   void own(std::uint32_t buffer) {
     owned_ = (owned_ << 4) | buffer;
     ++owned_count_;
   }
 
-  /// Buffers come back when traffic is one-way. If the messages are short, this one goes to the
-  /// bottom of the stack, and its lines are fetched for writing while it waits its turn.
+  /// It goes to the bottom of the stack. If the messages are short, its lines are fetched for
+  /// writing while it waits its turn.
   [[gnu::noinline]] void take_back(std::uint32_t buffer) {
-    if (reserved_bytes_ > longest_prefetch()) return own(buffer);
-    for (std::size_t at = 0; at < reserved_bytes_; at += cache_line)
+    cached_ &= ~(1U << buffer);
+    for (std::size_t at = 0; at < reserved_bytes_ && reserved_bytes_ <= longest_prefetch();
+         at += cache_line)
       prefetch_to_write(address(buffer) + at);
     owned_ &= (1U << (4 * owned_count_)) - 1;
     owned_ |= buffer << (4 * owned_count_++);
@@ -248,15 +309,19 @@ class shm_queue {
   side* mine_ = nullptr;
   side* theirs_ = nullptr;
   std::byte* pool_ = nullptr;
+  bool streams_ = false;
+  buffer_writer writer_;
   std::uint32_t sent_ = 0;
   credit granted_{};         ///< The latest heard from the peer.
   credit granting_{};        ///< The latest told to the peer.
   std::uint32_t owned_ = 0;  ///< A stack of buffers, four bits each, the last used on top.
   std::uint32_t owned_count_ = 0;
+  std::uint32_t cached_ = 0;      ///< A bit for each buffer that this end was the last to read.
+  std::uint32_t unanswered_ = 0;  ///< Buffers that have come since this end last sent one.
+  std::uint32_t peeked_ = no_buffer;
   std::uint32_t borrowed_ = no_buffer;
   std::uint32_t reserved_ = no_buffer;
   std::size_t reserved_bytes_ = 0;  ///< Of the latest message that took a buffer from the stack.
-  const std::byte* peer_outbox_ = nullptr;
 };
 
 }  // namespace coll::detail

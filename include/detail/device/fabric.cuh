@@ -63,7 +63,7 @@ class fabric {
     status_ = allocate_pinned(sizeof(status_page));
     std::memset(status_.get(), 0, sizeof(status_page));
     reset_arena();
-    find_routes(ranks, facts);
+    find_routes(ranks, facts, *state.owner());
     for_kernels_ = lay_out(settings.trap);
     install_lanes();
     stream_.reset();            // It would hold one of the device's few hardware queues.
@@ -182,7 +182,7 @@ class fabric {
 
   /// Peer access can be advertised and yet broken. So each rank has a kernel write a known word to
   /// each arena that it could open, and a pair goes direct only if both words arrived.
-  void find_routes(const setup_channel& ranks, const job_facts& facts) {
+  void find_routes(const setup_channel& ranks, const job_facts& facts, job& owner) {
     const auto me = static_cast<std::size_t>(rank_);
     const std::size_t size = routes_.size();
     const auto addresses = ranks.gather(arena_->own_address());
@@ -220,7 +220,7 @@ class fabric {
         to.imports_ours = !arena_->is_own_process(addresses[peer]);
       } else {
         arena_->close(std::exchange(to.arena, nullptr));
-        to.relay.emplace(*to.link, me < peer, sizes_);
+        to.relay.emplace(*to.link, me < peer, owner, sizes_);
       }
     }
   }

@@ -21,8 +21,8 @@ namespace coll::detail::device {
 /// no slot is used again before its credit has come.
 class proxy {
  public:
-  proxy(any_link& link, bool lower, const geometry& sizes)
-      : stream_(link, lower),
+  proxy(any_link& link, bool lower, job& owner, const geometry& sizes)
+      : stream_(link, lower, owner),
         sizes_(sizes),
         memory_(allocate_pinned(2 * static_cast<std::size_t>(sizes.blocks) *
                                 inbox::total_bytes(sizes))),

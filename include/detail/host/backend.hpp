@@ -9,6 +9,7 @@
 #include "../schedule/step.hpp"
 #include "../state/call_state.hpp"
 #include "classify.hpp"
+#include "lender.hpp"
 #include "schedule_cache.hpp"
 #include "transfer.hpp"
 
@@ -17,10 +18,11 @@ namespace coll::detail {
 /// Checks each verb of a policy, spells it as a step of a schedule, and has that carried out.
 class host_backend final : public step_sink {
  public:
-  host_backend(const call_state& state, peer_channels& peers, host_transfer& runner)
+  host_backend(const call_state& state, peer_channels& peers, host_transfer& runner, lender& loans)
       : state_(state),
         peers_(peers),
         runner_(runner),
+        lender_(loans),
         words_(1 + 2 * host_transfer::most_operands(state.facts().size)) {}
 
   [[nodiscard]] slice& window() { return window_; }
@@ -84,7 +86,7 @@ class host_backend final : public step_sink {
       std::copy_n(words_.data(), length, draft_->words.data() + draft_->length);
       draft_->length += static_cast<std::uint32_t>(length);
     }
-    runner_.play(words_.data(), words_.data() + length);
+    lender_.play(words_.data(), words_.data() + length);
   }
 
   [[gnu::noinline]] void perform_pieces(const step& verb, int pieces) {
@@ -106,6 +108,7 @@ class host_backend final : public step_sink {
   const call_state& state_;
   peer_channels& peers_;
   host_transfer& runner_;
+  lender& lender_;
   slice window_{};
   std::vector<schedule_word> words_;
   cached_schedule* draft_ = nullptr;

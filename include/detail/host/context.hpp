@@ -33,9 +33,11 @@ class host_context final : public host_engine {
 
   /// It waits for no peer, so requests that are still running fail.
   ~host_context() override {
-    if (!queue_.has_unfinished() && p2p_.is_idle()) return;
-    state_.report_own_fault(errc::aborted,
-                            "destroyed its communicator before its requests had finished");
+    if (queue_->has_unfinished() || !p2p_.is_idle()) {
+      state_.report_own_fault(errc::aborted,
+                              "destroyed its communicator before its requests had finished");
+    }
+    queue_->stop();
   }
 
   [[nodiscard]] std::unique_ptr<host_engine> make_part(identity own) const override {
@@ -52,13 +54,16 @@ class host_context final : public host_engine {
   }
 
   [[nodiscard]] call_state& state() override { return state_; }
+  [[nodiscard]] std::shared_ptr<memory_source> heap() const override {
+    return state_.owner()->heap();
+  }
   void retune(std::shared_ptr<const tuning_table> table) override {
     runner_.retune(std::move(table));
   }
 
   /// A blocking collective takes its turn after the asynchronous ones.
   void run(const host_call& call) override {
-    if (!call.queued && !queue_.is_idle()) [[unlikely]] {
+    if (!call.queued && !queue_->is_idle()) [[unlikely]] {
       await_queue(call.timeout);
     }
     if (state_.trace() != nullptr) [[unlikely]] {
@@ -70,14 +75,14 @@ class host_context final : public host_engine {
   request defer(std::unique_ptr<deferred_call> call) override {
     state_.throw_if_failed();
     try {
-      return request(queue_.push(std::move(call), state_));
+      return request(queue_->push(std::move(call), state_));
     } catch (const std::exception& failure) {
       state_.refuse(errc::resource, concat("could not queue a call: ", failure.what()));
     }
   }
 
-  [[nodiscard]] bool try_take_turn() override { return queue_.try_take_turn(); }
-  void end_turn() override { queue_.end_turn(); }
+  [[nodiscard]] bool try_take_turn() override { return queue_->try_take_turn(); }
+  void end_turn() override { queue_->end_turn(); }
 
   message_status exchange(const p2p_message& outgoing, const p2p_message& incoming,
                           seconds timeout) override {
@@ -112,7 +117,7 @@ class host_context final : public host_engine {
   std::unique_ptr<host_engine> shrink() override {
     const call_history& history = state_.history();
     if (closed_ || history.is_disowned()) state_.throw_failure();
-    queue_.drain();
+    queue_->drain();
     identity rest{mix(mix(history.id(), "shrink"), shrinks_),
                   history.name() + "/shrunk",
                   {},
@@ -167,7 +172,7 @@ class host_context final : public host_engine {
   [[gnu::noinline]] void await_queue(seconds timeout) {
     state_.throw_if_failed();
     state_.limit_queue(timeout);
-    queue_.drain();
+    queue_->drain();
     state_.limit_queue(seconds::max());
   }
 
@@ -203,9 +208,8 @@ class host_context final : public host_engine {
   host_runner runner_{state_};
   bool closed_ = false;
   std::uint64_t shrinks_ = 0;
-  // Last, so that their threads stop before the rest goes.
-  p2p_engine p2p_{state_};
-  call_queue queue_;
+  std::shared_ptr<call_queue> queue_ = std::make_shared<call_queue>();
+  p2p_engine p2p_{state_};  // Last, so that its thread stops before the rest goes.
 };
 
 }  // namespace coll::detail

@@ -18,6 +18,7 @@
 namespace coll::detail {
 
 class call_state;
+class memory_source;
 struct identity;
 struct tuning_table;
 
@@ -59,7 +60,7 @@ struct host_call {
   void* op;
   call_site where;
   seconds timeout;
-  bool queued;  ///< It has its turn: it is on the queue's own thread, or has taken one.
+  bool queued;  ///< It has its turn: the queue is running it, or it has taken one.
 };
 
 /// A collective that waits its turn.
@@ -79,6 +80,8 @@ class host_engine : immovable {
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] seconds timeout() const { return timeout_; }
   [[nodiscard]] virtual call_state& state() = 0;
+  /// The job's memory for `shared_allocator`.
+  [[nodiscard]] virtual std::shared_ptr<memory_source> heap() const = 0;
 
   /// Records a call's signature, checks its arguments and runs its policy.
   virtual void run(const host_call& call) = 0;

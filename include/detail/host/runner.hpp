@@ -24,7 +24,8 @@ class host_runner {
       : state_(state),
         peers_(state),
         transfer_(peers_, facts_.size),
-        backend_(state, peers_, transfer_),
+        lender_(state, peers_, transfer_),
+        backend_(state, peers_, transfer_, lender_),
         pipeline_(state, peers_, backend_) {}
 
   [[gnu::always_inline]] void run(const host_call& call) {
@@ -82,19 +83,41 @@ class host_runner {
   }
 
   [[gnu::always_inline]] void replay(const host_call& call, const cached_schedule& known) {
-    const bool streaming = known.streams && may_stream(call);
+    const bool lends = known.may_lend && begin_lending(call, known);
+    const bool streaming =
+        (known.streams && may_stream(call)) || (lends && is_in_peers_caches(call));
     transfer_.begin_call(call.type.with, call.op, known.divisor, scratch_.data(), streaming);
     const schedule_word* const lead = known.words.data();
     std::size_t done = 0;
     const auto play = [&](const schedule_word* first, const schedule_word* last) {
       transfer_.move_to(call.given.input.data + (known.input_bytes == 0 ? 0 : done),
                         call.given.output.data + (known.output_bytes == 0 ? 0 : done));
-      transfer_.play(first, last);
+      lends ? lend(first, last) : transfer_.play(first, last);
     };
     for (std::size_t left = known.lead_slices; left > 0; --left, done += known.stride)
       play(lead, lead + known.lead_length);
     play(lead + known.lead_length, lead + known.length);
     if (streaming) finish_streaming();
+  }
+
+  [[gnu::noinline]] bool begin_lending(const host_call& call, const cached_schedule& known) {
+    transfer_.move_to(call.given.input.data, call.given.output.data);
+    return lender_.begin(
+        call.given, call.type.form.element,
+        {known.words.data(), known.lead_slices > 0 ? known.lead_length : known.length});
+  }
+
+  /// Of a call that lends: whether it may write a long buffer that other ranks have read, as a
+  /// broadcast does whose root changes. Taking the lines back would take longer than the copy.
+  [[gnu::noinline]] static bool is_in_peers_caches(const host_call& call) {
+    const arguments::side& in = call.given.input;
+    const arguments::side& out = call.given.output;
+    return in.data == out.data && in.size == out.size &&
+           out.size * call.type.form.element >= mebibyte / 2 && streaming_to_peer_pays();
+  }
+
+  [[gnu::noinline]] void lend(const schedule_word* first, const schedule_word* last) {
+    lender_.play(first, last);
   }
 
   /// It is one slice, so each step moves a whole block, whose length its message must carry.
@@ -127,8 +150,10 @@ class host_runner {
     // The slices of blocks that differ in length are not alike.
     const bool repeats = !oversized && !(form.rules.uneven && is_sliced) && buffers.init == nullptr;
     const bool overlaps = repeats && overlaps_slices(shape, promised) && is_sliced;
+    const bool may_lend = !form.rules.reduces() && buffers.bytes >= shortest_loan;
     try {
       open_call(call, hash, oversized);
+      may_lend ? lender_.begin(call.given, form.element) : lender_.clear();
       backend_.is_one_way = !form.rules.synchronises();
       if (overlaps) list_steps(call, shape, buffers, cuts, promised);
       prepare_scratch(buffers, cuts, form.element);
@@ -148,6 +173,7 @@ class host_runner {
         draft->lead_slices = cuts.slices(buffers) - 1;
         draft->divisor = divisor;
         draft->streams = streams;
+        draft->may_lend = may_lend;
         schedules_.keep(call);
       }
       if (streams) finish_streaming();
@@ -273,6 +299,7 @@ class host_runner {
   const std::size_t shortest_streamed_ = shortest_streamed(facts_.cache_bytes, facts_.size);
   peer_channels peers_;
   host_transfer transfer_;
+  lender lender_;
   host_backend backend_;
   slice_pipeline pipeline_;
   place listed_output_{};

@@ -102,6 +102,7 @@ struct cached_schedule {
   std::uint32_t length;
   int divisor;
   bool streams;
+  bool may_lend;
   std::array<schedule_word, capacity> words;
 };
 

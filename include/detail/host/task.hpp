@@ -25,11 +25,13 @@ class task : public pending_call {
   [[nodiscard]] bool is_done() const { return done_.value() != 0; }
   [[nodiscard]] bool is_running() const final { return !is_done() && !history->is_disowned(); }
 
-  void await() noexcept override { done_.await_change(0); }
+  /// Given that it is running: the caller is about to sleep, so another thread must move it on.
+  virtual void hand_over() noexcept = 0;
 
   void await_or_abort() noexcept final {
     const timespec nap = to_timespec(std::chrono::milliseconds(20));
     stopwatch still;
+    hand_over();
     for (std::size_t seen = progress(); !is_done(); wait_for(nap)) {
       if (const std::size_t now = progress(); std::exchange(seen, now) != now) still = {};
       still.advance(clock::now());
@@ -69,7 +71,8 @@ class task : public pending_call {
     if (holds_caller) set_all_hold_caller(calls, false);
   }
 
-  /// For a task that is behind a request: sleeps until it is done, for at most `limit`.
+  /// For a task that is behind a request: sleeps until it is done, after hand_over(), for at most
+  /// `limit`.
   void wait_for(const timespec& limit) { done_.await_change(0, &limit); }
 
   void throw_if_failed() const final {
@@ -100,6 +103,19 @@ class task : public pending_call {
 
   event_count done_;
   std::exception_ptr failure_;
+};
+
+/// A call that was done before it returned its request.
+class finished_task final : public task {
+ public:
+  finished_task() { complete(); }
+
+  void await() noexcept override {}
+  void hand_over() noexcept override {}
+
+ private:
+  std::size_t progress() override { return 0; }
+  [[nodiscard]] std::chrono::milliseconds patience() const override { return {}; }
 };
 
 }  // namespace coll::detail

@@ -60,6 +60,9 @@ class host_transfer {
   [[nodiscard]] std::byte* base(space where) const {
     return bases_[static_cast<std::size_t>(where)];
   }
+  [[nodiscard]] std::byte* address(const schedule_word& region) const {
+    return base(region.operand.where) + region.operand.offset;
+  }
 
   /// For a step whose regions come in pieces: `locate(point)` moves to the next, calls
   /// `point(index, address)` for each region, with sources counted first, and returns its length.
@@ -104,10 +107,6 @@ class host_transfer {
     }
     if (streamed_ != nullptr && streamed_ != data)
       stream_bytes(streamed_ + offset, data + offset, length);
-  }
-
-  [[nodiscard]] std::byte* address(const schedule_word& region) const {
-    return base(region.operand.where) + region.operand.offset;
   }
 
   [[nodiscard]] bool is_streamed(const schedule_word& target) const {
@@ -200,6 +199,7 @@ class host_transfer {
       distribute({address(from[0]), bytes}, to);
     } else if (kind == step_kind::receive) {
       keep(to[0], peers_.borrow(*from[0].operand.peer, bytes), bytes);
+      peers_.confirm(*from[0].operand.peer);
       from[0].operand.peer->queue.release();
     } else if (kind == step_kind::combine && !streams_) {
       combine(from, to, bytes);
@@ -251,7 +251,13 @@ class host_transfer {
     // A message that is only copied can be read from its stream straight into its region.
     const bool lands = from.size() == 1 && !to.empty() && to[0].operand.where != space::peers;
     start(from, to, bytes, lands ? address(to[0]) : nullptr, multicasts);
-    finish(from, to, {compute(), bytes}, multicasts, false);
+    // A loan can be revoked while it is read, so a stream gets it from a copy.
+    const bool needs_copy =
+        from[0].operand.where == space::peers && from[0].operand.peer->loans.is_borrowing() &&
+        std::ranges::any_of(to, [this](const schedule_word& each) { return is_stream(each); });
+    const std::byte* const copy = needs_copy ? add_spare_target() : nullptr;
+    const std::byte* const result = compute();
+    finish(from, to, {needs_copy ? copy : result, bytes}, multicasts, false);
   }
 
   /// Nothing is borrowed, so each target is served in turn, and the first message leaves as early
@@ -353,6 +359,9 @@ class host_transfer {
   [[gnu::always_inline]] void finish(side from, side to, std::span<const std::byte> data,
                                      bool multicasts, bool is_kept) {
     const std::size_t bytes = data.size();
+    for (const schedule_word& each : from) {
+      if (each.operand.where == space::peers) peers_.confirm(*each.operand.peer);
+    }
     // Streams go first, since `data` may lie in a shared-memory queue; then releases, so that each
     // reply carries the credit for what it answers.
     for (const schedule_word& each : to) {

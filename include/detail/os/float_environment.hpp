@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cfenv>
+#include <cstring>
 
 #include "../base/immovable.hpp"
 
@@ -11,6 +12,10 @@ namespace coll::detail {
 class float_environment {
  public:
   float_environment() { std::fegetenv(&saved_); }
+
+  bool operator==(const float_environment& other) const {
+    return std::memcmp(&saved_, &other.saved_, sizeof saved_) == 0;
+  }
 
   /// Gives it to the calling thread.
   void install() const { std::fesetenv(&saved_); }

@@ -13,6 +13,7 @@
 #include "../base/bits.hpp"
 #include "../base/simd.hpp"
 #include "divide.hpp"
+#include "half_loops.hpp"
 #include "operator_traits.hpp"
 #include "padding.hpp"
 
@@ -79,7 +80,8 @@ template <class T, class Element>
 }
 
 template <class T, class Element>
-[[gnu::noinline]] void generate_baseline(T* out, T* copy, std::size_t count, Element element) {
+[[gnu::noinline]] COLL_DETAIL_BASELINE void generate_baseline(T* out, T* copy, std::size_t count,
+                                                              Element element) {
   detail::generate_loop(out, copy, count, element);
 }
 
@@ -92,135 +94,20 @@ void generate(T* out, T* copy, std::size_t count, Element element) {
   }
 }
 
-#if defined(__x86_64__)
-/// Converts whole vectors of eight, and returns how many elements that was. It is written in
-/// assembly because <immintrin.h> would add half a second to every file that includes coll.
-template <class From, class To>
-COLL_DETAIL_AVX2 std::size_t convert_f16c(const From* from, To* to, std::size_t count) {
-  using halves = short __attribute__((vector_size(16)));
-  using floats = float __attribute__((vector_size(32)));
-  std::size_t i = 0;
-  for (; i + 8 <= count; i += 8) {
-    halves narrow;
-    floats wide;
-    if constexpr (std::same_as<To, float>) {
-      std::memcpy(&narrow, from + i, sizeof narrow);
-      __asm__("vcvtph2ps {%1, %0|%0, %1}" : "=x"(wide) : "x"(narrow));
-      std::memcpy(to + i, &wide, sizeof wide);
-    } else {
-      std::memcpy(&wide, from + i, sizeof wide);
-      __asm__("vcvtps2ph {$0, %1, %0|%0, %1, 0}" : "=x"(narrow) : "x"(wide));
-      std::memcpy(static_cast<void*>(to + i), &narrow, sizeof narrow);
-    }
-  }
-  return i;
-}
-#endif
-
 /// Between a narrow float and float32, in either direction.
 template <class From, class To>
 void convert(const From* from, To* to, std::size_t count) {
-  std::size_t done = 0;
-#if defined(__x86_64__)
-  if constexpr (std::same_as<From, float16> || std::same_as<To, float16>) {
-    if (has_avx2()) done = convert_f16c(from, to, count);
-  }
-#endif
+  const std::size_t done = detail::convert_halves(from, to, count);
   if (done == count) return;
   detail::generate(to + done, to + done, count - done,
                    [rest = from + done](std::size_t i) { return static_cast<To>(rest[i]); });
 }
 
-#if defined(__x86_64__)
-/// The same for a whole step, which then stays in registers.
-template <class Op>
-[[gnu::flatten]] COLL_DETAIL_AVX2 std::size_t combine_f16c(const float16* left,
-                                                           const float16* right, float16* out,
-                                                           float16* copy, std::size_t count,
-                                                           Op& op) {
-  constexpr std::size_t lanes = 8;
-  std::size_t i = 0;
-  for (; i + lanes <= count; i += lanes) {
-    alignas(32) float a[lanes];
-    alignas(32) float b[lanes];
-    convert_f16c(left + i, a, lanes);
-    convert_f16c(right + i, b, lanes);
-    for (std::size_t lane = 0; lane < lanes; ++lane) a[lane] = op(a[lane], b[lane]);
-    convert_f16c(a, out + i, lanes);
-    convert_f16c(a, copy + i, lanes);
-  }
-  return i;
-}
-
-using eight_words = std::uint32_t __attribute__((vector_size(32)));
-
-/// Adds or multiplies the bfloat16 in each word's upper half, and clears the lower. A NaN survives
-/// the rounding, since its lower half is zero.
-template <one_of<sum, prod> Op>
-COLL_DETAIL_AVX2 inline eight_words combine_upper(eight_words left, eight_words right) {
-  using floats = float __attribute__((vector_size(32)));
-  constexpr std::uint32_t upper = 0xFFFF0000U;
-  const auto a = reinterpret_cast<floats>(left & upper);
-#if __FINITE_MATH_ONLY__  // As in yield_to_nan().
-  using integers = std::int32_t __attribute__((vector_size(32)));
-  const auto is_number = reinterpret_cast<integers>(left & 0x7FFF0000U) <= infinity_bits<float>;
-#else
-  const auto is_number = a == a;  // NOLINT(misc-redundant-expression)
-#endif
-  const auto b = reinterpret_cast<floats>(right & upper & reinterpret_cast<eight_words>(is_number));
-  const auto wide = reinterpret_cast<eight_words>(std::same_as<Op, sum> ? a + b : a * b);
-  return (wide + 0x7FFFU + ((wide >> 16) & 1U)) & upper;
-}
-
-/// Of sixteen bfloat16. Taking each word as two halves moves nothing between lanes.
-template <one_of<sum, prod> Op>
-COLL_DETAIL_AVX2 inline eight_words combine_halves(eight_words left, eight_words right) {
-  return combine_upper<Op>(left, right) | combine_upper<Op>(left << 16, right << 16) >> 16;
-}
-
-/// As extreme(), and a NaN is made quiet as the rounding from float32 would.
-template <one_of<min, max> Op>
-COLL_DETAIL_AVX2 inline eight_words combine_halves(eight_words left, eight_words right) {
-  using halves = std::int16_t __attribute__((vector_size(32)));
-  const auto a = reinterpret_cast<halves>(left);
-  const auto b = reinterpret_cast<halves>(right);
-  const halves a_nan = (a & 0x7FFF) > 0x7F80;
-  const halves b_nan = (b & 0x7FFF) > 0x7F80;
-  const halves is_ahead = (std::same_as<Op, max> ? b < a : a < b) ^ (a & b) >> 15;
-  const halves wins = a_nan | (~b_nan & is_ahead);
-  return reinterpret_cast<eight_words>((a & wins) | (b & ~wins) | ((a_nan | b_nan) & 0x40));
-}
-
-/// As combine_f16c(), for bfloat16.
-template <class Op>
-[[gnu::flatten]] COLL_DETAIL_AVX2 std::size_t combine_pairs(const bfloat16* left,
-                                                            const bfloat16* right, bfloat16* out,
-                                                            bfloat16* copy, std::size_t count) {
-  std::size_t i = 0;
-  for (; i + 16 <= count; i += 16) {
-    eight_words a, b;
-    std::memcpy(&a, left + i, sizeof a);
-    std::memcpy(&b, right + i, sizeof b);
-    const eight_words results = combine_halves<Op>(a, b);
-    std::memcpy(static_cast<void*>(out + i), &results, sizeof results);
-    std::memcpy(static_cast<void*>(copy + i), &results, sizeof results);
-  }
-  return i;
-}
-#endif
-
 /// out[i] = copy[i] = op(left[i], right[i]), rounded once.
 template <class T, class Op>
 void combine(const T* left, const T* right, T* out, T* copy, std::size_t count, Op& op) {
-#if defined(__x86_64__)
-  std::size_t done = 0;
-  if constexpr (std::same_as<T, float16> && widens<T, Op>) {
-    if (has_avx2()) done = combine_f16c(left, right, out, copy, count, op);
-  } else if constexpr (std::same_as<T, bfloat16> && one_of<Op, sum, prod, min, max>) {
-    if (has_avx2()) done = combine_pairs<Op>(left, right, out, copy, count);
-  }
+  const std::size_t done = detail::combine_halves(left, right, out, copy, count, op);
   left += done, right += done, out += done, copy += done, count -= done;
-#endif
   const auto element = [left, right, &op](std::size_t i) {
     if constexpr (widens<T, Op>) {
       return static_cast<T>(

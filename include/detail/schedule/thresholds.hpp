@@ -8,8 +8,8 @@
 #include "topology.hpp"
 
 // Every threshold that chooses an algorithm's form or a message size. Ranks must agree on all but
-// shortest_streamed() and prefers_multicast(), so changing another changes the wire protocol's
-// version.
+// shortest_streamed(), prefers_multicast() and shortest_loan, so changing another changes the wire
+// protocol's version.
 namespace coll::detail {
 
 /// The longest message that a link must hold, unless one element is longer.
@@ -71,14 +71,19 @@ constexpr bool prefers_multicast(std::size_t bytes, std::size_t readers, bool is
 }
 
 /// The longest point-to-point message that is sent before its receiver asks for it.
-inline constexpr std::size_t eager_bytes = 16 * kibibyte;
+inline constexpr std::size_t eager_bytes = 64 * kibibyte;
+
+/// The shortest message that is read from the sender's own buffer, for which the sender has to
+/// wait.
+inline constexpr std::size_t shortest_loan = 32 * kibibyte;
 
 /// Whether `direct` saves more by one step fewer than it pays to send everything to everyone.
 COLL_HOST_DEVICE constexpr bool prefers_one_shot(const call_shape& shape) {
   const std::size_t sent = shape.bytes * static_cast<std::size_t>(shape.ranks - 1);
   // From other libraries' published limits; not measured here.
   if (shape.on_device && shape.hosts == 1) return sent <= 512 * kibibyte;
-  return sent <= (crosses_network(shape) ? 64 : 4) * kibibyte;
+  // Two ranks send as many bytes either way, and only reduce twice as many.
+  return sent <= (crosses_network(shape) ? 64 : shape.ranks == 2 ? 32 : 4) * kibibyte;
 }
 
 /// Whether a message costs more to send at all than its bytes do.

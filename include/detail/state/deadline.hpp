@@ -62,6 +62,13 @@ class deadline : public stopwatch {
   deadline() = default;
   explicit deadline(const seconds& allowed) : allowed_(allowed) {}
 
+  /// Assigning a new one would copy it by way of the stack, and wait for that.
+  void restart(const seconds& allowed) {
+    stopwatch::operator=({});
+    allowed_ = allowed;
+    warned_ = false;
+  }
+
   [[nodiscard]] seconds allowed() const { return allowed_; }
   [[nodiscard]] bool has_passed() const { return elapsed() > to_ticks(allowed_); }
 

@@ -18,12 +18,12 @@
 #include "../os/fork_guard.hpp"
 #include "call_history.hpp"
 #include "deadline.hpp"
+#include "shared_heap.hpp"
 #include "trace_sink.hpp"
 
 // The interface between the calls and the network. Everything that needs Asio is behind it.
 namespace coll::detail {
 
-struct mapping;
 struct tuning_table;
 
 /// Any model of net::link. A system call follows most of these, so the indirection is free; shared
@@ -153,6 +153,8 @@ class job : immovable {
   virtual std::vector<int> find_survivors(const call_history& history, std::uint64_t successor,
                                           seconds timeout) = 0;
 
+  [[nodiscard]] const std::shared_ptr<shared_heap>& heap() const { return heap_; }
+
   /// Holds on to something until the job ends.
   void keep(std::shared_ptr<void> thing) {
     const std::lock_guard lock(mutex_);
@@ -160,6 +162,7 @@ class job : immovable {
   }
 
  private:
+  std::shared_ptr<shared_heap> heap_ = std::make_shared<shared_heap>();
   std::mutex mutex_;
   std::vector<std::shared_ptr<void>> kept_;
 };

@@ -4,10 +4,12 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstddef>
 #include <cstdio>
+#include <span>
 #include <string>
 
 #include "../../base/text.hpp"
@@ -38,6 +40,11 @@ inline void release_free_memory() {
 #ifdef __GLIBC__
   ::malloc_trim(0);
 #endif
+}
+
+/// Gives pages of a shared mapping back to the system. What they hold is then unspecified.
+inline void release_shared_pages(std::span<std::byte> pages) {
+  ::madvise(pages.data(), pages.size(), MADV_REMOVE);
 }
 
 /// Starts a shell command whose output can be read, or returns null.

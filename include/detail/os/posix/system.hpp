@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdio>
+#include <span>
 #include <string>
 
 #include "extensions.hpp"
@@ -36,6 +37,9 @@ inline std::size_t count_descriptors() {
 
 /// The allocator alone decides when to give the heap's free pages back.
 inline void release_free_memory() {}
+
+/// Shared memory keeps its pages until the last process lets go of it.
+inline void release_shared_pages(std::span<std::byte> /*pages*/) {}
 
 /// Starts a shell command whose output can be read, or returns null.
 inline std::FILE* open_command(const std::string& command) {

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string_view>
+#include <vector>
+
+#include "bare_loop.hpp"
+#include "bare_moves.hpp"
+#include "bare_tcp.hpp"
+#include "workload.hpp"
+
+namespace versus {
+
+/// The bare loops for each call, on two ranks. A race is against the fastest.
+class bare_rivals {
+ public:
+  explicit bare_rivals(int rank) : rank_(rank), loop_(rank), moves_(rank) {}
+
+  std::vector<runner> of(std::string_view call, workload<float>& w) {
+    if (call == "all_reduce") {
+      return {w.runner_for([&] { loop_.one_shot(w.in, w.out); }),
+              w.runner_for([&] { loop_.two_shot(w.in, w.out, false); }),
+              w.runner_for([&] { loop_.two_shot(w.in, w.out, true); })};
+    }
+    if (call == "reduce_scatter" || call == "barrier")
+      throw std::invalid_argument("there is no bare loop for " + std::string(call));
+    std::vector<runner> found;
+    using enum bare_moves::way;
+    for (const bare_moves::way how : {cached, streamed, swapped})
+      found.push_back(moving(call, w, how));
+    if (moves_.has_kernel_copy()) found.push_back(moving(call, w, kernel));
+    return found;
+  }
+
+  runner by_kernel(std::string_view call, workload<float>& w) {
+    if (!moves_.has_kernel_copy()) throw std::runtime_error("process_vm_readv is not allowed here");
+    return moving(call, w, bare_moves::way::kernel);
+  }
+
+  std::vector<runner> over_tcp(workload<float>& w) {
+    bare_tcp& link = tcp_ ? *tcp_ : tcp_.emplace(rank_);
+    std::vector<runner> found;
+    for (std::size_t chunk = bare_tcp::longest_chunk / 16; chunk <= bare_tcp::longest_chunk;
+         chunk *= 2)
+      found.push_back(w.runner_for([&, chunk] { link.one_shot(w.in, w.out, chunk); }));
+    return found;
+  }
+
+ private:
+  runner moving(std::string_view call, workload<float>& w, bare_moves::way how) {
+    const std::span<const std::byte> in = std::as_bytes(w.in);
+    const std::span<std::byte> out = std::as_writable_bytes(w.out);
+    const auto own = [this](auto all) { return half(all, rank_); };
+    const auto other = [this](auto all) { return half(all, 1 - rank_); };
+    const auto move = [this, how](std::span<const std::byte> sent, std::span<std::byte> received,
+                                  std::span<const std::byte> from = {},
+                                  std::span<std::byte> to = {}) {
+      moves_.move(how, sent, received, from, to);
+    };
+    const auto rooted = [&](auto at_root, auto elsewhere) {
+      return w.runner_for([=, &w, rank = rank_] { w.root == rank ? at_root() : elsewhere(); });
+    };
+    const auto send = [=] { move(in, {}); };
+    const auto receive = [=] { move({}, out); };
+    if (call == "broadcast") return rooted(send, receive);
+    if (call == "gather") return rooted([=] { move({}, other(out), in, own(out)); }, send);
+    if (call == "scatter") return rooted([=] { move(other(in), {}, own(in), out); }, receive);
+    if (call == "all_gather") return w.runner_for([=] { move(in, other(out), in, own(out)); });
+    if (call == "all_to_all")
+      return w.runner_for([=] { move(other(in), other(out), own(in), own(out)); });
+    if (call == "halo") return w.runner_for([=] { move(in, out); });
+    return w.runner_for([=, is_first = rank_ == 0] {
+      if (is_first) send();
+      receive();
+      if (!is_first) send();
+    });
+  }
+
+  template <class Byte>
+  static std::span<Byte> half(std::span<Byte> all, int which) {
+    return which == 0 ? all.first(all.size() / 2) : all.last(all.size() / 2);
+  }
+
+  int rank_;
+  bare_loop loop_;
+  bare_moves moves_;
+  std::optional<bare_tcp> tcp_;
+};
+
+}  // namespace versus

@@ -1,0 +1,126 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "../state/shared_heap.hpp"
+#include "transfer.hpp"
+
+namespace coll::detail {
+
+/// Stands before `host_transfer` in a call that only moves data. If a step sends from a buffer of
+/// the shared heap, the peers on this host read it where it lies.
+///
+/// A loan lasts until the call ends. Waiting for it any sooner could deadlock a policy that counts
+/// on its sends being buffered, so nothing is lent that the call may go on to write.
+class lender {
+ public:
+  lender(const call_state& state, peer_channels& peers, host_transfer& transfer)
+      : heap_(*state.owner()->heap()),
+        peers_(peers),
+        transfer_(transfer),
+        rest_(2 + host_transfer::most_operands(state.facts().size)) {}
+
+  /// For a call that lends nothing.
+  void clear() { segments_ = {}; }
+
+  /// For a call whose steps are not known yet. A policy never writes its input, unless that is in
+  /// its output.
+  void begin(const arguments& given, std::size_t element) {
+    clear();
+    if (!overlap(given.input.data, given.input.size * element, given.output.data,
+                 given.output.size * element))
+      segments_[0] = find(given.input, element);
+  }
+
+  /// For a call whose first slice has these steps, and is where `host_transfer` is. Returns whether
+  /// it may lend anything.
+  bool begin(const arguments& given, std::size_t element, std::span<const schedule_word> steps) {
+    segments_ = {find(given.input, element), find(given.output, element)};
+    if (is_active() && overwrites_sent(steps)) begin(given, element);
+    return is_active();
+  }
+
+  void play(const schedule_word* first, const schedule_word* last) {
+    if (!is_active()) return transfer_.play(first, last);
+    for (; first != last; first = after(first)) {
+      const shared_segment* const from =
+          is_send(first) && first->heading.bytes >= shortest_loan
+              ? segments_[static_cast<std::size_t>(first[1].operand.where)]
+              : nullptr;
+      from != nullptr ? lend(first, *from) : transfer_.play(first, after(first));
+    }
+  }
+
+ private:
+  static std::span<const schedule_word> targets_of(const schedule_word* step) {
+    return {step + 1 + step->heading.sources, step->heading.targets};
+  }
+
+  static const schedule_word* after(const schedule_word* step) {
+    return step + 1 + step->heading.sources + step->heading.targets;
+  }
+
+  static bool is_region(const schedule_word& each) { return each.operand.where != space::peers; }
+
+  static bool is_send(const schedule_word* step) {
+    return step->heading.sources == 1 && is_region(step[1]) &&
+           !std::ranges::all_of(targets_of(step), is_region);
+  }
+
+  [[nodiscard]] bool is_active() const {
+    return segments_[0] != nullptr || segments_[1] != nullptr;
+  }
+
+  [[nodiscard]] const shared_segment* find(const arguments::side& buffer,
+                                           std::size_t element) const {
+    return heap_.find({buffer.data, buffer.size * element});
+  }
+
+  /// Whether a step writes to a region of the program's that an earlier one has sent.
+  [[nodiscard]] bool overwrites_sent(std::span<const schedule_word> steps) const {
+    const schedule_word* const last = steps.data() + steps.size();
+    for (const schedule_word* sent = steps.data(); sent != last; sent = after(sent)) {
+      if (!is_send(sent) || sent[1].operand.where == space::scratch) continue;
+      for (const schedule_word* later = sent; later != last; later = after(later)) {
+        if (writes(later, {transfer_.address(sent[1]), sent->heading.bytes})) return true;
+      }
+    }
+    return false;
+  }
+
+  /// A region that is copied onto itself is not written.
+  [[nodiscard]] bool writes(const schedule_word* step, std::span<const std::byte> memory) const {
+    const std::byte* const source = is_region(step[1]) ? transfer_.address(step[1]) : nullptr;
+    return std::ranges::any_of(targets_of(step), [&](const schedule_word& each) {
+      return is_region(each) && transfer_.address(each) != source &&
+             overlap(transfer_.address(each), step->heading.bytes, memory.data(), memory.size());
+    });
+  }
+
+  /// The step's other targets then get it as usual.
+  void lend(const schedule_word* step, const shared_segment& from) {
+    std::uint32_t others = 0;
+    for (const schedule_word& each : targets_of(step)) {
+      if (is_region(each) || !peers_.in_memory(*each.operand.peer)) {
+        rest_[2 + others++] = each;
+      } else {
+        peers_.lend(*each.operand.peer, {transfer_.address(step[1]), step->heading.bytes}, from);
+      }
+    }
+    rest_[0].heading = {step->heading.bytes, 1, others & 0xFFFFFFU, step_kind::send};
+    rest_[1] = step[1];
+    transfer_.play(rest_.data(), rest_.data() + 2 + others);
+  }
+
+  const shared_heap& heap_;
+  peer_channels& peers_;
+  host_transfer& transfer_;
+  std::array<const shared_segment*, 3> segments_{};  ///< For each space that may be lent.
+  std::vector<schedule_word> rest_;
+};
+
+}  // namespace coll::detail

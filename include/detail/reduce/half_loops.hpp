@@ -1,0 +1,210 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "../../coll/float16.hpp"
+#include "../base/bits.hpp"
+#include "../base/simd.hpp"
+#include "operator_traits.hpp"
+
+// The vector loops for float16 and bfloat16, which compilers do not find by themselves. Each does
+// as many elements as fill its vectors, and returns how many that was. They are written with
+// assembly because <immintrin.h> would add half a second to every file that includes coll.
+namespace coll::detail {
+
+#if defined(__x86_64__) || defined(__aarch64__)
+
+using float_vector [[gnu::vector_size(vector_bytes)]] = float;
+using word_vector [[gnu::vector_size(vector_bytes)]] = std::uint32_t;
+using short_vector [[gnu::vector_size(vector_bytes)]] = std::int16_t;
+/// As many float16 as a `float_vector` has floats.
+using half_vector [[gnu::vector_size(vector_bytes / 2)]] = std::int16_t;
+inline constexpr std::size_t float_lanes = vector_bytes / sizeof(float);
+
+#if defined(__x86_64__)
+inline bool can_convert_halves() { return has_avx2(); }
+
+COLL_DETAIL_AVX2 inline float_vector widen(half_vector narrow) {
+  float_vector wide;
+  __asm__("vcvtph2ps {%1, %0|%0, %1}" : "=x"(wide) : "x"(narrow));
+  return wide;
+}
+
+COLL_DETAIL_AVX2 inline half_vector round_to_halves(float_vector wide) {
+  half_vector narrow;
+  __asm__("vcvtps2ph {$0, %1, %0|%0, %1, 0}" : "=x"(narrow) : "x"(wide));
+  return narrow;
+}
+
+/// Of two NaNs it keeps `a`'s, as add() and multiply() do, since no compiler can swap the operands.
+template <one_of<sum, prod> Op>
+COLL_DETAIL_AVX2 inline float_vector in_order(float_vector a, float_vector b) {
+  if constexpr (std::same_as<Op, sum>) {
+    __asm__("vaddps {%1, %0, %0|%0, %0, %1}" : "+x"(a) : "x"(b));
+  } else {
+    __asm__("vmulps {%1, %0, %0|%0, %0, %1}" : "+x"(a) : "x"(b));
+  }
+  return a;
+}
+
+/// The lower half of each word of `lower`, and the upper half of each of `upper`.
+COLL_DETAIL_AVX2 inline short_vector join_halves(word_vector lower, word_vector upper) {
+  __asm__("vpblendw {$0xAA, %1, %0, %0|%0, %0, %1, 0xAA}" : "+x"(lower) : "x"(upper));
+  return reinterpret_cast<short_vector>(lower);
+}
+#else
+/// The conversions obey the thread's rounding mode and its other settings, as float16's must not.
+inline bool can_convert_halves() {
+  std::uint64_t control = 0;
+  __asm__ __volatile__("mrs %0, fpcr" : "=r"(control));
+  return (control & ~(std::uint64_t{1} << 24)) == 0;  // Flushing subnormals changes nothing here.
+}
+
+inline float_vector widen(half_vector narrow) {
+  float_vector wide;
+  __asm__("fcvtl %0.4s, %1.4h" : "=w"(wide) : "w"(narrow));
+  return wide;
+}
+
+inline half_vector round_to_halves(float_vector wide) {
+  half_vector narrow;
+  __asm__("fcvtn %0.4h, %1.4s" : "=w"(narrow) : "w"(wide));
+  return narrow;
+}
+
+/// As yield_to_nan(): this processor would let a signalling NaN in `b` win over a quiet one in `a`.
+template <one_of<sum, prod> Op>
+float_vector in_order(float_vector a, float_vector b) {
+  word_vector is_number;
+  __asm__("fcmeq %0.4s, %1.4s, %1.4s" : "=w"(is_number) : "w"(a));
+  b = reinterpret_cast<float_vector>(reinterpret_cast<word_vector>(b) & is_number);
+  return std::same_as<Op, sum> ? a + b : a * b;
+}
+
+inline short_vector join_halves(word_vector lower, word_vector upper) {
+  return reinterpret_cast<short_vector>((lower & 0xFFFFU) | (upper & 0xFFFF0000U));
+}
+#endif
+
+/// Between float16 and float, in either direction.
+template <class From, class To>
+COLL_DETAIL_AVX2 std::size_t convert_vectors(const From* from, To* to, std::size_t count) {
+  std::size_t i = 0;
+  for (; i + float_lanes <= count; i += float_lanes) {
+    half_vector narrow;
+    float_vector wide;
+    if constexpr (std::same_as<To, float>) {
+      std::memcpy(&narrow, from + i, sizeof narrow);
+      wide = widen(narrow);
+      std::memcpy(to + i, &wide, sizeof wide);
+    } else {
+      std::memcpy(&wide, from + i, sizeof wide);
+      narrow = round_to_halves(wide);
+      std::memcpy(static_cast<void*>(to + i), &narrow, sizeof narrow);
+    }
+  }
+  return i;
+}
+
+/// Of float16, which stay in registers.
+template <class Op>
+COLL_DETAIL_AVX2 inline half_vector combine_vector(half_vector left, half_vector right, Op& op) {
+  if constexpr (one_of<Op, sum, prod>) {
+    return round_to_halves(in_order<Op>(widen(left), widen(right)));
+  } else {
+    float_vector wide[] = {widen(left), widen(right)};
+    alignas(vector_bytes) float lanes[2][float_lanes];
+    std::memcpy(lanes, wide, sizeof lanes);
+    for (std::size_t i = 0; i < float_lanes; ++i) lanes[0][i] = op(lanes[0][i], lanes[1][i]);
+    std::memcpy(wide, lanes, sizeof wide[0]);
+    return round_to_halves(wide[0]);
+  }
+}
+
+/// Of bfloat16. Taking each word as two halves moves nothing between lanes. A NaN survives the
+/// rounding, since its lower half is zero.
+template <one_of<sum, prod> Op>
+COLL_DETAIL_AVX2 inline short_vector combine_vector(short_vector left, short_vector right, Op&) {
+  const auto a = reinterpret_cast<word_vector>(left);
+  const auto b = reinterpret_cast<word_vector>(right);
+  const auto even = reinterpret_cast<word_vector>(in_order<Op>(
+      reinterpret_cast<float_vector>(a << 16), reinterpret_cast<float_vector>(b << 16)));
+  const auto odd =
+      reinterpret_cast<word_vector>(in_order<Op>(reinterpret_cast<float_vector>(a & 0xFFFF0000U),
+                                                 reinterpret_cast<float_vector>(b & 0xFFFF0000U)));
+  const short_vector kept = join_halves(even >> 16, odd);
+  const short_vector dropped = join_halves(even, odd << 16);
+  // It rounds up if more than half is dropped, or just half from an odd number.
+  constexpr std::int16_t half = INT16_MIN;
+  return kept - (((dropped | (kept & 1)) ^ half) > 0);
+}
+
+/// As extreme(), and a NaN is made quiet as the rounding from float32 would.
+template <one_of<min, max> Op>
+COLL_DETAIL_AVX2 inline short_vector combine_vector(short_vector a, short_vector b, Op&) {
+  const short_vector a_nan = (a & 0x7FFF) > 0x7F80;
+  const short_vector b_nan = (b & 0x7FFF) > 0x7F80;
+  const short_vector is_ahead = (std::same_as<Op, max> ? b < a : a < b) ^ (a & b) >> 15;
+  const short_vector wins = a_nan | (~b_nan & is_ahead);
+  return (a & wins) | (b & ~wins) | ((a_nan | b_nan) & 0x40);
+}
+
+/// A line takes too many instructions for the processor to look far enough ahead by itself.
+template <class Vector, class T, class Op>
+[[gnu::flatten]] COLL_DETAIL_AVX2 std::size_t combine_lines(const T* left, const T* right, T* out,
+                                                            T* copy, std::size_t count, Op& op) {
+  constexpr std::size_t in_line = cache_line / sizeof(T), lanes = sizeof(Vector) / sizeof(T);
+  const auto prefetch = [](const T* line) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the end of the array.
+    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(line) + 1024));
+  };
+  std::size_t line = 0;
+  for (; line + in_line <= count; line += in_line) {
+    prefetch(left + line);
+    prefetch(right + line);
+#ifndef __NVCC__
+#pragma GCC unroll 8
+#endif
+    for (std::size_t i = 0; i < in_line; i += lanes) {
+      Vector a, b;
+      std::memcpy(&a, left + line + i, sizeof a);
+      std::memcpy(&b, right + line + i, sizeof b);
+      const Vector results = detail::combine_vector(a, b, op);
+      std::memcpy(static_cast<void*>(out + line + i), &results, sizeof results);
+      if (copy != out) std::memcpy(static_cast<void*>(copy + line + i), &results, sizeof results);
+    }
+  }
+  return line;
+}
+
+template <class From, class To>
+std::size_t convert_halves(const From* from, To* to, std::size_t count) {
+  if constexpr (std::same_as<From, float16> || std::same_as<To, float16>) {
+    if (can_convert_halves()) return detail::convert_vectors(from, to, count);
+  }
+  return 0;
+}
+
+template <class T, class Op>
+std::size_t combine_halves([[maybe_unused]] const T* left, [[maybe_unused]] const T* right,
+                           [[maybe_unused]] T* out, [[maybe_unused]] T* copy,
+                           [[maybe_unused]] std::size_t count, [[maybe_unused]] Op& op) {
+  if constexpr (std::same_as<T, float16> && widens<T, Op>) {
+    if (can_convert_halves()) return combine_lines<half_vector>(left, right, out, copy, count, op);
+  } else if constexpr (std::same_as<T, bfloat16> && one_of<Op, sum, prod, min, max>) {
+    if (has_vectors()) return combine_lines<short_vector>(left, right, out, copy, count, op);
+  }
+  return 0;
+}
+
+#else
+
+std::size_t convert_halves(const auto&...) { return 0; }
+std::size_t combine_halves(const auto&...) { return 0; }
+
+#endif
+
+}  // namespace coll::detail
