@@ -62,6 +62,8 @@ inline result race(const runner& ours, const runner& theirs, std::size_t pairs =
   };
   const int our_calls = calls_for(ours);
   const int their_calls = calls_for(theirs);
+  // Calls that take this long vary little, and would make a sweep take hours.
+  if (our_calls == 2 && their_calls == 2) pairs = std::min<std::size_t>(pairs, 5);
   std::vector<double> our_times(pairs);
   std::vector<double> their_times(pairs);
   std::vector<double> ratios(pairs);

@@ -108,7 +108,7 @@ class meeting {
 
   void report(const std::string& name, const result& found) const {
     if (comm_.rank() != 0) return;
-    std::printf("%-24s %9zu %11.3f %11.3f %6.2f\n", name.c_str(), bytes_, found.ours, found.theirs,
+    std::printf("%-27s %9zu %11.3f %11.3f %6.2f\n", name.c_str(), bytes_, found.ours, found.theirs,
                 found.ratio);
     std::fflush(stdout);
   }

@@ -13,8 +13,7 @@ set border 3
 set tics nomirror
 set key top left Left reverse
 rows(suite) = "< grep '^" . suite . " ' closest"
-plot rows("gloo") using 4:7 with linespoints linewidth 2 pointtype 9 linecolor "#cc79a7" title "Gloo (TCP; off the chart for short messages)", \
-     rows("shm") using 4:7 with linespoints linewidth 2 pointtype 7 linecolor "#d55e00" dashtype 2 title "the best MPI, on an input that never changes", \
+plot rows("shm") using 4:7 with linespoints linewidth 2 pointtype 7 linecolor "#d55e00" dashtype 2 title "the best MPI, on an input that never changes", \
      rows("usual") using 4:7 with linespoints linewidth 3 pointtype 7 linecolor "#d55e00" title "the best MPI, in place on fresh input", \
      1 with lines linewidth 3 linecolor "#0072b2" title "coll", \
-     rows("bare") using 4:7 with linespoints linewidth 2 pointtype 5 linecolor "#777777" title "a bare loop with no checks"
+     rows("bare .* usual@bare") using 4:7 with linespoints linewidth 2 pointtype 5 linecolor "#777777" title "a bare loop with no checks"
