@@ -145,8 +145,8 @@ enum coll_op {
 /// Your own operator, which must be associative. It sets `right[i]` to `left[i] op right[i]`, as an
 /// `MPI_User_function` does.
 ///
-/// It is called on pieces of the buffer, and for a background call on a thread of coll's. It must
-/// return, and not leave by `longjmp` or by unwinding.
+/// It is called on pieces of the buffer, and for a background call on a thread of coll's or on one
+/// that waits. It must return, and not leave by `longjmp` or by unwinding.
 ///
 /// @param left     The operands from the lower ranks.
 /// @param right    The operands from the higher ranks, and the results.

@@ -89,9 +89,10 @@ class communicator {
   /// Makes a call run in the background and return a `coll::request`, as `MPI_Iallreduce` and
   /// `MPI_Isend` do.
   ///
-  /// The call progresses on a thread of the communicator's, with no further call. Collectives run
-  /// in the order made, and a blocking one first waits for those before it. The buffers belong to
-  /// the call until it has finished; counts, `init` and the operator are copied.
+  /// The call progresses with no further call, on a thread of the communicator's or on one that
+  /// waits for it. Collectives run in the order made, and a blocking one first waits for those
+  /// before it. The buffers belong to the call until it has finished; counts, `init` and the
+  /// operator are copied.
   ///
   /// @return An executor, to pass as a call's first argument.
   [[nodiscard]] auto async() { return executor().async(); }

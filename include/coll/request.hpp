@@ -104,7 +104,8 @@ class [[nodiscard]] request {
     let_go();
   }
 
-  /// Blocks until the call has finished, as `MPI_Wait` does. It may be called again.
+  /// Blocks until the call has finished, as `MPI_Wait` does. The calling thread does the call's
+  /// work, unless another is doing it. It may be called again.
   ///
   /// @throws coll::error  If the call failed. An operator's own exception is rethrown unchanged.
   void wait() {
@@ -114,7 +115,8 @@ class [[nodiscard]] request {
     work_->throw_if_failed();
   }
 
-  /// Checks without blocking whether the call has finished, as `MPI_Test` does.
+  /// Checks whether the call has finished, as `MPI_Test` does. It moves messages on as far as it
+  /// can without waiting for a peer.
   ///
   /// @return Whether it has finished, so that its buffers may be used.
   /// @throws coll::error  If the call failed. An operator's own exception is rethrown unchanged.

@@ -187,8 +187,10 @@ TEST_CASE("vector and scalar float16 conversions agree on every pattern", "[numb
   CHECK(wrong == 0);
 }
 
+namespace {
+
 template <class T>
-static void compare_vector_with_scalar() {
+void compare_vector_with_scalar() {
   const auto pattern = [](std::uint64_t i) {
     return std::bit_cast<T>(static_cast<std::uint16_t>(i));
   };
@@ -212,6 +214,8 @@ static void compare_vector_with_scalar() {
   CHECK(count_wrong(coll::min{}) == 0);
   CHECK(count_wrong(coll::max{}) == 0);
 }
+
+}  // namespace
 
 TEST_CASE("vector and scalar 16-bit arithmetic agree on every left operand", "[numbers]") {
   compare_vector_with_scalar<coll::float16>();

@@ -197,9 +197,8 @@ TEST_CASE("a receiver never returns what its sender wrote after a failed call", 
         coll::broadcast(comm, data, 0);
         expect(std::ranges::count(data, 7) == std::ssize(data), "it took the sender's later data");
       }
-      std::vector<coll::request> calls;
-      for (int round = 0; round < 200; ++round)
-        calls.push_back(coll::broadcast(comm.async(), data, 0));
+      std::vector<coll::request> calls(200);
+      for (coll::request& each : calls) each = coll::broadcast(comm.async(), data, 0);
       test::pause(delay);
       comm.abort("enough");
       calls.clear();

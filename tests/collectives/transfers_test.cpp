@@ -67,6 +67,27 @@ TEST_CASE("messages pass a collective that is waiting, and take no call number",
   }));
 }
 
+TEST_CASE("in memory, four messages wait for no receiver, whatever came before", "[transfers]") {
+  test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
+    std::vector<int> brief(25, comm.rank()), longer(16'384, comm.rank());
+    for (int before = 1; before < 8; ++before) {
+      for (int i = 0; i < before; ++i)
+        comm.rank() == 0 ? coll::send(comm, brief, 1) : coll::recv(comm, brief, 0);
+      coll::barrier(comm);
+      if (comm.rank() == 0) {
+        const coll::request first = coll::send(comm.async(), longer, 1);
+        for (int i = 0; i < 3; ++i) coll::send(comm, brief, 1);
+        coll::barrier(comm);
+      } else {
+        coll::barrier(comm);
+        coll::recv(comm, longer, 0);
+        for (int i = 0; i < 3; ++i) coll::recv(comm, brief, 0);
+      }
+    }
+    expect(brief.back() == 0 && longer.back() == 0);
+  }));
+}
+
 TEST_CASE("threads may send and receive at once, each with its own tag", "[transfers]") {
   test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
     const int other = 1 - comm.rank();

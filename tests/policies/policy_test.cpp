@@ -136,7 +136,7 @@ TEST_CASE("a policy that misuses a verb gets an error that says how", "[policy]"
   test::require_error(run_broken<6>(), coll::errc::mismatch, {1});
 }
 
-TEST_CASE("a shared-memory queue keeps order, and room for two, under any traffic", "[policy]") {
+TEST_CASE("a shared-memory queue keeps order, and room for four, under any traffic", "[policy]") {
   using coll::detail::shm_queue;
   const coll::detail::aligned_buffer memory(shm_queue::shared_bytes);
   std::fill_n(memory.data(), memory.size(), std::byte{});
@@ -169,7 +169,7 @@ TEST_CASE("a shared-memory queue keeps order, and room for two, under any traffi
       faults += data == nullptr || data[bytes - 1] != stamp(1 - side, me.received);
     }
     const bool sends = keen(4) && me.queue.has_room(length(me.sent));
-    faults += !me.queue.has_room(100) && me.sent - ends[1 - side].received < 2;
+    faults += !me.queue.has_room(100) && me.sent - ends[1 - side].received < 4;
     if (sends)
       std::fill_n(me.queue.reserve(length(me.sent)), length(me.sent), stamp(side, me.sent));
     if (receives) {

@@ -175,6 +175,20 @@ TEST_CASE("a call allocates nothing once its links are open", "[footprint]") {
   }
 }
 
+TEST_CASE("a shared block that the system could never supply is refused at once", "[footprint]") {
+  test::require_success(test::run_job({}, 1, [](coll::communicator& comm) {
+    const auto refuses = [](auto allocator) {
+      constexpr std::size_t huge = std::size_t{1} << 44;
+      return test::attempt([&] {
+               char* volatile block = allocator.allocate(huge);
+               allocator.deallocate(block, huge);
+             })
+          .threw;
+    };
+    expect(refuses(coll::shared_allocator<char>(comm)) == refuses(std::allocator<char>()));
+  }));
+}
+
 TEST_CASE("a repeated halo exchange allocates nothing", "[footprint]") {
   for (const test::setting& how : test::settings()) {
     INFO(how.name());

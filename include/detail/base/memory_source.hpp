@@ -14,7 +14,7 @@ class memory_source : immovable {
 
   virtual ~memory_source() = default;
 
-  /// Null if it declines.
+  /// Null if it declines. Throws std::bad_alloc if the ordinary heap has no such block either.
   virtual void* try_allocate(std::size_t bytes) = 0;
   /// Returns whether the block was one of its own.
   virtual bool try_deallocate(void* block, std::size_t bytes) noexcept = 0;

@@ -88,7 +88,7 @@ class early_messages {
       held_ -= cost_of(used);
       full_for_ = {};
     }
-    if (spare_.size() < most_spare) {
+    if (spare_.size() < (used.body.capacity() > eager_bytes ? most_spare / 8 : most_spare)) {
       spare_.splice(spare_.begin(), all_, used.place);
     } else {
       all_.erase(used.place);

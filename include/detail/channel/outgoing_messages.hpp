@@ -54,7 +54,7 @@ class outgoing_messages {
       return {p2p_header::of(kind::data, body.size()), body, 0, &item};
     }
     p2p_transfer& item = unsent_.pop();
-    const p2p_header head = p2p_header::announcing(item.what, choose_way(item), ++offers_);
+    const p2p_header head = p2p_header::announcing(item.what, choose_way(item, stream), ++offers_);
     item.key = head.offer;
     return {head, body_of(item, head.body_bytes(), stream), 0, &item};
   }
@@ -97,8 +97,12 @@ class outgoing_messages {
   static constexpr std::size_t longest_backlog = mebibyte;
 
   /// An empty message is never offered, since no data would follow.
-  kind choose_way(const p2p_transfer& item) {
-    if (item.bytes > eager_bytes) return kind::offer;
+  kind choose_way(const p2p_transfer& item, const byte_stream& stream) {
+    if (item.bytes > eager_bytes) {
+      const bool is_alone = unsent_.front() == nullptr && short_offers_ == 0;
+      return is_alone && stream.is_in_memory() && item.bytes <= eager_bytes_in_memory ? kind::whole
+                                                                                      : kind::offer;
+    }
     unsent_bytes_ -= item.bytes;
     if (item.bytes == 0 || (short_offers_ == 0 && unsent_bytes_ <= longest_backlog))
       return kind::whole;

@@ -237,9 +237,11 @@ class p2p_channel {
   }
 
   /// Of a frame's body. In memory, the receiver starts sooner on a short piece, but reads a long
-  /// one faster; and in an exchange it is busy sending meanwhile.
+  /// one faster; and in an exchange it is busy sending meanwhile. A request that nobody has
+  /// accepted takes only one place in the queue, which later sends may need.
   [[nodiscard]] std::span<const std::byte> next_piece(std::span<const std::byte> rest) const {
     if (rest.size() <= shortest_piece || !stream_->is_in_memory()) return rest;
+    if (out_.head.is() == kind::whole && !out_.item->is_blocking) return rest;
     const bool is_exchange = accepted_.front() != nullptr || !posted_.empty();
     const std::size_t share = round_up(out_.item->bytes / 4, shortest_piece);
     return rest.first(
@@ -324,7 +326,8 @@ class p2p_channel {
 
   /// For a message that has no receive. Returns false if there is no room for it yet.
   [[gnu::noinline]] bool keep_early(const p2p_header& head) {
-    require(head.is() == kind::offer || (head.is() == kind::whole && head.bytes <= eager_bytes));
+    require(head.is() == kind::offer ||
+            (head.is() == kind::whole && head.bytes <= eager_bytes_in_memory));
     while (p2p_transfer* const probe = claim(&posted_receives::probes, head))
       finish_probe(*probe, head);
     if (head.is() == kind::whole && !early_.has_room() && !has_ended_) return false;

@@ -14,6 +14,7 @@ struct p2p_transfer {
   p2p_message what{};
   bool done = false;
   bool is_early = false;  ///< It belongs to an `early_message`, and not to a call.
+  bool is_blocking = false;
   bool in_place = false;  ///< Its data is read or written where it lies.
   std::uint64_t key =
       0;  ///< Its message's, or once it has been offered, the sender's number for it.

@@ -22,7 +22,7 @@ namespace coll::detail {
 /// A message is a cache line with a flag, the signature and up to 32 bytes of data. Longer data
 /// goes in one of a pool of buffers, whose ownership travels with the message: the receiver uses
 /// that buffer for its next send, and so writes to lines that it has just read. When traffic is
-/// one-way, it hands back what it holds beyond `buffers_kept`.
+/// one-way, it hands back what it holds beyond one for each cell.
 ///
 /// Data may instead stay in the sender's own memory; see `shm_loans`.
 class shm_queue {
@@ -41,15 +41,15 @@ class shm_queue {
 
   /// What each end shows the other for `shm_loans`.
   struct loan_flags {
-    std::atomic<std::uint32_t> mapped;  ///< A bit for each of the other's segments.
+    alignas(2 * cache_line) std::atomic<std::uint32_t> mapped;  ///< A bit for each segment.
     std::atomic<bool> is_revoked;
     alignas(2 * cache_line) std::atomic<bool> is_reading;
   };
 
  private:
-  static constexpr std::uint32_t buffers_kept = 2;
-  /// Enough that two are left for this end, whatever the other holds or has in flight.
-  static constexpr std::uint32_t buffers = buffers_kept + cells + 2;
+  /// Each end has a buffer for each of its cells, whatever the other holds. The rest are slack, so
+  /// that two-way traffic hands none back.
+  static constexpr std::uint32_t buffers = 3 * cells;
   static constexpr std::uint32_t no_buffer = buffers;
   // In a cell's `buffer`, above the buffer's own number.
   static constexpr std::uint32_t with_offer = 0x100;
@@ -115,7 +115,7 @@ class shm_queue {
   template <class Resolve>
   std::span<const std::byte> peek(const Resolve& resolve) {
     const cell& next = incoming();
-    const std::size_t bytes = smaller<std::size_t>(next.bytes, message_capacity);
+    const auto bytes = smaller<std::size_t>(next.bytes, message_capacity);
     accept(next.reverse);
     if (bytes <= inline_bytes) return {next.data.data(), bytes};
     if (next.buffer >= buffers) [[unlikely]] {
@@ -123,7 +123,7 @@ class shm_queue {
       std::memcpy(&to.number, next.data.data() + head_bytes, sizeof to.number);
       if (const std::byte* const lent = resolve(to)) return {lent, bytes};
     }
-    peeked_ = next.buffer % buffers;
+    peeked_ = next.buffer % with_offer % buffers;
     std::byte* const data = address(peeked_);
     // This end writes the buffer next.
     if (bytes <= longest_prefetch()) {
@@ -162,7 +162,7 @@ class shm_queue {
       own(std::exchange(borrowed_, no_buffer));
       ++unanswered_;
     }
-    for (; owned_count_ > buffers_kept && holds_too_many(); --owned_count_)
+    for (; owned_count_ > cells && holds_too_many(); --owned_count_)
       granting_.returned ^= 1U << ((owned_ >> (4 * (owned_count_ - 1))) & 0xFU);
     ++granting_.consumed;
     // Pairs with the acquire in has_room(): this end has finished reading what it hands back.
@@ -264,10 +264,10 @@ class shm_queue {
     return borrowed_ != no_buffer || (cached_ >> (owned_ & 0xFU) & 1U) != 0;
   }
 
-  /// Whether traffic is one-way, or the peer might otherwise be left with fewer than two buffers.
+  /// Whether traffic is one-way, or the peer might otherwise be left with too few buffers.
   [[nodiscard]] bool holds_too_many() const {
     const std::uint32_t in_flight = sent_ - granted_.consumed + (reserved_ != no_buffer ? 1 : 0);
-    return unanswered_ > buffers_kept || owned_count_ + in_flight > buffers - 2;
+    return unanswered_ > 2 || owned_count_ + in_flight > buffers - cells;
   }
 
   void own(std::uint32_t buffer) {
@@ -282,8 +282,8 @@ class shm_queue {
     for (std::size_t at = 0; at < reserved_bytes_ && reserved_bytes_ <= longest_prefetch();
          at += cache_line)
       prefetch_to_write(address(buffer) + at);
-    owned_ &= (1U << (4 * owned_count_)) - 1;
-    owned_ |= buffer << (4 * owned_count_++);
+    owned_ &= (std::uint64_t{1} << (4 * owned_count_)) - 1;
+    owned_ |= std::uint64_t{buffer} << (4 * owned_count_++);
   }
 
   /// Credit comes by two routes, so it may be older than what is known already.
@@ -314,7 +314,7 @@ class shm_queue {
   std::uint32_t sent_ = 0;
   credit granted_{};         ///< The latest heard from the peer.
   credit granting_{};        ///< The latest told to the peer.
-  std::uint32_t owned_ = 0;  ///< A stack of buffers, four bits each, the last used on top.
+  std::uint64_t owned_ = 0;  ///< A stack of buffers, four bits each, the last used on top.
   std::uint32_t owned_count_ = 0;
   std::uint32_t cached_ = 0;      ///< A bit for each buffer that this end was the last to read.
   std::uint32_t unanswered_ = 0;  ///< Buffers that have come since this end last sent one.

@@ -103,6 +103,7 @@ class lender {
 
   /// The step's other targets then get it as usual.
   void lend(const schedule_word* step, const shared_segment& from) {
+    finish_streaming();  // An earlier step may have written the region past the cache.
     std::uint32_t others = 0;
     for (const schedule_word& each : targets_of(step)) {
       if (is_region(each) || !peers_.in_memory(*each.operand.peer)) {

@@ -71,7 +71,9 @@ constexpr bool prefers_multicast(std::size_t bytes, std::size_t readers, bool is
 }
 
 /// The longest point-to-point message that is sent before its receiver asks for it.
-inline constexpr std::size_t eager_bytes = 64 * kibibyte;
+inline constexpr std::size_t eager_bytes = 16 * kibibyte;
+/// The same over shared memory, while no other message is waiting to go.
+inline constexpr std::size_t eager_bytes_in_memory = 64 * kibibyte;
 
 /// The shortest message that is read from the sender's own buffer, for which the sender has to
 /// wait.

@@ -116,6 +116,8 @@ class shared_heap final : public memory_source {
   bool add_arena(std::size_t least) {
     const std::uint32_t index = count_;
     if (index == arenas_.size()) return false;
+    // The system promises shared memory of any size, but throws here if it could not supply it.
+    ::operator delete(::operator new(least));
     const std::size_t bytes = std::max({least, mapped_, shortest_segment});
     try {
       descriptor file = make_shared_memory(bytes);
