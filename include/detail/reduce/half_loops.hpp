@@ -130,11 +130,12 @@ template <one_of<sum, prod> Op>
 COLL_DETAIL_AVX2 inline short_vector combine_vector(short_vector left, short_vector right, Op&) {
   const auto a = reinterpret_cast<word_vector>(left);
   const auto b = reinterpret_cast<word_vector>(right);
-  const auto even = reinterpret_cast<word_vector>(in_order<Op>(
-      reinterpret_cast<float_vector>(a << 16), reinterpret_cast<float_vector>(b << 16)));
-  const auto odd =
-      reinterpret_cast<word_vector>(in_order<Op>(reinterpret_cast<float_vector>(a & 0xFFFF0000U),
-                                                 reinterpret_cast<float_vector>(b & 0xFFFF0000U)));
+  const float_vector of_even = in_order<Op>(reinterpret_cast<float_vector>(a << 16),
+                                            reinterpret_cast<float_vector>(b << 16));
+  const float_vector of_odd = in_order<Op>(reinterpret_cast<float_vector>(a & 0xFFFF0000U),
+                                           reinterpret_cast<float_vector>(b & 0xFFFF0000U));
+  const auto even = reinterpret_cast<word_vector>(of_even);
+  const auto odd = reinterpret_cast<word_vector>(of_odd);
   const short_vector kept = join_halves(even >> 16, odd);
   const short_vector dropped = join_halves(even, odd << 16);
   // It rounds up if more than half is dropped, or just half from an odd number.
