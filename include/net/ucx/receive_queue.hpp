@@ -80,7 +80,7 @@ class ucx_receive_queue {
     if (at(first_).state.in_place && at(first_).request.status() == UCS_INPROGRESS) return;
     if (!std::exchange(at(first_).state.is_old, true)) return;
     for (std::size_t index = first_; index < smaller(last_, first_ + aside_slots); ++index)
-      fetch(index, slot_for(index));
+      fetch_aside(index);
   }
 
   /// Whether UCX may be writing to any buffer, or to one of a caller's.
@@ -151,6 +151,14 @@ class ucx_receive_queue {
     return true;
   }
 
+  /// Left to itself, UCX would register each slot in whichever call first needed it.
+  void fetch_aside(std::size_t index) {
+    if (at(index).state.descriptor == nullptr) return;
+    if (!std::exchange(is_aside_registered_, true))
+      worker_.try_register({aside_.data(), aside_.size()});
+    fetch(index, slot_for(index));
+  }
+
   /// Starts all that follow one another and fit.
   void fetch_in_place(std::span<std::byte> into) {
     for (std::size_t index = first_; index < last_; ++index) {
@@ -163,7 +171,7 @@ class ucx_receive_queue {
 
   std::size_t read_rendezvous(std::span<std::byte> into, bool in_place) {
     if (in_place) fetch_in_place(into);
-    fetch(first_, slot_for(first_));
+    fetch_aside(first_);
     auto& [next, request] = at(first_);
     if (next.descriptor != nullptr || !endpoint_.note(request.status())) return 0;
     const std::size_t bytes = smaller(into.size(), next.bytes - next.consumed);
@@ -188,6 +196,7 @@ class ucx_receive_queue {
   std::size_t first_ = 0;
   std::size_t last_ = 0;
   aligned_buffer aside_{aside_slots * ucx_longest_rendezvous};
+  bool is_aside_registered_ = false;
 };
 
 }  // namespace coll::detail
