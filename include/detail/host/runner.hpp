@@ -84,8 +84,7 @@ class host_runner {
 
   [[gnu::always_inline]] void replay(const host_call& call, const cached_schedule& known) {
     const bool lends = known.may_lend && begin_lending(call, known);
-    const bool streaming =
-        (known.streams && may_stream(call)) || (lends && is_in_peers_caches(call));
+    const bool streaming = known.streams && may_stream(call);
     transfer_.begin_call(call.type.with, call.op, known.divisor, scratch_.data(), streaming);
     const schedule_word* const lead = known.words.data();
     std::size_t done = 0;
@@ -105,15 +104,6 @@ class host_runner {
     return lender_.begin(
         call.given, call.type.form.element,
         {known.words.data(), known.lead_slices > 0 ? known.lead_length : known.length});
-  }
-
-  /// Of a call that lends: whether it may write a long buffer that other ranks have read, as a
-  /// broadcast does whose root changes. Taking the lines back would take longer than the copy.
-  [[gnu::noinline]] static bool is_in_peers_caches(const host_call& call) {
-    const arguments::side& in = call.given.input;
-    const arguments::side& out = call.given.output;
-    return in.data == out.data && in.size == out.size &&
-           out.size * call.type.form.element >= mebibyte / 2 && streaming_to_peer_pays();
   }
 
   [[gnu::noinline]] void lend(const schedule_word* first, const schedule_word* last) {
