@@ -45,6 +45,17 @@ inline void prefetch_to_write(const void* line) {
 #endif
 }
 
+/// Returns `value`. Where that is usually `guess`, the processor goes on with the guess while the
+/// load of `value` is still waiting for its cache line.
+[[gnu::always_inline]] inline std::uint32_t speculate(std::uint32_t value, std::uint32_t guess) {
+  // These keep the compiler from using `value` for the guess, and from removing the branch.
+  std::uint32_t copy = guess;
+  __asm__("" : "+r"(copy));
+  if (value != guess) return value;
+  __asm__ __volatile__("" : "+r"(copy));
+  return copy;
+}
+
 /// How far into its page `to` is ahead of `from`. A load waits for a pending store at the same
 /// offset in another page, which slows a copy that writes just ahead of where it reads.
 inline std::size_t lead_in_page(const std::byte* to, const std::byte* from) {
@@ -87,9 +98,14 @@ inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) 
     std::memcpy(to, from, 8);
   } else if (bytes == 4) {
     std::memcpy(to, from, 4);
+  } else if (bytes >= 16 && bytes <= 32) {
+    std::memcpy(to, from, 16);
+    std::memcpy(to + bytes - 16, from + bytes - 16, 16);
   } else if (bytes >= 2 * kibibyte) {
     copy_long(to, from, bytes);
   } else if (bytes != 0) {
+    __asm__(""
+            : "+r"(bytes));  // If g++ knows it to be short, it may use `rep movs`, which is slow.
     std::memcpy(to, from, bytes);
   }
 }

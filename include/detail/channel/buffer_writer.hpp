@@ -24,8 +24,8 @@ class buffer_writer {
       streamed_cost_ = timed_copy(to, data, true);
     } else if (to == on_trial_) {
       on_trial_ = nullptr;
-      // What goes past the cache is slower to read, so it must be well ahead.
-      const bool is_far = 2 * timed_copy(to, data, false) > 3 * streamed_cost_;
+      // On Zen 3 this takes up to 2.1 times as long for near cores, and 3.5 or more for far ones.
+      const bool is_far = 2 * timed_copy(to, data, false) > 5 * streamed_cost_;
       votes_ = std::clamp(votes_ + (is_far ? 1 : -1), 0, most_votes);
     } else {
       copy(to, data, votes_ > most_votes / 2);

@@ -19,7 +19,8 @@ struct channel {
     if (link->memory().empty()) {
       stream.prepare();
     } else {
-      queue = shm_queue(link->memory(), rank < peer, owner.facts().crowded);
+      const bool is_crowded = owner.facts().crowded;
+      queue = shm_queue(link->memory(), rank < peer, is_crowded, is_crowded);
     }
   }
 
