@@ -1,9 +1,12 @@
 #include <algorithm>
+#include <bit>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <list>
 #include <optional>
 #include <random>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -203,6 +206,73 @@ TEST_CASE("a repeated all_to_all_v meets a peer whose counts have changed", "[se
     };
     for (const std::size_t own : {2U, 2U, 5U, 100'000U}) exchange(2, own);
     expect(test::attempt([&] { exchange(3, 2); }).code == coll::errc::mismatch);
+  };
+  for (const test::setting& how : test::settings())
+    test::require_success(test::run_job(how, 2, job));
+}
+
+TEST_CASE("a short call that is repeated uses each call's own data, in rank order", "[sequence]") {
+  const auto job = [](coll::communicator& comm) {
+    const auto rank = static_cast<std::size_t>(comm.rank());
+    const auto ranks = static_cast<std::size_t>(comm.size());
+    // Associative, and not commutative.
+    const auto append = [](std::size_t left, std::size_t right) {
+      return (left << std::bit_width(right)) | right;
+    };
+    for (const std::size_t block : {0U, 1U, 2U, 3U, 4U, 5U, 300U}) {
+      for (std::size_t turn = 0; turn < 4; ++turn) {
+        const auto value = [&](std::size_t of, std::size_t at) {
+          return 1 + (7 * turn + 31 * of + at) % 1000;
+        };
+        std::vector<std::size_t> in, reduced, gathered;
+        for (std::size_t at = 0; at < ranks * block; ++at) {
+          in.push_back(value(rank, at));
+          gathered.push_back(value(at / block, at % block));
+          reduced.push_back(value(0, at));
+          for (std::size_t of = 1; of < ranks; ++of)
+            reduced.back() = append(reduced.back(), value(of, at));
+        }
+        std::vector<std::size_t> out(in.size()), part(block);
+        coll::all_gather(comm, std::span(in).first(block), out);
+        expect(out == gathered);
+        coll::reduce_scatter(comm, in, part, append);
+        expect(std::ranges::equal(part, std::span(reduced).subspan(rank * block, block)));
+        turn % 2 == 0 ? coll::all_reduce(comm, in, out, append)
+                      : coll::all_reduce(comm, out = in, append);
+        expect(out == reduced);
+      }
+    }
+  };
+  for (const test::setting& how : test::all_settings()) {
+    for (const int ranks : {2, 3}) test::require_success(test::run_job(how, ranks, job));
+  }
+}
+
+TEST_CASE("a long run of one-way calls is right while the sender is ahead", "[sequence]") {
+  const auto job = [](coll::communicator& comm) {
+    for (std::size_t turn = 0; turn < 100; ++turn) {
+      if (comm.rank() == 1 && turn % 30 == 5) test::pause(std::chrono::milliseconds(2));
+      std::vector<std::size_t> data(turn < 50 ? 1 : 40, comm.rank() == 0 ? turn : 0);
+      coll::broadcast(comm, data, 0);
+      expect(std::ranges::count(data, turn) == std::ssize(data));
+    }
+  };
+  for (const test::setting& how : test::all_settings()) {
+    for (const int ranks : {2, 3}) test::require_success(test::run_job(how, ranks, job));
+  }
+}
+
+TEST_CASE("two ranks that each repeat a reduction of their own get a mismatch", "[sequence]") {
+  const auto job = [](coll::communicator& comm) {
+    for (int turn = 0; turn < 2; ++turn) {
+      expect(coll::all_reduce(comm, 3) == 6);
+      expect(coll::all_reduce(comm, 3, coll::max{}) == 3);
+    }
+    const test::outcome last = test::attempt([&] {
+      expect((comm.rank() == 0 ? coll::all_reduce(comm, 3)
+                               : coll::all_reduce(comm, 3, coll::max{})) < 0);
+    });
+    expect(last.code == coll::errc::mismatch, last.message);
   };
   for (const test::setting& how : test::settings())
     test::require_success(test::run_job(how, 2, job));

@@ -28,7 +28,7 @@ class peer_channels {
   explicit peer_channels(const call_state& state)
       : state_(state),
         rank_(state.facts().rank),
-        spins_(state.facts().crowded ? 0 : 256),
+        is_crowded_(state.facts().crowded),
         channels_(static_cast<std::size_t>(state.facts().size)) {
     sending_.reserve(channels_.size());
   }
@@ -217,6 +217,22 @@ class peer_channels {
     if (!was_listed && to.stream.is_sending()) sending_.push_back(&to);
   }
 
+  /// As send() and then take(), for a call's first message. It is inlined, since each return that
+  /// follows a system call is mispredicted.
+  [[gnu::always_inline]] const std::byte* exchange(channel& with, std::span<const std::byte> data) {
+    if (in_memory(with)) {
+      send(with, data);
+      return borrow(with, data.size());
+    }
+    with.stream.send(signature_, padding_.apply(form_->kind, data), false);
+    if (with.stream.is_sending()) sending_.push_back(&with);
+    std::byte* const theirs = with.stream.inbox(data.size());
+    for (int polls = sending_.empty() ? polls_ / 8 : 0; polls > 0; --polls) {
+      if (try_read(with, {theirs, data.size()})) return theirs;
+    }
+    return read(with, data.size(), theirs);
+  }
+
   /// Closes every link.
   void hang_up() {
     sending_.clear();
@@ -224,21 +240,8 @@ class peer_channels {
     for (std::unique_ptr<channel>& each : channels_) each.reset();
   }
 
-  /// A reference to a predicate, so that there is one copy of the slow path.
-  class condition {
-   public:
-    template <class F>
-    condition(const F& test)
-        : object_(&test), call_([](const void* f) { return (*static_cast<const F*>(f))(); }) {}
-    bool operator()() const { return call_(object_); }
-
-   private:
-    const void* object_;
-    bool (*call_)(const void*);
-  };
-
   /// Waits for a peer until `ready`. With `has_others`, other links may make that true too.
-  [[gnu::noinline]] void stall(channel& with, net::direction way, condition ready,
+  [[gnu::noinline]] void stall(channel& with, net::direction way, predicate_ref ready,
                                bool has_others = false) {
     using enum trace_event::kind;
     const traced_wait traced(state_.trace(), state_.history(),
@@ -285,9 +288,9 @@ class peer_channels {
 
   template <class Ready>
   void await(channel& with, net::direction way, const Ready& ready) {
-    for (int spins = spins_; !ready(); --spins) {
-      if (spins == 0) return stall(with, way, ready);
-      pause_processor();
+    for (int polls = polls_; !ready(); --polls) {
+      if (polls == 0) return stall(with, way, ready);
+      is_crowded_ ? yield_processor() : pause_processor();
     }
   }
 
@@ -328,7 +331,9 @@ class peer_channels {
   [[gnu::noinline]] std::byte* read(channel& from, std::size_t bytes, std::byte* landing) {
     std::byte* const data = landing != nullptr ? landing : from.stream.inbox(bytes);
     const auto arrived = [&] { return try_read(from, {data, bytes}); };
-    if (!arrived()) stall(from, net::direction::receive, arrived);
+    if (arrived()) return data;
+    if (is_crowded_) yield_processor();  // Else stall() would at once ask the kernel again.
+    stall(from, net::direction::receive, arrived);
     return data;
   }
 
@@ -367,7 +372,8 @@ class peer_channels {
 
   const call_state& state_;
   int rank_;
-  int spins_;  ///< Polls before the first look at the clock.
+  bool is_crowded_;
+  int polls_ = is_crowded_ ? 4 : 256;  ///< Before the first look at the clock.
   bool oversized_ = false;
   bool has_zero_copy_ = false;
   bool has_loans_ = false;

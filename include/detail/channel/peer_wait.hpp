@@ -10,6 +10,19 @@
 // Waiting for a peer's data or link. This is where a collective's deadline is enforced.
 namespace coll::detail {
 
+/// A reference to a predicate, so that there is one copy of the slow path.
+class predicate_ref {
+ public:
+  template <class F>
+  predicate_ref(const F& test)
+      : object_(&test), call_([](const void* f) { return (*static_cast<const F*>(f))(); }) {}
+  bool operator()() const { return call_(object_); }
+
+ private:
+  const void* object_;
+  bool (*call_)(const void*);
+};
+
 /// One wait of a collective for one peer.
 class peer_wait : immovable {
  public:

@@ -66,6 +66,7 @@ class host_backend final : public step_sink {
     const auto targets = static_cast<std::uint32_t>(length - 1 - sources);
     words_[0].heading = {found.bytes, sources, targets & 0xFFFFFFU, step_kind::other};
     words_[0].heading.kind = classify(words_.data(), peers_, is_one_way, runner_.can_combine());
+    if (targets == 0 && words_[0].heading.kind == step_kind::send) return;
     if (found.pieces == 1) return play(length);
     draft_ = nullptr;
     perform_pieces(verb, found.pieces);

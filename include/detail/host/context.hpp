@@ -62,7 +62,7 @@ class host_context final : public host_engine {
   }
 
   /// A blocking collective takes its turn after the asynchronous ones.
-  void run(const host_call& call) override {
+  [[gnu::flatten]] void run(const host_call& call) override {
     if (!call.queued && !queue_->is_idle()) [[unlikely]] {
       await_queue(call.timeout);
     }

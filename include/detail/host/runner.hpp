@@ -12,6 +12,7 @@
 #include "../schedule/thresholds.hpp"
 #include "../state/call_state.hpp"
 #include "backend.hpp"
+#include "short_calls.hpp"
 #include "slice_pipeline.hpp"
 #include "transfer.hpp"
 
@@ -47,8 +48,15 @@ class host_runner {
                                                         .file = call.where.file},
                                                        known->hash);
     try {
+      const first_message& first = known->first;
+      const bool is_unsent = first.peer != nullptr && !try_send(first, call.given, hash);
       open_call(call, hash, false);
-      form.rules.cut == cutting::pairs ? replay_pairs(call, *known) : replay(call, *known);
+      if (known->pair.applies) {
+        reduce_with_peer(call, *known, is_unsent);
+      } else {
+        if (is_unsent) peers_.send(*first.peer, first.in(call.given));
+        form.rules.cut == cutting::pairs ? replay_pairs(call, *known) : replay(call, *known);
+      }
       peers_.finish();
     } catch (...) {
       abandon_call();
@@ -78,7 +86,7 @@ class host_runner {
     peers_.begin(call.type.form, call.given, hash, call.timeout, oversized);
     calls_ahead_ = call.type.form.rules.synchronises() ? 0 : calls_ahead_ + 1;
     if (calls_ahead_ > most_calls_ahead) [[unlikely]] {
-      catch_up();
+      catch_up(oversized);
     }
   }
 
@@ -97,6 +105,28 @@ class host_runner {
       play(lead, lead + known.lead_length);
     play(lead + known.lead_length, lead + known.length);
     if (streaming) finish_streaming();
+  }
+
+  /// Before the call is open. The message must not overtake the barrier of catch_up().
+  bool try_send(const first_message& first, const arguments& given, std::uint64_t hash) const {
+    shm_queue& queue = first.peer->queue;
+    if (calls_ahead_ == most_calls_ahead || !queue || !queue.has_room(first.bytes)) return false;
+    queue.write(first.in(given));
+    queue.post(hash, first.bytes);
+    return true;
+  }
+
+  void reduce_with_peer(const host_call& call, const cached_schedule& known, bool is_unsent) {
+    channel& peer = *known.first.peer;
+    const std::size_t bytes = known.first.bytes;
+    const std::byte* const own = call.given.input.data + known.pair.own_offset;
+    std::byte* const out = call.given.output.data;
+    const std::byte* const theirs =
+        is_unsent ? peers_.exchange(peer, known.first.in(call.given)) : peers_.borrow(peer, bytes);
+    const bool is_peer_first = known.pair.is_peer_first;
+    call.type.with.combine(is_peer_first ? theirs : own, is_peer_first ? own : theirs, out, out,
+                           bytes, call.op);
+    peers_.release(peer);
   }
 
   [[gnu::noinline]] bool begin_lending(const host_call& call, const cached_schedule& known) {
@@ -154,7 +184,7 @@ class host_runner {
       if (overlaps) {
         run_listed_steps(call, shape, buffers, cuts, divisor);
       } else if (run_policy(call, shape, buffers, cuts, divisor, draft) &&
-                 (!form.rules.uneven || draft->add_blocks_of(call.given))) {
+                 finish_steps(call, *draft, !is_sliced && !may_lend)) {
         describe_buffers(call, buffers, *draft);
         draft->hash = made.hash();
         draft->count = made.count;
@@ -222,6 +252,15 @@ class host_runner {
     });
   }
 
+  /// Returns whether the draft can be kept. A short call has one slice, and lends nothing.
+  bool finish_steps(const host_call& call, cached_schedule& draft, bool is_short) const {
+    const call_rules& rules = call.type.form.rules;
+    if (is_short && call.type.prepare == nullptr && rules.cut != cutting::pairs)
+      extract_first_message(draft);
+    if (transfer_.can_combine()) find_pair_reduction(draft);
+    return !rules.uneven || draft.add_blocks_of(call.given);
+  }
+
   void describe_buffers(const host_call& call, const frame& buffers, cached_schedule& draft) const {
     const std::size_t element = call.type.form.element;
     const std::uintptr_t own = static_cast<std::size_t>(facts_.rank) * buffers.bytes;
@@ -270,18 +309,22 @@ class host_runner {
     return call.type.with.fold == nullptr || call.given.input.data != call.given.output.data;
   }
 
-  /// A barrier within the current call.
-  [[gnu::noinline]] void catch_up() {
+  /// A barrier within the current call. Its steps are kept, but for an oversized call's, which go
+  /// by other links.
+  [[gnu::noinline]] void catch_up(bool oversized) {
     calls_ahead_ = 0;
     static constexpr reducer none;
     const frame nothing{};
     const slicing cuts{1, 1, 0, 0, facts_.size};
     const call_shape shape{.ranks = facts_.size};
     transfer_.begin_call(none, nullptr, 1, scratch_.data(), false);
+    if (barrier_.length != 0 && !oversized)
+      return transfer_.play(barrier_.words.data(), barrier_.words.data() + barrier_.length);
     open_window(shape, nothing, cuts);
-    backend_.move_to(0, nullptr);
+    backend_.move_to(0, oversized ? nullptr : &barrier_);
     verbs<step_sink> p(backend_, facts_.rank, shape, nothing, cuts.parts, false);
     apply_policy<barrier_policy<butterfly>>(p);
+    backend_.move_to(0, nullptr);
   }
 
   call_state& state_;
@@ -296,6 +339,7 @@ class host_runner {
   schedule_cache schedules_;
   aligned_buffer scratch_;
   int calls_ahead_ = 0;
+  cached_schedule barrier_{};
 };
 
 }  // namespace coll::detail

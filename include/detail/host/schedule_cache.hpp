@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 
 #include "../../coll/region.hpp"
 #include "../call/frame_builder.hpp"
@@ -39,6 +40,27 @@ union schedule_word {
   } operand;
 
   std::size_t number;  ///< After the steps: one of the call's counts or displacements.
+};
+
+/// The message with which a short call starts. It is taken out of the steps, so that it can be on
+/// its way while the call is set up.
+struct first_message {
+  [[nodiscard]] std::span<const std::byte> in(const arguments& given) const {
+    return {(is_in_output ? given.output : given.input).data + offset, bytes};
+  }
+
+  channel* peer;  ///< Null if there is none.
+  std::size_t offset;
+  std::size_t bytes;
+  bool is_in_output;
+};
+
+/// What is left of a short reduction on two ranks after its first message: the peer's message is
+/// reduced with part of the input, into the output.
+struct pair_reduction {
+  std::size_t own_offset;
+  bool is_peer_first;
+  bool applies;
 };
 
 /// Calls `visit` with each number that describes the blocks of a `_v` call.
@@ -96,6 +118,8 @@ struct cached_schedule {
   std::size_t input_bytes;  ///< That this rank uses.
   std::size_t output_bytes;
   std::uintptr_t in_place_gap;
+  first_message first;
+  pair_reduction pair;
   std::size_t stride;
   std::size_t lead_slices;
   std::uint32_t lead_length;
@@ -129,6 +153,8 @@ class schedule_cache {
     keys_[drafted_] = {};
     cached_schedule& empty = schedules_[drafted_];
     empty.numbers = empty.lead_length = empty.length = 0;
+    empty.first = {};
+    empty.pair = {};
     return empty;
   }
 

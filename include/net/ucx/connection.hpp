@@ -114,7 +114,8 @@ class ucx_connection : immovable {
   stopwatch waited_;
 };
 
-/// The library's handle to an open connection. Its thread makes the worker progress.
+/// The library's handle to an open connection. Its thread makes the worker progress. The calls of a
+/// short message are flattened, since each return that follows a system call is mispredicted.
 class ucx_link final : public any_link {
  public:
   ucx_link(ucx_peers& peers, ucx_connection& connection)
@@ -126,11 +127,13 @@ class ucx_link final : public any_link {
     connection_.leave();
   }
 
-  std::size_t try_send(std::span<const std::byte> head, std::span<const std::byte> body) override {
+  [[gnu::flatten]] std::size_t try_send(std::span<const std::byte> head,
+                                        std::span<const std::byte> body) override {
     const std::lock_guard lock(peers_.mutex);
     return stream_.send(head, body, false);
   }
-  std::size_t try_receive(std::span<std::byte> head, std::span<std::byte> body) override {
+  [[gnu::flatten]] std::size_t try_receive(std::span<std::byte> head,
+                                           std::span<std::byte> body) override {
     const std::lock_guard lock(peers_.mutex);
     return stream_.receive(head, body, false);
   }

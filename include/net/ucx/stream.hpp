@@ -123,7 +123,7 @@ class ucx_stream final : ucx_receiver, immovable {
 
   void on_shortage() noexcept override { endpoint_->note(UCS_ERR_NO_MEMORY); }
 
-  bool on_message(const ucx_message& message) override {
+  [[gnu::flatten]] bool on_message(const ucx_message& message) override {
     ucx_header header{};
     if (message.header.size() < sizeof header) return false;
     std::memcpy(&header, message.header.data(), sizeof header);
@@ -139,7 +139,7 @@ class ucx_stream final : ucx_receiver, immovable {
     return is_kept;
   }
 
-  bool keep_early(std::uint16_t number, const ucx_message& message) {
+  [[gnu::noinline]] bool keep_early(std::uint16_t number, const ucx_message& message) {
     const auto* const payload = static_cast<const std::byte*>(message.data);
     early_[number] = {{message.header.begin(), message.header.end()},
                       {payload, payload + (message.is_rendezvous ? 0 : message.bytes)},
