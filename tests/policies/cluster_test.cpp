@@ -369,6 +369,8 @@ TEST_CASE("on loopback, a message costs its sender more and no slices overlap", 
   CHECK(chosen(all_gather_call{}, 4, 64, true) == "direct");
   CHECK(chosen(all_reduce_call{}, 6, 512, true) != "direct");
   CHECK(chosen(reduce_call{}, 8, 256 * kibibyte, true) == "tree");
+  CHECK(chosen(reduce_call{}, 4, 16 * kibibyte, true) == "direct");
+  CHECK(chosen(all_to_all_call{}, 6, 10 * kibibyte, true) != "ring");
   CHECK(chosen(broadcast_call{}, 8, long_buffer, false).ends_with("overlapped"));
   CHECK(chosen(broadcast_call{}, 8, 16 * mebibyte, true) == "ring");
 }

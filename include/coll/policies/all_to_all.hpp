@@ -50,6 +50,8 @@ struct all_to_all_policy<ring> {
     total.across.links = total.within.links = 1;  // At a time.
     return total;
   }
+  /// Whether `automatic` considers it: not on loopback, which has no switch to be spared.
+  static constexpr bool may_win(const call_shape& shape) { return !shape.is_loopback; }
 
   COLL_POLICY static void run(primitives auto& p) {
     const int me = p.rank();

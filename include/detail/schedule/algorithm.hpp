@@ -96,7 +96,8 @@ inline estimate estimate_of(const algorithm& one, const call_shape& whole, cutti
 
 /// Whether the model has no say among the built-in algorithms. A long scan needs a ring even so.
 constexpr bool is_settled(const call_rules& rules, const call_shape& shape) {
-  return is_few(shape) && (shape.ranks <= 2 || !rules.is_scan());
+  if (rules.is_scan()) return shape.ranks <= 2;
+  return is_few(shape) || (rules.reduces() && is_few_on_loopback(shape));
 }
 
 /// The one that the model expects to be fastest, and of equals the first.

@@ -85,6 +85,7 @@ COLL_HOST_DEVICE constexpr bool prefers_one_shot(const call_shape& shape) {
   // From other libraries' published limits; not measured here.
   if (shape.on_device && shape.hosts == 1) return sent <= 512 * kibibyte;
   // Two ranks send as many bytes either way, and only reduce twice as many.
+  if (shape.ranks == 2 && shape.is_loopback && !shape.on_device) return sent <= message_capacity;
   return sent <= (crosses_network(shape) ? 64 : shape.ranks == 2 ? 32 : 4) * kibibyte;
 }
 
@@ -98,6 +99,11 @@ COLL_HOST_DEVICE constexpr bool is_short(const call_shape& shape) {
 constexpr bool is_few(const call_shape& shape) {
   return shape.ranks <= 2 ||
          (shape.ranks <= 8 && shape.hosts == 1 && !has_domains(shape) && !shape.on_device);
+}
+
+/// The same for a reduction over TCP within a machine. Measured on 3 and 4 ranks.
+constexpr bool is_few_on_loopback(const call_shape& shape) {
+  return shape.is_loopback && shape.ranks <= 4 && !shape.on_device;
 }
 
 /// Whether a message from every rank to every other is known to lose to a tree or a butterfly,
