@@ -24,8 +24,9 @@ class buffer_writer {
       streamed_cost_ = timed_copy(to, data, true);
     } else if (to == on_trial_) {
       on_trial_ = nullptr;
-      // On Zen 3 this takes up to 2.1 times as long for near cores, and 3.5 or more for far ones.
-      const bool is_far = 2 * timed_copy(to, data, false) > 5 * streamed_cost_;
+      // What goes past the cache is slower to read, so it must be well ahead.
+      const bool is_far =
+          timed_copy(to, data, false) > streamed_cost_ + larger(streamed_cost_ / 2, least_gain);
       votes_ = std::clamp(votes_ + (is_far ? 1 : -1), 0, most_votes);
     } else {
       copy(to, data, votes_ > most_votes / 2);
@@ -36,6 +37,8 @@ class buffer_writer {
   static constexpr std::uint32_t period = 61;  ///< A prime, so that trials fall all over a message.
   /// Enough that one trial which is interrupted changes nothing.
   static constexpr int most_votes = 5;
+  /// In cycles a KiB. On Zen 3, streaming gains under 100 for near cores, and 300 for far ones.
+  static constexpr std::uint64_t least_gain = 128;
 
   static void copy(std::byte* to, std::span<const std::byte> data, bool past_cache) {
     if (!past_cache) return copy_bytes(to, data.data(), data.size());
