@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include <detail/base/cpu.hpp>
@@ -25,7 +26,8 @@ class bare_moves {
     cached,    ///< Through a ring of slots.
     streamed,  ///< The same, written past the cache.
     swapped,   ///< Through two buffers that change hands.
-    kernel     ///< By process_vm_readv, which copies once.
+    kernel,    ///< By process_vm_readv, which copies once.
+    mapped     ///< Straight from the sender's buffer, which must come from allocate().
   };
 
   explicit bare_moves(int rank) : me_(static_cast<std::size_t>(rank)), held_(me_) {
@@ -40,6 +42,15 @@ class bare_moves {
 
   [[nodiscard]] bool has_kernel_copy() const { return has_kernel_copy_; }
 
+  /// Collective. Memory that the peer can read, which lasts until the next call.
+  std::span<float> allocate(std::size_t count) {
+    const std::size_t padded = coll::detail::round_up(count, std::size_t{1024});
+    mapped_.reset();
+    float* const both = &*mapped_.emplace(2 * padded);
+    base_ = reinterpret_cast<const std::byte*>(both);
+    return {both + me_ * padded, count};
+  }
+
   /// Sends `in` and receives `out`, and copies `from` to `to` meanwhile. Each is empty or of one
   /// length, and the peer's `out` is as long as this rank's `in`.
   void move(way how, std::span<const std::byte> in, std::span<std::byte> out,
@@ -48,17 +59,19 @@ class bare_moves {
     const auto keep =
         bytes >= shortest_streamed ? coll::detail::stream_bytes : coll::detail::copy_bytes;
     const bool is_one_way = in.empty() || out.empty();
-    const std::size_t piece = how == way::kernel               ? bytes
+    const bool copies_once = how == way::kernel || how == way::mapped;
+    const std::size_t piece = copies_once                      ? bytes
                               : is_one_way && bytes < 8 * slot ? slot / 4
                                                                : slot;
     for (std::size_t at = 0; at < bytes; at += piece) {
       const std::size_t length = std::min(piece, bytes - at);
       if (!in.empty()) send(how, in.subspan(at, length));
+      if (copies_once) meet();
       if (!to.empty()) keep(&to[at], &from[at], length);
-      if (how == way::swapped || how == way::kernel) meet();
+      if (how == way::swapped) meet();
       if (how == way::swapped) held_ = 1 - held_;
       if (!out.empty()) receive(how, out.subspan(at, length), keep);
-      if (how == way::kernel) meet();
+      if (copies_once) meet();
     }
     coll::detail::finish_streaming();
   }
@@ -73,6 +86,7 @@ class bare_moves {
     alignas(128) std::atomic<std::uint64_t> received;
     alignas(128) std::atomic<std::uint64_t> turn;
     const void* source;
+    std::ptrdiff_t offset;
     pid_t process;
     alignas(4096) std::byte ring[slots][slot];
     std::byte swapped[slot];
@@ -98,6 +112,8 @@ class bare_moves {
   void send(way how, std::span<const std::byte> in) {
     if (how == way::kernel) {
       own().source = in.data();
+    } else if (how == way::mapped) {
+      own().offset = in.data() - base_;
     } else if (how == way::swapped) {
       coll::detail::copy_bytes((*sides_)[held_].swapped, in.data(), in.size());
     } else {
@@ -112,6 +128,8 @@ class bare_moves {
   void receive(way how, std::span<std::byte> out, auto keep) {
     if (how == way::kernel) {
       read_from_peer(out);
+    } else if (how == way::mapped) {
+      keep(out.data(), base_ + peer().offset, out.size());
     } else if (how == way::swapped) {
       keep(out.data(), (*sides_)[held_].swapped, out.size());
     } else {
@@ -122,6 +140,8 @@ class bare_moves {
   }
 
   window<std::array<side, 2>> sides_;
+  std::optional<window<float>> mapped_;
+  const std::byte* base_ = nullptr;
   std::size_t me_;
   std::size_t held_;
   std::uint64_t sent_ = 0;

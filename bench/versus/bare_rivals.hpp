@@ -25,14 +25,21 @@ class bare_rivals {
               w.runner_for([&] { loop_.two_shot(w.in, w.out, false); }),
               w.runner_for([&] { loop_.two_shot(w.in, w.out, true); })};
     }
-    if (call == "reduce_scatter" || call == "barrier")
-      throw std::invalid_argument("there is no bare loop for " + std::string(call));
     std::vector<runner> found;
     using enum bare_moves::way;
     for (const bare_moves::way how : {cached, streamed, swapped})
       found.push_back(moving(call, w, how));
     if (moves_.has_kernel_copy()) found.push_back(moving(call, w, kernel));
     return found;
+  }
+
+  /// It moves `w` to memory that the ranks share.
+  runner by_mapping(std::string_view call, workload<float>& w) {
+    const bool is_in_place = w.in.data() == w.out.data();
+    const std::span<float> room = moves_.allocate(w.in.size() + w.out.size());
+    w.out = room.last(w.out.size());
+    w.in = is_in_place ? w.out : room.first(w.in.size());
+    return moving(call, w, bare_moves::way::mapped);
   }
 
   runner by_kernel(std::string_view call, workload<float>& w) {
@@ -51,6 +58,8 @@ class bare_rivals {
 
  private:
   runner moving(std::string_view call, workload<float>& w, bare_moves::way how) {
+    if (call == "reduce_scatter" || call == "barrier")
+      throw std::invalid_argument("there is no bare loop for " + std::string(call));
     const std::span<const std::byte> in = std::as_bytes(w.in);
     const std::span<std::byte> out = std::as_writable_bytes(w.out);
     const auto own = [this](auto all) { return half(all, rank_); };

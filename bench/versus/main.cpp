@@ -5,14 +5,13 @@
 // A RACE is CALL[:VARIANT][@RIVAL].
 //
 // - The CALL is a collective's name; "ping-pong"; "halo", which is an asynchronous exchange;
-// "async",
-//   an all-reduce that is waited for at once; or "types", all-reduces against coll's float sum. A
-//   variant alone stands for an all-reduce.
+//   "async", an all-reduce that is waited for at once; or "types", all-reduces against coll's float
+//   sum. A variant alone stands for an all-reduce.
 // - workload.hpp has the VARIANTs.
-// - The RIVAL is MPI by default. It may be "bare", the fastest loop with no checks, or "kernel",
-// the
-//   one that has the kernel copy. For an all-reduce it may be "bare-tcp", "gloo", "blocking", or
-//   "policies", which is coll's best fixed algorithm.
+// - The RIVAL is MPI by default. It may be "bare", the fastest loop with no checks; "kernel", the
+//   one that has the kernel copy; or "mapped", one that reads the sender's own buffer. For an
+//   all-reduce it may be "bare-tcp", "gloo", "blocking", or "policies", which is coll's best fixed
+//   algorithm.
 //
 // Each line has the race, the bytes, the median times of coll and its rival in microseconds, and
 // the median of the rival's time over coll's.
@@ -82,6 +81,10 @@ class meeting {
       throw std::invalid_argument(call + " needs an even number of ranks");
     const std::string_view collective = is_other ? std::string_view(call) : "all_reduce";
     auto work = make<float>(collective, variant);
+    if (rival == "mapped" && is_other) {
+      auto other = make<float>(collective, variant);
+      return report(title, race(with_coll(call, work), bare().by_mapping(call, other)));
+    }
     report(title, race(with_coll(call, work), with_rival(rival, collective, work)));
   }
 

@@ -7,21 +7,21 @@
 
 namespace versus {
 
-/// One object, at first all zeros, in memory that the ranks share. Making it is collective.
+/// Some objects, at first all zeros, in memory that the ranks share. Making it is collective.
 template <class T>
 class window {
  public:
-  window() {
+  explicit window(std::size_t count = 1) {
     int rank = 0;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     void* memory = nullptr;
-    MPI_Aint size = rank == 0 ? sizeof(T) + alignof(T) : 0;
+    auto size = static_cast<MPI_Aint>(rank == 0 ? count * sizeof(T) + alignof(T) : 0);
     int unit = 1;
     MPI_Win_allocate_shared(size, unit, MPI_INFO_NULL, MPI_COMM_WORLD, &memory, &window_);
     MPI_Win_shared_query(window_, 0, &size, &unit, &memory);
     auto room = static_cast<std::size_t>(size);
     object_ = static_cast<T*>(std::align(alignof(T), sizeof(T), memory, room));
-    if (rank == 0) new (object_) T{};
+    if (rank == 0) std::uninitialized_value_construct_n(object_, count);
     MPI_Barrier(MPI_COMM_WORLD);
   }
   window(const window&) = delete;
