@@ -332,7 +332,8 @@ class peer_channels {
     std::byte* const data = landing != nullptr ? landing : from.stream.inbox(bytes);
     const auto arrived = [&] { return try_read(from, {data, bytes}); };
     if (arrived()) return data;
-    if (is_crowded_) yield_processor();  // Else stall() would at once ask the kernel again.
+    // Else stall() would at once ask the kernel again.
+    if (is_crowded_ && polls_ != 0) yield_processor();
     stall(from, net::direction::receive, arrived);
     return data;
   }
@@ -373,7 +374,8 @@ class peer_channels {
   const call_state& state_;
   int rank_;
   bool is_crowded_;
-  int polls_ = is_crowded_ ? 4 : 256;  ///< Before the first look at the clock.
+  /// Before the first look at the clock. A yield can take long enough for a trace to need it.
+  int polls_ = !is_crowded_ ? 256 : state_.trace() == nullptr ? 4 : 0;
   bool oversized_ = false;
   bool has_zero_copy_ = false;
   bool has_loans_ = false;
