@@ -44,11 +44,10 @@ class bare_moves {
 
   /// Collective. Memory that the peer can read, which lasts until the next call.
   std::span<float> allocate(std::size_t count) {
-    const std::size_t padded = coll::detail::round_up(count, std::size_t{1024});
-    mapped_.reset();
-    float* const both = &*mapped_.emplace(2 * padded);
-    base_ = reinterpret_cast<const std::byte*>(both);
-    return {both + me_ * padded, count};
+    const std::size_t pages = count * sizeof(float) / sizeof(page) + 1;
+    page* const both = &*mapped_.emplace(2 * pages);
+    base_ = both->bytes;
+    return {reinterpret_cast<float*>(both + me_ * pages), count};
   }
 
   /// Sends `in` and receives `out`, and copies `from` to `to` meanwhile. Each is empty or of one
@@ -80,6 +79,10 @@ class bare_moves {
   static constexpr std::size_t slot = 65536;
   static constexpr std::size_t slots = 4;
   static constexpr std::size_t shortest_streamed = 4 << 20;
+
+  struct alignas(4096) page {
+    std::byte bytes[4096];
+  };
 
   struct side {
     alignas(128) std::atomic<std::uint64_t> sent;
@@ -140,7 +143,7 @@ class bare_moves {
   }
 
   window<std::array<side, 2>> sides_;
-  std::optional<window<float>> mapped_;
+  std::optional<window<page>> mapped_;
   const std::byte* base_ = nullptr;
   std::size_t me_;
   std::size_t held_;
