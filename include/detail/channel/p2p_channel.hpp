@@ -55,8 +55,11 @@ class p2p_channel {
   bool try_send(const p2p_message& message) {
     if (message.bytes() > shortest_piece || has_frames() || sends_.has_short_offers()) return false;
     const p2p_header head = p2p_header::announcing(message, kind::whole, 0);
-    return stream_->try_send(std::as_bytes(std::span(&head, 1)), {message.data, head.bytes},
-                             false) != 0;
+    const std::size_t sent =
+        stream_->try_send(std::as_bytes(std::span(&head, 1)), {message.data, head.bytes}, false);
+    // In an exchange, the peer's line then travels while the engine's mutex waits for this one.
+    if (!posted_.empty()) stream_->prefetch_message();
+    return sent != 0;
   }
 
   /// Given is_in_memory(), and that no transfer is unfinished: whether try_take_next() may be used.

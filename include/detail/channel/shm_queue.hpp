@@ -109,6 +109,8 @@ class shm_queue {
     return incoming().sequence.load(std::memory_order_acquire) == granting_.consumed + 1;
   }
 
+  void prefetch_message() const { __builtin_prefetch(&incoming()); }
+
   [[nodiscard]] std::uint64_t next_signature() const { return incoming().signature; }
 
   /// The next message, given has_message(), for a reader that does not know its length. Call it
