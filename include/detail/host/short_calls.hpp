@@ -24,7 +24,8 @@ inline void extract_first_message(cached_schedule& draft) {
     return;
   draft.first = {to->operand.peer, source.offset, step->heading.bytes,
                  source.where == space::output};
-  schedule_word* const gap = --step->heading.targets == 0 ? step : &*to;
+  step->heading.targets = (targets.size() - 1) & 0xFFFFFFU;
+  schedule_word* const gap = targets.size() == 1 ? step : &*to;
   draft.length = static_cast<std::uint32_t>(std::copy(&*to + 1, step + draft.length, gap) - step);
 }
 
