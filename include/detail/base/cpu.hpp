@@ -104,8 +104,8 @@ inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) 
   } else if (bytes >= 2 * kibibyte) {
     copy_long(to, from, bytes);
   } else if (bytes != 0) {
-    __asm__(""
-            : "+r"(bytes));  // If g++ knows it to be short, it may use `rep movs`, which is slow.
+    // If g++ knows the length to be short, it may use `rep movs`, which is slow.
+    __asm__("" : "+r"(bytes));
     std::memcpy(to, from, bytes);
   }
 }
