@@ -172,6 +172,22 @@ TEST_CASE("a timeout blames the rank at the end of a chain of waits", "[loss]") 
   CHECK(ended[0].says("rank 1 is waiting in recv<int32>(count=1, peer=2, tag=0)"));
 }
 
+TEST_CASE("a timeout does not blame a rank that has only just begun the call", "[loss]") {
+  const test::driven_clock clock;
+  const test::outcomes ended = test::run_job({}, 3,
+                                             [](coll::communicator& world) {
+                                               coll::communicator twin = world.split(0);
+                                               int value = 0;
+                                               if (world.rank() == 0) test::pause(360ms);
+                                               if (world.rank() == 1) coll::recv(twin, value, 0);
+                                               coll::barrier(world.within(400ms));
+                                             },
+                                             {.log = "error"});
+  test::require_error(ended[2], errc::timeout, {1}, test::promised::at_deadline(400ms));
+  INFO(ended[2].message);
+  CHECK(ended[2].says("it is waiting for rank 0 in recv<int32>"));
+}
+
 TEST_CASE("a rank that stops because of an error is not blamed for it", "[loss]") {
   const test::driven_clock clock;
   for (const bool terminates : {false, true}) {

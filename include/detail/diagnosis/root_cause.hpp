@@ -54,7 +54,7 @@ class root_cause {
     if (report.awaits_any) late = late_senders(report.reporter);
     if (late.empty()) late.push_back(report.suspect);
     std::set<int> culprits;
-    for (const int rank : late) culprits.insert(end_of_waits(rank, report.reporter));
+    for (const int rank : late) culprits.insert(end_of_waits(rank, report));
 
     diagnosis found{errc::timeout, {}, {}};
     indented_lines lines;
@@ -103,13 +103,23 @@ class root_cause {
     return busy.empty() ? all : busy;
   }
 
+  /// Whether `call` is the latest of one rank, and the other has yet to begin it. The first may
+  /// then be waiting for the second, although not for long enough to have said so.
+  [[nodiscard]] bool is_ahead(int rank, int other, std::uint64_t call) const {
+    const rank_history* const own = known_.histories.find(rank);
+    const rank_history* const others = known_.histories.find(other);
+    return own && others && own->reached() == call && others->reached() < call &&
+           !known_.departed.contains(rank);
+  }
+
   /// Follows who waits for whom, to a member that waits for no other. In a deadlock there is none,
   /// and it is the rank itself.
-  [[nodiscard]] int end_of_waits(int rank, int reporter) const {
+  [[nodiscard]] int end_of_waits(int rank, const fault_report& report) const {
     std::set<int> passed;
     for (int at = rank; passed.insert(at).second;) {
       const reported_wait* const wait = wait_of(at);
-      if (wait == nullptr || wait->peer == any_peer) return at == reporter ? rank : at;
+      if (wait == nullptr && is_ahead(at, rank, report.call)) return rank;
+      if (wait == nullptr || wait->peer == any_peer) return at == report.reporter ? rank : at;
       if (!known_.ranks.contains(wait->peer)) return at;
       at = known_.ranks.at(wait->peer);
     }
