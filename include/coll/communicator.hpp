@@ -15,6 +15,9 @@
 #include "error.hpp"
 
 namespace coll {
+namespace detail {
+struct access;
+}  // namespace detail
 
 /// A deadline that never passes, for `communicator::within` and the timeouts in `coll::options`.
 /// Mismatches and lost ranks are still reported.
@@ -238,8 +241,6 @@ struct access {
   }
 
   static auto& context(const auto& comm) { return comm.context(); }
-
-  static pending_call* work(const request& started) { return started.work_.get(); }
 
   /// Where a call with this first argument runs.
   template <class On>

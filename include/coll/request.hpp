@@ -17,7 +17,6 @@
 namespace coll {
 namespace detail {
 
-struct access;
 struct request_access;
 
 /// What a request waits for.
@@ -49,12 +48,10 @@ class pending_call : immovable {
   [[nodiscard]] virtual message_status status() const { return {}; }
   /// Call only once it is not running.
   virtual void throw_if_failed() const = 0;
-  /// Call only once it is not running. The thread that ran the call may outlast the request, and
-  /// must not be the one to destroy an exception that the caller has caught: ThreadSanitizer would
-  /// report a race.
-  virtual void forget_failure() noexcept = 0;
-
-  std::atomic<bool> is_reported{};  ///< The application has been told that it has ended.
+  /// The request's last use of it, once it is not running. It drops its failure: the thread that
+  /// ran the call may outlast the request, and if that destroyed an exception that the caller has
+  /// caught, ThreadSanitizer would report a race.
+  virtual void release() noexcept = 0;
 };
 
 }  // namespace detail
@@ -77,11 +74,14 @@ class [[nodiscard]] request {
 
   /// Wraps a call that the library has started. Programs get requests from calls instead.
   ///
-  /// @param work  The running call.
-  explicit request(std::shared_ptr<detail::pending_call> work) : work_(std::move(work)) {}
+  /// @param work  The running call, or null if the call has succeeded already.
+  explicit request(std::shared_ptr<detail::pending_call> work)
+      : work_(std::move(work)), is_unreported_(true) {}
 
-  /// Takes over another request's call. The other then counts as finished.
-  request(request&&) noexcept = default;
+  /// Takes over another request's call.
+  ///
+  /// @param other  Counts as finished afterwards.
+  request(request&& other) noexcept { take_over(other); }
 
   /// Waits for this request's call, as the destructor does, and then takes over another's.
   ///
@@ -90,8 +90,7 @@ class [[nodiscard]] request {
   request& operator=(request&& other) noexcept {
     if (this == &other) return *this;
     let_go();
-    work_ = std::move(other.work_);
-    exceptions_ = other.exceptions_;
+    take_over(other);
     return *this;
   }
 
@@ -110,9 +109,8 @@ class [[nodiscard]] request {
   /// @throws coll::error  If the call failed. An operator's own exception is rethrown unchanged.
   void wait() {
     settle();
-    if (!work_) return;
-    work_->is_reported.store(true, std::memory_order_relaxed);
-    work_->throw_if_failed();
+    set_unreported(false);
+    if (work_) work_->throw_if_failed();
   }
 
   /// Checks whether the call has finished, as `MPI_Test` does. It moves messages on as far as it
@@ -156,15 +154,26 @@ class [[nodiscard]] request {
   ///     had not been called.
   bool cancel() {
     if (!work_ || !work_->cancel()) return false;
-    work_->is_reported.store(true, std::memory_order_relaxed);
+    set_unreported(false);
     return true;
   }
 
  private:
-  friend struct detail::access;
   friend struct detail::request_access;
 
   [[nodiscard]] bool is_running() const { return work_ && work_->is_running(); }
+
+  [[nodiscard]] bool is_unreported() const {
+    return is_unreported_.load(std::memory_order_relaxed);
+  }
+  void set_unreported(bool is) { is_unreported_.store(is, std::memory_order_relaxed); }
+
+  void take_over(request& other) noexcept {
+    work_ = std::move(other.work_);
+    exceptions_ = other.exceptions_;
+    set_unreported(other.is_unreported());
+    other.set_unreported(false);
+  }
 
   void settle() noexcept {
     if (is_running()) work_->await();
@@ -172,21 +181,21 @@ class [[nodiscard]] request {
 
   void let_go() noexcept {
     settle();
-    if (work_) work_->forget_failure();
+    if (work_) work_->release();
   }
 
   std::shared_ptr<detail::pending_call> work_;
-  int exceptions_ = std::uncaught_exceptions();
+  int exceptions_ = work_ ? std::uncaught_exceptions() : 0;
+  /// It stands for a call, and the application has not been told that the call has ended.
+  std::atomic<bool> is_unreported_{};
 };
 
 namespace detail {
 
 struct request_access {
-  /// Null if it has no call, or the application has been told that its call has ended.
-  static pending_call* unreported(const request& started) {
-    pending_call* const work = started.work_.get();
-    return work != nullptr && !work->is_reported.load(std::memory_order_relaxed) ? work : nullptr;
-  }
+  static bool is_unreported(const request& started) { return started.is_unreported(); }
+  /// It may be null once the call has finished.
+  static pending_call* work(const request& started) { return started.work_.get(); }
 };
 
 }  // namespace detail
@@ -234,9 +243,9 @@ std::size_t wait_any(Requests&& requests) {
   for (std::vector<detail::pending_call*> running;; running.clear()) {
     std::size_t index = 0;
     for (request& each : requests) {
-      if (detail::pending_call* const work = detail::request_access::unreported(each)) {
+      if (detail::request_access::is_unreported(each)) {
         if (each.test()) return index;
-        running.push_back(work);
+        running.push_back(detail::request_access::work(each));
       }
       ++index;
     }

@@ -21,12 +21,14 @@ class running_call {
   running_call& operator=(running_call&&) = delete;
 
   ~running_call() {
-    if (detail::access::work(request_) == nullptr || is_done()) return;
+    if (is_done()) return;
     const nb::gil_scoped_release unlocked;
     request_ = {};
   }
 
-  [[nodiscard]] bool is_done() const { return !work().is_running(); }
+  [[nodiscard]] bool is_done() const {
+    return detail::request_access::work(request_) == nullptr || !work().is_running();
+  }
 
   /// Waits in short stretches, between which Python's signal handlers run.
   bool wait(double limit) {
@@ -53,7 +55,7 @@ class running_call {
 
  private:
   [[nodiscard]] detail::task& work() const {
-    return static_cast<detail::task&>(*detail::access::work(request_));
+    return static_cast<detail::task&>(*detail::request_access::work(request_));
   }
 
   nb::object memory_;  // First, so that it outlives the request, which waits when it is dropped.

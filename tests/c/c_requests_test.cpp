@@ -23,7 +23,7 @@ class staged_call final : public coll::detail::pending_call {
   void await() noexcept override {}
   void await_or_abort() noexcept override {}
   void await_any(std::span<pending_call* const> /*calls*/) noexcept override {}
-  void forget_failure() noexcept override {}
+  void release() noexcept override {}
 
   void throw_if_failed() const override {
     if (!fails_) return;

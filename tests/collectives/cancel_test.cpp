@@ -1,6 +1,7 @@
 #include <array>
 #include <list>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "../support/catch.hpp"
@@ -39,6 +40,20 @@ TEST_CASE("wait_any returns each request once, as it finishes", "[cancel]") {
       expect(coll::wait_any(std::vector<coll::request>()) == 0);
     }));
   }
+}
+
+TEST_CASE("wait_any returns a send that was done at once, even after a move", "[cancel]") {
+  test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
+    const int peer = 1 - comm.rank();
+    int got = -1;
+    coll::send_recv(comm, peer, peer, got, peer);
+    std::array requests{coll::send(comm.async(), peer, peer), coll::request()};
+    requests[1] = std::move(requests[0]);
+    expect(!requests[1].cancel());
+    expect(coll::wait_any(requests) == 1);
+    expect(coll::wait_any(requests) == 2);
+    coll::recv(comm, got, peer);
+  }));
 }
 
 TEST_CASE("wait_any throws a request's failure once, and passes over what was waited for",

@@ -1,7 +1,10 @@
+#include <array>
 #include <chrono>
 #include <csignal>
 #include <cstddef>
+#include <optional>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "../support/catch.hpp"
@@ -125,6 +128,57 @@ TEST_CASE("what a rank has sent stays deliverable after it has gone, and no more
     test::require_error(ended[0], errc::peer_lost, {1}, test::promised::after_exit(300ms));
     CHECK(ended[0].says("recv<int32>(count=4096, peer=1, tag=9)  at transfers_test.cpp:"));
   }
+}
+
+TEST_CASE("a receive that was started first gets its message, whatever call comes next",
+          "[transfers]") {
+  test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
+    for (int turn = 0; turn < 600; ++turn) {
+      if (comm.rank() == 1) {
+        coll::send(comm, -1, 0, 8);
+        coll::send(comm, 2 * turn, 0);
+        coll::send(comm, std::array{2 * turn + 1, 0}, 0);
+        coll::barrier(comm);
+        continue;
+      }
+      int first = -1;
+      std::array second{-1, -1};
+      coll::barrier(comm);
+      // With the other tag out of the way, the next frame on the link is the first receive's.
+      if (int other = 0; turn % 12 < 6) coll::recv(comm, other, 1, 8);
+      coll::request older = coll::recv(comm.async(), first, 1);
+      if (turn % 6 == 0) older.wait();
+      if (turn % 6 == 1) coll::recv(comm.async(), second, 1).wait();
+      if (turn % 6 == 2) expect(coll::probe(comm, 1).count == 2);
+      if (const auto next = turn % 6 == 3 ? coll::try_probe(comm, 1) : std::nullopt)
+        expect(next->count == 2);
+      if (turn % 6 == 4) coll::recv(comm, second, coll::any_source);
+      if (turn % 6 != 1 && turn % 6 != 4) coll::recv(comm, second, 1);
+      expect(older.status() == coll::message_status{1, 0, 1, sizeof(int)});
+      expect(first == 2 * turn && second[0] == first + 1);
+      if (int other = 0; turn % 12 >= 6) coll::recv(comm, other, 1, 8);
+    }
+  }));
+}
+
+TEST_CASE("a request keeps its status while any number of later ones come and go", "[transfers]") {
+  test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
+    const int peer = 1 - comm.rank();
+    std::vector<int> got(300, -1);
+    std::vector<coll::request> kept;
+    kept.reserve(got.size());
+    for (int tag = 0; tag < 300; ++tag) {
+      kept.push_back(coll::recv(comm.async(), got[kept.size()], peer, tag));
+      if (tag % 3 != 0) coll::send(comm, tag, peer, tag);
+      if (tag % 3 == 1) kept.back().wait();
+      if (tag % 3 == 2) kept.back() = {};
+    }
+    for (int tag = 0; tag < 300; tag += 3) coll::send(comm, tag, peer, tag);
+    for (std::size_t i = 0; i < got.size(); ++i) {
+      const int tag = kept[i].status().tag;
+      expect(std::cmp_equal(got[i], i) && (i % 3 == 2 || tag == got[i]));
+    }
+  }));
 }
 
 TEST_CASE("a receive of another size or type than its send names the pair", "[transfers]") {

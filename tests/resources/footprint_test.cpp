@@ -198,9 +198,15 @@ TEST_CASE("a repeated halo exchange allocates nothing", "[footprint]") {
           {.ranks = {3, 1, 1}, .ghosts = {1, 1, 1}, .periodic = {true, true, true}});
       std::vector<double> now(std::size_t{6} * 64 * 64), next = now;
       halo.exchange(now);
-      const std::size_t before = allocations;
+      std::size_t before = allocations;
       for (int turn = 0; turn < 20; ++turn) halo.exchange(turn % 2 == 0 ? next : now);
       expect(allocations == before);
+      for (int turn = 0; turn < 40; ++turn) {
+        if (turn == 20) before = allocations;
+        halo.start(turn % 2 == 0 ? next : now);
+        halo.wait();
+      }
+      expect(allocations == before, "start and wait allocate");
     }));
   }
 }

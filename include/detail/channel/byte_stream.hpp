@@ -34,7 +34,6 @@ class byte_stream : immovable {
 
   /// Given is_in_memory(), and that the last message has been read to its end.
   [[nodiscard]] bool has_message() const { return queue_.has_message(); }
-  void prefetch_message() const { queue_.prefetch_message(); }
 
   /// How many bytes the link has taken, and from how many it is done with them all.
   [[nodiscard]] std::uint64_t sent() const { return sent_; }

@@ -55,11 +55,8 @@ class p2p_channel {
   bool try_send(const p2p_message& message) {
     if (message.bytes() > shortest_piece || has_frames() || sends_.has_short_offers()) return false;
     const p2p_header head = p2p_header::announcing(message, kind::whole, 0);
-    const std::size_t sent =
-        stream_->try_send(std::as_bytes(std::span(&head, 1)), {message.data, head.bytes}, false);
-    // In an exchange, the peer's line then travels while the engine's mutex waits for this one.
-    if (!posted_.empty()) stream_->prefetch_message();
-    return sent != 0;
+    return stream_->try_send(std::as_bytes(std::span(&head, 1)), {message.data, head.bytes},
+                             false) != 0;
   }
 
   /// Given is_in_memory(), and that no transfer is unfinished: whether try_take_next() may be used.
@@ -72,7 +69,7 @@ class p2p_channel {
 
   /// Given has_frame(): receives it, if it is just what is asked for. If not, the receive must be
   /// posted.
-  bool try_take_next(const p2p_message& receive, message_status& found) {
+  bool try_take_next(const p2p_message& receive) {
     const p2p_header& head = in_.head;
     in_.done = stream_->try_receive(std::as_writable_bytes(std::span(&in_.head, 1)), false);
     is_held_up_ = head.is() != kind::whole || head.key() != receive.key() ||
@@ -80,7 +77,6 @@ class p2p_channel {
     if (is_held_up_) return false;
     if (head.bytes != 0) stream_->try_receive({receive.data, head.bytes}, false);
     in_.done = 0;
-    found = {peer_, receive.tag(), head.count(), head.bytes};
     return true;
   }
 

@@ -59,10 +59,17 @@ class shm_queue {
   static constexpr std::size_t apart = 2 * cache_line;
   static constexpr std::size_t control_bytes = 32 * kibibyte;
 
-  /// What a receiver tells its sender.
+  /// What a receiver tells its sender. It is one word, since a load that spans two recent stores
+  /// stalls until they have reached the cache.
   struct credit {
-    std::uint32_t consumed;
-    std::uint32_t returned;  ///< Bit i flips each time buffer i is handed back.
+    std::uint64_t word;
+
+    [[nodiscard]] std::uint32_t consumed() const { return static_cast<std::uint32_t>(word >> 32); }
+    /// Bit i flips each time buffer i is handed back.
+    [[nodiscard]] std::uint32_t returned() const { return static_cast<std::uint32_t>(word); }
+
+    void consume() { word += std::uint64_t{1} << 32; }
+    void hand_back(std::uint64_t buffer) { word ^= std::uint64_t{1} << buffer; }
   };
 
   struct alignas(apart) cell {
@@ -106,10 +113,8 @@ class shm_queue {
 
   /// The acquire pairs with the release in post().
   [[nodiscard]] bool has_message() const {
-    return incoming().sequence.load(std::memory_order_acquire) == granting_.consumed + 1;
+    return incoming().sequence.load(std::memory_order_acquire) == granting_.consumed() + 1;
   }
-
-  void prefetch_message() const { __builtin_prefetch(&incoming()); }
 
   [[nodiscard]] std::uint64_t next_signature() const { return incoming().signature; }
 
@@ -168,16 +173,16 @@ class shm_queue {
       ++unanswered_;
     }
     for (; holds_too_many(); --owned_count_)
-      granting_.returned ^= 1U << ((owned_ >> (4 * (owned_count_ - 1))) & 0xFU);
-    ++granting_.consumed;
+      granting_.hand_back((owned_ >> (4 * (owned_count_ - 1))) & 0xFU);
+    granting_.consume();
     // Pairs with the acquire in has_room(): this end has finished reading what it hands back.
-    mine_->granted.store(bit_cast<std::uint64_t>(granting_), std::memory_order_release);
+    mine_->granted.store(granting_.word, std::memory_order_release);
     wake();
   }
 
   bool has_room(std::size_t bytes) {
     if (knows_of_room(bytes)) return true;
-    accept(bit_cast<credit>(theirs_->granted.load(std::memory_order_acquire)));
+    accept({theirs_->granted.load(std::memory_order_acquire)});
     return knows_of_room(bytes);
   }
 
@@ -230,12 +235,12 @@ class shm_queue {
   /// The number of the last message that the peer has finished with. The acquire is as in
   /// has_room().
   std::uint32_t released() {
-    accept(bit_cast<credit>(theirs_->granted.load(std::memory_order_acquire)));
-    return granted_.consumed;
+    accept({theirs_->granted.load(std::memory_order_acquire)});
+    return granted_.consumed();
   }
 
   bool has_released(std::uint32_t message) {
-    return sent_ - message >= sent_ - granted_.consumed || sent_ - message >= sent_ - released();
+    return sent_ - message >= sent_ - granted_.consumed() || sent_ - message >= sent_ - released();
   }
 
   [[nodiscard]] loan_flags& own_flags() const { return mine_->flags; }
@@ -254,14 +259,14 @@ class shm_queue {
   }
 
  private:
-  [[nodiscard]] cell& incoming() const { return theirs_->outgoing[granting_.consumed % cells]; }
+  [[nodiscard]] cell& incoming() const { return theirs_->outgoing[granting_.consumed() % cells]; }
   [[nodiscard]] cell& outgoing() const { return mine_->outgoing[sent_ % cells]; }
   [[nodiscard]] std::byte* address(std::uint32_t buffer) const {
     return pool_ + buffer * message_capacity;
   }
 
   [[nodiscard]] bool knows_of_room(std::size_t bytes) const {
-    return sent_ - granted_.consumed < cells &&
+    return sent_ - granted_.consumed() < cells &&
            (bytes <= inline_bytes || borrowed_ != no_buffer || owned_count_ > 0);
   }
 
@@ -275,7 +280,7 @@ class shm_queue {
   [[nodiscard]] bool holds_too_many() const {
     if (uses_few_ && incoming().bytes > 16 * kibibyte) return owned_count_ > 2;
     if (owned_count_ <= cells) return false;
-    const std::uint32_t in_flight = sent_ - granted_.consumed + (reserved_ != no_buffer ? 1 : 0);
+    const std::uint32_t in_flight = sent_ - granted_.consumed() + (reserved_ != no_buffer ? 1 : 0);
     return unanswered_ > 2 || owned_count_ + in_flight > buffers - cells;
   }
 
@@ -298,9 +303,9 @@ class shm_queue {
 
   /// Credit comes by two routes, so it may be older than what is known already.
   void accept(credit news) {
-    if (news.consumed - granted_.consumed > sent_ - granted_.consumed) return;
-    if (news.consumed == granted_.consumed) return;
-    for (std::uint32_t back = news.returned ^ granted_.returned; back != 0; back &= back - 1)
+    if (news.consumed() - granted_.consumed() > sent_ - granted_.consumed()) return;
+    if (news.consumed() == granted_.consumed()) return;
+    for (std::uint32_t back = news.returned() ^ granted_.returned(); back != 0; back &= back - 1)
       take_back(static_cast<std::uint32_t>(__builtin_ctz(back)));
     granted_ = news;
   }

@@ -40,7 +40,7 @@ class halo_exchange : immovable {
 
   [[nodiscard]] host_executor<> executor() const { return {*engine_, timeout_}; }
 
-  /// The steps run one after another, since only blocking messages allocate nothing. All ranks take
+  /// The steps run one after another, so that no thread is needed. All ranks take
   /// them by increasing distance, so each finds its partners in the same step, and none deadlocks.
   void run(const arguments::side& array, std::source_location where) {
     pack(array, where);

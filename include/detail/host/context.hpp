@@ -93,7 +93,7 @@ class host_context final : public host_engine {
   request start_exchange(const p2p_message& outgoing, const p2p_message& incoming,
                          seconds timeout) override {
     check_messages(state_, outgoing, incoming);
-    return request(p2p_.start(outgoing, incoming, timeout));
+    return p2p_.start(outgoing, incoming, timeout);
   }
 
   std::optional<message_status> try_probe(const p2p_message& probe) override {

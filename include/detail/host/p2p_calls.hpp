@@ -1,7 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
+#include <cstddef>
 #include <optional>
 #include <utility>
 
@@ -22,12 +24,30 @@ class p2p_calls {
   /// Whether a thread of the application's is known to wait for one.
   [[nodiscard]] bool holds_caller() const { return holding_caller_ != nullptr; }
 
+  /// How many are asynchronous. This alone may be called without the mutex.
+  [[nodiscard]] std::ptrdiff_t in_background() const { return in_background_; }
+
+  /// A new call is *unposted*: no channel knows of it, nor of any newer call.
+  [[nodiscard]] bool has_unposted() const { return unposted_ != nullptr; }
+  [[nodiscard]] bool is_oldest_and_unposted(const p2p_task& call) const {
+    return &call == oldest_ && &call == unposted_;
+  }
+
+  /// The oldest of those, for the caller to post; or null.
+  p2p_task* take_unposted() {
+    return has_unposted() ? std::exchange(unposted_, unposted_->newer) : nullptr;
+  }
+
   void add(p2p_task& call) {
+    count(call, 1);
+    if (!has_unposted()) unposted_ = &call;
     call.older = std::exchange(newest_, &call);
     (call.older != nullptr ? call.older->newer : oldest_) = &call;
   }
 
   void remove(const p2p_task& call) {
+    count(call, -1);
+    if (unposted_ == &call) unposted_ = call.newer;
     (call.older != nullptr ? call.older->newer : oldest_) = call.newer;
     (call.newer != nullptr ? call.newer->older : newest_) = call.older;
     forget_wait(call);
@@ -110,6 +130,11 @@ class p2p_calls {
   }
 
  private:
+  void count(const p2p_task& call, std::ptrdiff_t change) {
+    if (!call.is_blocking())
+      in_background_.store(in_background_ + change, std::memory_order_release);
+  }
+
   [[nodiscard]] call_position position_of(const p2p_message& message) const {
     return {.transfer = &message.made, .unmatched = peers_.unmatched(message.peer())};
   }
@@ -132,8 +157,10 @@ class p2p_calls {
   const p2p_peers& peers_;
   p2p_task* oldest_ = nullptr;
   p2p_task* newest_ = nullptr;
+  p2p_task* unposted_ = nullptr;
   p2p_task* holding_caller_ = nullptr;  ///< One that a thread of the application's waits for.
   const p2p_task* reported_ = nullptr;  ///< The one whose wait is posted for the monitor.
+  std::atomic<std::ptrdiff_t> in_background_{};
   bool has_try_note_ = false;
   std::optional<backoff> tries_;  ///< Since the first try_probe() that failed.
   stopwatch waiting_;

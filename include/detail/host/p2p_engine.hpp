@@ -17,6 +17,8 @@
 #include "p2p_calls.hpp"
 #include "p2p_task.hpp"
 #include "progress_thread.hpp"
+#include "spin_mutex.hpp"
+#include "task_pool.hpp"
 
 namespace coll::detail {
 
@@ -27,35 +29,44 @@ class p2p_engine : immovable {
  public:
   explicit p2p_engine(const call_state& state) : state_(state) {}
 
-  /// Unless it is idle, the communicator must have failed.
-  ~p2p_engine() { thread_.stop(); }
-
-  [[nodiscard]] bool is_idle() const { return in_background_ == 0; }
+  /// Whether no asynchronous call is unfinished. If one is, the engine may be destroyed only once
+  /// the communicator has failed.
+  [[nodiscard]] bool is_idle() const { return calls_.in_background() == 0; }
 
   /// Blocks.
   message_status run_blocking(const p2p_message& outgoing, const p2p_message& incoming,
                               seconds timeout) {
     std::unique_lock lock = enter();
     const bool is_sent = try_send(outgoing);
-    if (message_status found; is_sent && try_receive(incoming, found)) return found;
-    engine_task own(*this, is_sent ? p2p_message{} : outgoing, incoming, timeout);
-    if (!post(own)) await(lock, &own, [&own] { return own.is_done(); });
+    if (is_sent && !incoming) return {};
+    if (is_sent && calls_.oldest() == nullptr && try_receive(incoming))
+      return {incoming.peer(), incoming.tag(), incoming.made.count, incoming.bytes()};
+    engine_task own(*this, outgoing, incoming, timeout);
+    add(own, is_sent);
+    guarded([this] { post_new_calls(); });
+    if (!own.is_done()) await(lock, &own, [&own] { return own.is_done(); });
     lock.unlock();
     own.throw_if_failed();
     return own.status();
   }
 
-  std::shared_ptr<task> start(const p2p_message& outgoing, const p2p_message& incoming,
-                              seconds timeout) {
+  /// A receive from shared memory is posted only when something else is, or when the channels are
+  /// next moved. If its request is waited for before that, it needs no matching.
+  request start(const p2p_message& outgoing, const p2p_message& incoming, seconds timeout) {
     std::unique_lock lock = enter();
-    if (!incoming && try_send(outgoing)) return std::make_shared<finished_task>();
-    auto made = std::make_shared<engine_task>(*this, outgoing, incoming, timeout);
-    made->history = state_.shared_history();
-    made->state = &state_;
-    const bool is_done = post(*made, made);
+    if (!incoming && try_send(outgoing)) return request(nullptr);
+    const std::shared_ptr<engine_task>& made = tasks_.make(*this, outgoing, incoming, timeout);
+    add(*made, incoming && try_send(outgoing));
+    guarded([&] {
+      if (!made->halves[0].done || peers_.find_in_memory(incoming.peer()) == nullptr)
+        post_new_calls();
+      if (!made->is_done()) start_thread();
+    });
+    const bool is_done = made->is_done();
+    request started(made);
     lock.unlock();
     if (!is_done) thread_.notify();
-    return made;
+    return started;
   }
 
   /// Empty if no message for the probe has come.
@@ -66,6 +77,7 @@ class p2p_engine : immovable {
     state_.throw_if_failed();
     const clock::time_point now = clock::now();
     guarded([&] {
+      post_new_calls();
       peers_.look_for(probe, now);
       if (probe.done) peers_.finished().remove(probe);
       retire_finished();
@@ -80,6 +92,7 @@ class p2p_engine : immovable {
   /// too.
   void drain() {
     std::unique_lock lock = enter();
+    guarded([this] { post_new_calls(); });
     await(lock, nullptr, [this] { return !peers_.has_named_transfers(); });
     guarded([this] {
       peers_.end_sending();
@@ -145,7 +158,7 @@ class p2p_engine : immovable {
   };
 
   /// Takes the mutex ahead of the threads in drive().
-  std::unique_lock<std::mutex> enter() {
+  [[gnu::always_inline]] std::unique_lock<spin_mutex> enter() {
     std::unique_lock lock(mutex_, std::try_to_lock);
     if (lock) return lock;
     ++posting_;
@@ -156,46 +169,50 @@ class p2p_engine : immovable {
 
   /// Most short messages need no task. These two return whether the message, if there is one, has
   /// gone or come.
-  bool try_send(const p2p_message& outgoing) {
+  [[gnu::flatten]] bool try_send(const p2p_message& outgoing) {
     calls_.end_try_note();
     return !outgoing || (state_.trace() == nullptr && peers_.try_send(outgoing));
   }
 
-  bool try_receive(const p2p_message& incoming, message_status& found) {
-    if (!incoming) return true;
+  /// Given that no call is older.
+  [[gnu::flatten]] bool try_receive(const p2p_message& incoming) {
     p2p_channel* const from = peers_.find_in_memory(incoming.peer());
-    if (from == nullptr || calls_.oldest() != nullptr || owes_fetches_ ||
-        state_.trace() != nullptr || !from->can_take_next(incoming))
+    if (from == nullptr || owes_fetches_ || state_.trace() != nullptr ||
+        !from->can_take_next(incoming))
       return false;
     for (int spins = spins_; !from->has_frame(); --spins) {
       if (spins == 0 || posting_ != 0) return false;
       pause_processor();
     }
-    return from->try_take_next(incoming, found);
+    return from->try_take_next(incoming);
   }
 
-  /// Given the lock. Returns whether it is done already.
-  bool post(p2p_task& call, std::shared_ptr<p2p_task> kept = nullptr) {
+  void add(p2p_task& call, bool is_sent) {
     state_.throw_if_failed();
-    calls_.end_try_note();
-    calls_.add(call);
-    if (kept) ++in_background_;
-    call.self = std::move(kept);
     auto& [sent, received] = call.halves;
+    sent.done = is_sent;
     call.unfinished = (sent.done ? 0 : 1) + (received.done ? 0 : 1);
-    guarded([&] {
-      if (call.unfinished == 0) return retire(call, nullptr);
-      peers_.post(sent, received, !call.self);
-      retire_finished();
-      if (call.self) start_thread();
-    });
-    return call.is_done();
+    calls_.add(call);
+  }
+
+  void post_new_calls() {
+    while (p2p_task* const call = calls_.take_unposted())
+      peers_.post(call->halves[0], call->halves[1], call->is_blocking());
+    retire_finished();
+  }
+
+  void try_finish_unposted(p2p_task& call) {
+    p2p_transfer& received = call.halves[1];
+    if (!calls_.is_oldest_and_unposted(call) || !try_receive(received.what)) return;
+    received.bytes = received.what.bytes();
+    retire(call, nullptr);
   }
 
   /// A call that both sends and receives is never taken back, since half of it may be done.
   bool withdraw(p2p_task& call) {
     const std::unique_lock lock = enter();
     auto& [sent, received] = call.halves;
+    guarded([this] { post_new_calls(); });
     if (call.is_done()) return call.is_cancelled;
     if ((sent.what && received.what) || !peers_.withdraw(sent.what ? sent : received)) return false;
     call.is_cancelled = true;
@@ -224,9 +241,10 @@ class p2p_engine : immovable {
   /// For a thread of the application's. `own` is the call that it waits for, if it is one in
   /// particular. Most waits end in the first loop, which reads no clock.
   template <class Done>
-  void await(std::unique_lock<std::mutex>& lock, p2p_task* own, const Done& done) noexcept {
+  void await(std::unique_lock<spin_mutex>& lock, p2p_task* own, const Done& done) noexcept {
     caller_has_waited_ = true;
     guarded([&] {
+      if (own != nullptr) try_finish_unposted(*own);
       for (int spins = spins_; spins > 0 && !done() && posting_ == 0; --spins) {
         if (!pump_all()) pause_processor();
       }
@@ -239,7 +257,7 @@ class p2p_engine : immovable {
 
   /// Several links may be waited for, so a sleeper polls. It is at most a sixteenth late.
   template <class Done>
-  void drive(std::unique_lock<std::mutex>& lock, p2p_task* own, bool is_caller,
+  void drive(std::unique_lock<spin_mutex>& lock, p2p_task* own, bool is_caller,
              const Done& done) noexcept {
     std::optional<backoff> pace;
     std::optional<backoff> stall;  // Never restarted: what moves may not be what is waited for.
@@ -264,16 +282,20 @@ class p2p_engine : immovable {
 
   /// Any failure fails the communicator, and with it every call.
   template <class Step>
-  void guarded(const Step& step) noexcept {
+  [[gnu::always_inline]] void guarded(const Step& step) noexcept {
     try {
       step();
     } catch (const std::exception& failure) {
-      state_.report_own_fault(errc::resource, concat("could not move a message: ", failure.what()));
+      report_exception(failure);
     }
     if (state_.history().failure() != nullptr) fail_all();
   }
 
-  void fail_all() {
+  [[gnu::cold, gnu::noinline]] void report_exception(const std::exception& failure) const {
+    state_.report_own_fault(errc::resource, concat("could not move a message: ", failure.what()));
+  }
+
+  [[gnu::cold, gnu::noinline]] void fail_all() {
     peers_.abandon();
     owes_fetches_ = false;
     while (calls_.oldest() != nullptr)
@@ -282,8 +304,8 @@ class p2p_engine : immovable {
 
   void retire(p2p_task& call, std::exception_ptr failure) {
     calls_.remove(call);
+    call.unfinished = 0;
     const std::shared_ptr<p2p_task> kept = std::move(call.self);
-    if (kept) --in_background_;
     if (trace_sink* const trace = state_.trace()) {
       for (const p2p_transfer& each : call.halves) {
         if (each.what && each.what.peer() != any_peer && !call.is_cancelled)
@@ -307,6 +329,7 @@ class p2p_engine : immovable {
 
   bool pump_all() {
     if (state_.history().failure() != nullptr) return false;
+    if (calls_.has_unposted()) post_new_calls();
     const bool moved = peers_.pump_all();
     retire_finished();
     return moved;
@@ -329,18 +352,18 @@ class p2p_engine : immovable {
 
   const call_state& state_;
   const int spins_ = state_.facts().crowded ? 0 : 256;
-  std::mutex mutex_;
+  spin_mutex mutex_;
   p2p_peers peers_{state_};
   p2p_calls calls_{state_, peers_};
+  task_pool<engine_task> tasks_{state_};
   int callers_ = 0;                 ///< The application's threads in drive().
   bool caller_has_waited_ = false;  ///< Since the last inspection.
   bool owes_fetches_ = false;
   clock::time_point next_inspection_;
-  std::atomic<std::size_t> in_background_{};
   std::atomic<int> posting_{};
   std::atomic<bool> is_polled_{};    ///< Since the last inspection.
   std::atomic<bool> is_stranded_{};  ///< No receive from any source can get a message.
-  progress_thread thread_;
+  progress_thread thread_;           // Last, so that it stops before the rest goes.
 };
 
 }  // namespace coll::detail

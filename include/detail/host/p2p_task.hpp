@@ -30,6 +30,8 @@ struct p2p_task : task {
     return std::chrono::milliseconds(250);
   }
 
+  [[nodiscard]] bool is_blocking() const { return state == nullptr; }
+
   /// The half that it is waiting for.
   [[nodiscard]] const p2p_message& late() const { return halves[halves[1].done ? 0 : 1].what; }
 
@@ -40,8 +42,8 @@ struct p2p_task : task {
   bool is_cancelled = false;
   clock::time_point start;  ///< Only if there is a trace.
   std::array<half, 2> halves;
-  int unfinished = 0;
-  std::shared_ptr<p2p_task> self;  ///< If it is asynchronous, until it is done.
+  int unfinished = 0;              ///< Of its halves, while its engine has it.
+  std::shared_ptr<p2p_task> self;  ///< From when `task_pool` drops it until it is done.
   p2p_task* older = nullptr;
   p2p_task* newer = nullptr;
 };

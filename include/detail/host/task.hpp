@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <ctime>
 #include <exception>
@@ -80,9 +81,14 @@ class task : public pending_call {
     if (failure_) std::rethrow_exception(failure_);
   }
 
-  void forget_failure() noexcept final {
-    if (is_done()) failure_ = nullptr;
+  void release() noexcept final {
+    if (!is_done()) return;
+    failure_ = nullptr;
+    is_released_.store(true, std::memory_order_release);
   }
+
+  /// Whether it is done, and its request has finished with it. The acquire pairs with release().
+  [[nodiscard]] bool is_released() const { return is_released_.load(std::memory_order_acquire); }
 
   void complete(std::exception_ptr failure = nullptr) {
     failure_ = std::move(failure);
@@ -102,20 +108,8 @@ class task : public pending_call {
   [[nodiscard]] virtual std::chrono::milliseconds patience() const = 0;
 
   event_count done_;
+  std::atomic<bool> is_released_{};
   std::exception_ptr failure_;
-};
-
-/// A call that was done before it returned its request.
-class finished_task final : public task {
- public:
-  finished_task() { complete(); }
-
-  void await() noexcept override {}
-  void hand_over() noexcept override {}
-
- private:
-  std::size_t progress() override { return 0; }
-  [[nodiscard]] std::chrono::milliseconds patience() const override { return {}; }
 };
 
 }  // namespace coll::detail
