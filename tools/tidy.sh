@@ -41,14 +41,14 @@ tidy() {
   mpi=$(mpicxx.mpich -show | grep -oP -m1 -- "-I\K\S+")
   local flags="-- -std=c++20 -Iinclude -DCOLL_CATCH_VERSION=2"
   {
-    echo "$folder/UnifiedSource-host.cpp $flags"
+    echo "$folder/UnifiedSource-host.cpp $flags -DCOLL_SEPARATE_COMPILATION"
     echo "$folder/UnifiedSource-programs.cpp $flags -isystem $mpi"
     echo "$folder/UnifiedSource-mpi.cpp $flags -isystem $mpi -Isrc -DCOLL_SEPARATE_COMPILATION"
     echo "$folder/UnifiedSource-posix.cpp $flags -DCOLL_PORTABLE_POSIX"
     printf "%s -- -std=c99 -Iinclude\n" examples/*.c
     if has_command nvcc || [[ -n ${COLL_TEST_NO_SKIPS:-} ]]; then
       flags+=" $(stand_in_flags)"
-      echo "$folder/UnifiedSource-device.cpp $flags -include stand_in.hpp" \
+      echo "$folder/UnifiedSource-device.cpp $flags -include stand_in.hpp -DCOLL_SEPARATE_COMPILATION" \
         -DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP
       echo "$folder/UnifiedSource-nccl.cpp $flags -include stand_in.hpp -Isrc -Isrc/nccl/include -DCOLL_SEPARATE_COMPILATION"
       printf "%s $flags\n" "${stand_in[@]}"
