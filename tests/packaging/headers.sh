@@ -13,22 +13,36 @@ alone() { xargs -P 2 -I{} "$@" -fsyntax-only -include {} -x c++ /dev/null; }
 
 outside_includes() { xargs grep -h '^#include <' | grep -v -e mpi.h -e cub/ -e intrin -e cpuid -e sysctl | sort -u; }
 
-# Other libraries' headers take nearly all the time, so for coll's inner ones they are precompiled.
-# inner PATTERN FLAG...
-inner() {
-  find include -name "$1" | outside_includes >"$scratch/outside.hpp"
-  "$clang" "${flags[@]}" "${@:2}" -fpch-instantiate-templates "$scratch/outside.hpp" -o "$scratch/outside.pch"
-  find include -name "$1" ! -name mpi.hpp | alone "$clang" "${flags[@]}" "${@:2}" -include-pch "$scratch/outside.pch"
+# as_modules FLAG...: the same, for clang. Each header is a submodule, which sees only what it includes,
+# and so is parsed once for all. Other libraries' headers are one module, since not all compile alone.
+as_modules() {
+  local headers
+  mapfile -t headers
+  {
+    echo 'module outside [system] { export *'
+    printf '%s\n' "${headers[@]}" | outside_includes |
+      "$clang" "${flags[@]}" "$@" -E -H -fshow-skipped-includes -x c++ - 2>&1 >/dev/null |
+      sed -n 's/^\. \(.*\)/header "\1"/p' | sort -u
+    echo '} module coll {'
+    realpath "${headers[@]}" | awk '{ printf "module header%d { header \"%s\" export * }\n", NR, $0 }'
+    echo '}'
+  } >"$scratch/module.map"
+  # Only a build of modules gives these two warnings.
+  "$clang" "${flags[@]}" "$@" -fmodules -fno-implicit-module-maps -fmodule-map-file="$scratch/module.map" \
+    -fmodules-cache-path="$(mktemp -d -p "$scratch")" -Wno-c++17-extensions -Wno-module-import-in-extern-c \
+    -fsyntax-only -x c++ - <<<'#pragma clang module import coll'
 }
 
 # The mpirun tests compile coll/mpi.hpp.
 printf '%s\n' include/coll/*.h{,pp} include/net/transport.hpp | grep -v mpi.hpp | alone "$gcc" "${flags[@]}"
-inner '*.hpp'
-find include/detail/os -name '*.hpp' ! -path '*/linux/*' |
-  alone "$clang" "${flags[@]}" -DCOLL_PORTABLE_POSIX -include-pch "$scratch/outside.pch"
+find include -name '*.hpp' ! -name mpi.hpp ! -path '*/posix/*' | as_modules
+find include -name '*.hpp' ! -name mpi.hpp ! -path '*/linux/*' | as_modules -DCOLL_PORTABLE_POSIX
 if available command -v nvcc; then
   read -ra cuda < <(stand_in_flags)
-  inner '*.cuh' "${cuda[@]}" -include stand_in.hpp
+  cuda+=(-include stand_in.hpp)
+  find include -name '*.cuh' | outside_includes >"$scratch/outside.hpp"
+  "$clang" "${flags[@]}" "${cuda[@]}" -fpch-instantiate-templates "$scratch/outside.hpp" -o "$scratch/outside.pch"
+  find include -name '*.cuh' | alone "$clang" "${flags[@]}" "${cuda[@]}" -include-pch "$scratch/outside.pch"
 fi
 
 # Including the library compiles none of it: no function of coll's, and no more of JSON's than its own
