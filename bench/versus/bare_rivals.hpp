@@ -58,7 +58,7 @@ class bare_rivals {
 
  private:
   runner moving(std::string_view call, workload<float>& w, bare_moves::way how) {
-    if (call == "reduce_scatter" || call == "barrier")
+    if (call.starts_with("reduce") || call == "inclusive_scan" || call == "barrier")
       throw std::invalid_argument("there is no bare loop for " + std::string(call));
     const std::span<const std::byte> in = std::as_bytes(w.in);
     const std::span<std::byte> out = std::as_writable_bytes(w.out);

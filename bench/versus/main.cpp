@@ -47,9 +47,10 @@ namespace versus {
 namespace {
 
 /// The races that are not of an all-reduce.
-constexpr std::array<std::string_view, 9> other_calls{"broadcast",  "all_gather", "reduce_scatter",
-                                                      "all_to_all", "gather",     "scatter",
-                                                      "barrier",    "ping-pong",  "halo"};
+constexpr std::array<std::string_view, 11> other_calls{
+    "reduce",         "inclusive_scan", "broadcast", "all_gather",
+    "reduce_scatter", "all_to_all",     "gather",    "scatter",
+    "barrier",        "ping-pong",      "halo"};
 
 constexpr std::array<std::string_view, 6> variants{"",      "rewritten", "in-place",
                                                    "usual", "unaligned", "shared"};
@@ -122,6 +123,9 @@ class meeting {
     if (name == "all_to_all") return w.runner_for([&] { coll::all_to_all(comm_, w.in, w.out); });
     if (name == "gather") return w.runner_for([&] { coll::gather(comm_, w.in, w.out, w.root); });
     if (name == "scatter") return w.runner_for([&] { coll::scatter(comm_, w.in, w.out, w.root); });
+    if (name == "reduce") return w.runner_for([&] { coll::reduce(comm_, w.in, w.out, w.root); });
+    if (name == "inclusive_scan")
+      return w.runner_for([&] { coll::inclusive_scan(comm_, w.in, w.out); });
     if (name == "async")
       return w.runner_for([&] { coll::all_reduce(comm_.async(), w.in, w.out).wait(); });
     if (name == "barrier") return w.runner_for([&] { coll::barrier(comm_); });
@@ -160,6 +164,10 @@ class meeting {
       return w.runner_for([=, &w] { MPI_Gather(in, block, type, out, block, type, w.root, all); });
     if (name == "scatter")
       return w.runner_for([=, &w] { MPI_Scatter(in, count, type, out, count, type, w.root, all); });
+    if (name == "reduce")
+      return w.runner_for([=, &w] { MPI_Reduce(in, out, count, type, MPI_SUM, w.root, all); });
+    if (name == "inclusive_scan")
+      return w.runner_for([=] { MPI_Scan(in, out, count, type, MPI_SUM, all); });
     if (name == "barrier") return w.runner_for([=] { MPI_Barrier(all); });
     if (name == "reduce_scatter")
       return w.runner_for([=] { MPI_Reduce_scatter_block(in, out, count, type, MPI_SUM, all); });

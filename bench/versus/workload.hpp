@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <span>
 #include <stdexcept>
@@ -33,15 +34,16 @@ class workload {
         shared_input_(comm),
         shared_output_(comm) {
     const std::size_t skew = variant == "unaligned" ? 1 : 0;
-    const bool is_whole = collective == "all_reduce" || collective == "broadcast" || is_exchange();
+    const bool is_whole = is_fold() || collective == "broadcast" || is_exchange();
     const bool gathers = collective == "all_gather" || collective == "gather";
     const bool scatters = collective == "reduce_scatter" || collective == "scatter";
     const std::size_t all = is_whole ? count + skew * (count / 8 | 1) : block_ * ranks_;
     const auto place = [&](auto& input, auto& output) {
       input.resize(3 * skew + (gathers ? block_ : all));
-      output.resize(skew + (scatters ? block_ : all));
+      output.resize(skew + (scatters ? block_ : all) + page / sizeof(T));
       in = std::span(input).subspan(3 * skew);
-      out = std::span(output).subspan(skew);
+      out = std::span(output).subspan(skew + to_half_page(input.data(), output.data()),
+                                      scatters ? block_ : all);
     };
     variant == "shared" ? place(shared_input_, shared_output_) : place(input_, output_);
     if (variant == "in-place" || variant == "usual" || collective == "broadcast") in = out;
@@ -77,6 +79,21 @@ class workload {
   /// The input repeats, so that filling and checking take less time than the calls.
   static constexpr std::size_t period = 251;
 
+  static constexpr std::size_t page = 4096;
+
+  /// How many elements to skip for the output to lie half a page from the input. Two vectors whose
+  /// size is a power of two lie 16 bytes apart within their pages, where Zen 3 runs an MPI's memcpy
+  /// at a fifth of its speed.
+  static std::size_t to_half_page(const T* input, const T* output) {
+    const auto address = [](const T* each) { return reinterpret_cast<std::uintptr_t>(each); };
+    return (address(input) + page / 2 - address(output)) % page / sizeof(T);
+  }
+
+  [[nodiscard]] bool is_fold() const {
+    return collective_ == "all_reduce" || collective_ == "reduce" ||
+           collective_ == "inclusive_scan";
+  }
+
   [[nodiscard]] bool is_exchange() const {
     return collective_ == "ping-pong" || collective_ == "halo";
   }
@@ -110,12 +127,13 @@ class workload {
   template <class Op>
   void verify(Op op) const {
     const auto source = static_cast<std::size_t>(root);
-    if (collective_ == "all_reduce") return verify(out, 0, 0, ranks_, op);
+    if ((collective_ == "gather" || collective_ == "reduce") && rank_ != source) return;
+    if (is_fold())
+      return verify(out, 0, 0, collective_ == "inclusive_scan" ? rank_ + 1 : ranks_, op);
     if (collective_ == "reduce_scatter") return verify(out, rank_ * block_, 0, ranks_, op);
     if (collective_ == "broadcast") return verify(out, 0, source, source + 1, op);
     if (collective_ == "scatter") return verify(out, rank_ * block_, source, source + 1, op);
     if (is_exchange()) return verify(out, 0, rank_ ^ 1, (rank_ ^ 1) + 1, op);
-    if (collective_ == "gather" && rank_ != source) return;
     for (std::size_t rank = 0; rank < ranks_ && collective_ != "barrier"; ++rank) {
       const std::size_t origin = collective_ == "all_to_all" ? rank_ * block_ : 0;
       verify(out.subspan(rank * block_, block_), origin, rank, rank + 1, op);
