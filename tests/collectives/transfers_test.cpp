@@ -1,8 +1,11 @@
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <csignal>
 #include <cstddef>
+#include <cstring>
 #include <optional>
+#include <span>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -158,6 +161,19 @@ TEST_CASE("a receive that was started first gets its message, whatever call come
       expect(first == 2 * turn && second[0] == first + 1);
       if (int other = 0; turn % 12 >= 6) coll::recv(comm, other, 1, 8);
     }
+  }));
+}
+
+TEST_CASE("a message that bypasses the cache arrives whole at any alignment", "[transfers]") {
+  test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
+    constexpr std::size_t bytes = (std::size_t{16} << 20) + 12'345;
+    std::vector<unsigned char> sent(bytes), got(bytes + 4, 255);
+    for (std::size_t i = 0; i < 251; ++i) sent[i] = static_cast<unsigned char>(i);
+    for (std::size_t done = 251; done < bytes; done *= 2)
+      std::memcpy(&sent[done], sent.data(), std::min(done, bytes - done));
+    const int peer = 1 - comm.rank();
+    coll::send_recv(comm, sent, peer, std::span(got).subspan(3, bytes), peer);
+    expect(got[2] == 255 && got.back() == 255 && std::memcmp(&got[3], sent.data(), bytes) == 0);
   }));
 }
 

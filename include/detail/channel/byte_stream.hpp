@@ -8,6 +8,7 @@
 #include "../base/bits.hpp"
 #include "../base/cpu.hpp"
 #include "../base/immovable.hpp"
+#include "../schedule/thresholds.hpp"
 #include "../state/job.hpp"
 #include "shm_loans.hpp"
 #include "shm_queue.hpp"
@@ -25,6 +26,9 @@ class byte_stream : immovable {
       : link_(link),
         heap_(*owner.heap()),
         threshold_(link.zero_copy_threshold()),
+        shortest_streamed_(
+            streaming_pays() ? 2 * shortest_streamed(owner.facts().cache_bytes, owner.facts().size)
+                             : SIZE_MAX),
         loans_(queue_, link, owner) {
     if (!link.memory().empty()) queue_ = shm_queue(link.memory(), lower, owner.facts().crowded);
   }
@@ -67,7 +71,8 @@ class byte_stream : immovable {
 
   /// With `in_place`, the next call must be given the rest of `into`, to which the link may go on
   /// writing. A message stays in the shared-memory queue until all of it has been read.
-  std::size_t try_receive(std::span<std::byte> into, bool in_place) {
+  /// `whole` is the length of the buffer that `into` is part of.
+  std::size_t try_receive(std::span<std::byte> into, bool in_place, std::size_t whole = 0) {
     if (!queue_)
       return in_place ? link_.try_receive_in_place({}, into) : link_.try_receive({}, into);
     if (head_.empty() && body_.empty()) {
@@ -81,7 +86,7 @@ class byte_stream : immovable {
       // The sender of a loan that is revoked has failed, and the monitor will say so.
       if (is_loan_ && !loans_.begin_reading()) return bytes;
       std::span<const std::byte> rest = body_;
-      const std::size_t more = read(rest, into.subspan(bytes));
+      const std::size_t more = read(rest, into.subspan(bytes), whole >= shortest_streamed_);
       if (is_loan_ && !loans_.end_reading()) return bytes;
       body_ = rest;
       bytes += more;
@@ -91,9 +96,15 @@ class byte_stream : immovable {
   }
 
  private:
-  static std::size_t read(std::span<const std::byte>& from, std::span<std::byte> into) {
+  static std::size_t read(std::span<const std::byte>& from, std::span<std::byte> into,
+                          bool past_cache = false) {
     const std::size_t bytes = smaller(from.size(), into.size());
-    copy_bytes(into.data(), from.data(), bytes);
+    if (past_cache) {
+      stream_bytes(into.data(), from.data(), bytes);
+      finish_streaming();
+    } else {
+      copy_bytes(into.data(), from.data(), bytes);
+    }
     from = from.subspan(bytes);
     return bytes;
   }
@@ -126,6 +137,7 @@ class byte_stream : immovable {
   any_link& link_;
   const shared_heap& heap_;
   std::size_t threshold_;
+  std::size_t shortest_streamed_;  ///< As for a broadcast.
   shm_queue queue_;
   shm_loans loans_;
   std::uint64_t sent_ = 0;

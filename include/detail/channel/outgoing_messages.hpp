@@ -113,7 +113,10 @@ class outgoing_messages {
   static std::size_t next_piece(const p2p_transfer& item, const byte_stream& stream) {
     const call_kind& type = *item.what.made.kind;
     // From a zero-copy link, the receiver fetches one frame at a time.
-    std::size_t piece = stream.is_zero_copy() ? mebibyte : message_capacity;
+    std::size_t piece = stream.is_zero_copy() ? mebibyte
+                        : stream.is_in_memory()
+                            ? even_piece(item.bytes - item.moved, message_capacity)
+                            : message_capacity;
     if (type.clear_padding != nullptr) piece = round_up(piece, type.element_size);
     return smaller(piece, item.bytes - item.moved);
   }

@@ -244,7 +244,7 @@ class p2p_channel {
     const bool is_exchange = accepted_.front() != nullptr || !posted_.empty();
     const std::size_t share = round_up(out_.item->bytes / 4, shortest_piece);
     return rest.first(
-        smaller(rest.size(), is_exchange ? longest_piece : smaller(share, longest_piece)));
+        even_piece(rest.size(), is_exchange ? longest_piece : smaller(share, longest_piece)));
   }
 
   bool write() {
@@ -284,9 +284,11 @@ class p2p_channel {
     for (int turn = 0; turn < (is_swapping() ? 1 : 2 * most_turns) && expects(); ++turn) {
       const bool in_header = is_held_up_ || in_.done < head.size();
       if (!is_held_up_) {
+        const p2p_transfer* const of =
+            !in_header && in_.head.is() == kind::data ? accepted_.front() : nullptr;
         const std::size_t more = stream_->try_receive(
             in_header ? head.subspan(in_.done) : in_.body.subspan(in_.done - head.size()),
-            !in_header && in_.head.is() == kind::data && accepted_.front()->in_place);
+            of != nullptr && of->in_place, of != nullptr ? of->bytes : 0);
         if (more == 0) break;
         in_.done += more;
       }

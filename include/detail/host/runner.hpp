@@ -161,11 +161,10 @@ class host_runner {
     const plan promised = call.type.plan_for(shape);
     const bool keeps_elements = form.rules.reduces() || form.kind.clear_padding != nullptr;
     const std::size_t element = keeps_elements ? form.element : 1;
-    const slicing cuts = slice_on_host(buffers, shape, promised, element);
+    const slicing cuts = slice_on_host(buffers, shape, promised, element, !form.rules.uneven);
     const bool oversized = cuts.longest_message > message_capacity;
     const int divisor = call.type.with.averages && promised.folds_once ? facts_.size : 1;
-    const bool streams =
-        shape.hosts == 1 && output_bytes(buffers) >= shortest_streamed_ && streaming_pays();
+    const bool streams = shape.hosts == 1 && fills_cache(form.rules, buffers) && streaming_pays();
     const bool is_sliced = cuts.slices(buffers) > 1;
     // The slices of blocks that differ in length are not alike.
     const bool repeats = !oversized && !(form.rules.uneven && is_sliced) && buffers.init == nullptr;
@@ -299,9 +298,15 @@ class host_runner {
       copy_bytes(scratch_.data() + at, buffers.init, element);
   }
 
-  [[nodiscard]] std::size_t output_bytes(const frame& buffers) const {
-    const bool is_wide = buffers.cut != cutting::divided && buffers.output.holds == holding::all;
-    return buffers.bytes * (is_wide ? static_cast<std::size_t>(facts_.size) : 1);
+  /// A broadcast and an all-gather have little or no input, so a longer output still fits.
+  [[nodiscard]] bool fills_cache(const call_rules& rules, const frame& buffers) const {
+    const bool is_divided = buffers.cut == cutting::divided;
+    const bool is_wide = !is_divided && buffers.output.holds == holding::all;
+    const std::size_t output =
+        buffers.bytes * (is_wide ? static_cast<std::size_t>(facts_.size) : 1);
+    const bool gathers_to_all = buffers.input.holds == holding::own && rules.synchronises();
+    const bool spreads = !rules.reduces() && (is_divided || gathers_to_all);
+    return output >= (spreads ? 2 : 1) * shortest_streamed_;
   }
 
   /// A reduction in place has just read the lines that it writes.

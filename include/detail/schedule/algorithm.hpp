@@ -90,7 +90,7 @@ inline estimate estimate_of(const algorithm& one, const call_shape& whole, cutti
   const call_shape shape = within_range(whole);
   const cost stated = one.cost_for(shape);
   const frame call{{}, {}, shape.bytes, cut, nullptr};
-  const std::size_t slices = slice_on_host(call, shape, one.plan_for(shape), 1).slices(call);
+  const std::size_t slices = slice_on_host(call, shape, one.plan_for(shape), 1, false).slices(call);
   return {stated, slices, predict(stated, shape, slices), has_many_links(stated, shape)};
 }
 

@@ -34,14 +34,28 @@ constexpr bool overlaps_slices(const call_shape& shape, const plan& plan) {
   return shape.hosts > 1 && !shape.is_loopback && plan.pipeline_depth > 0;
 }
 
-/// How the host cuts a call into slices.
+/// How long to make the pieces of `bytes` in shared memory, if none may be longer than `most`. They
+/// are alike, because a queue's buffers change hands: after a short piece, a long one would be
+/// written to lines that the peer still holds. On Zen 3 that took up to twice as long.
+constexpr std::size_t even_piece(std::size_t bytes, std::size_t most) {
+  if (bytes <= most) return bytes;
+  return smaller(round_up(divide_up(bytes, divide_up(bytes, most)), kibibyte), most);
+}
+
+/// How the host cuts a call into slices. If it `is_even`, every rank's blocks have one length.
 constexpr slicing slice_on_host(const frame& call, const call_shape& shape, const plan& plan,
-                                std::size_t element) {
+                                std::size_t element, bool is_even) {
   constexpr std::size_t longest_slice = 4 * mebibyte;
   const auto with = [&](std::size_t chunk) {
     return slicing::of(call, shape.ranks, plan, chunk, longest_slice, element, cache_line);
   };
   const slicing longest = with(chunk_bytes(shape, plan));
+  if (shape.hosts == 1 && is_even && call.bytes > longest.stride) {
+    const std::size_t scaled = longest.longest_message * even_piece(call.bytes, longest.stride);
+    const slicing even = with(round_up(scaled / longest.stride, kibibyte));
+    return even.slices(call) == longest.slices(call) && even.stride < longest.stride ? even
+                                                                                     : longest;
+  }
   if (!overlaps_slices(shape, plan) || plan.pipeline_depth == 1) return longest;
   // With 16 slices for each hop, filling the pipeline takes 6% of the time. But a socket takes
   // 64 KiB about as quickly as less.
