@@ -194,7 +194,8 @@ namespace detail {
 
 struct request_access {
   static bool is_unreported(const request& started) { return started.is_unreported(); }
-  /// It may be null once the call has finished.
+  static bool is_running(const request& started) { return started.is_running(); }
+  /// Given that it is running.
   static pending_call* work(const request& started) { return started.work_.get(); }
 };
 

@@ -149,7 +149,7 @@ class host_record {
     requests_.push_back(std::move(started));
     if (requests_.size() <= limit_) return;
     requests_.remove_if(
-        [](const request& each) { return !detail::request_access::work(each)->is_running(); });
+        [](const request& each) { return !detail::request_access::is_running(each); });
     limit_ = 2 * requests_.size() + 8;
   }
 

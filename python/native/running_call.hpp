@@ -26,9 +26,7 @@ class running_call {
     request_ = {};
   }
 
-  [[nodiscard]] bool is_done() const {
-    return detail::request_access::work(request_) == nullptr || !work().is_running();
-  }
+  [[nodiscard]] bool is_done() const { return !detail::request_access::is_running(request_); }
 
   /// Waits in short stretches, between which Python's signal handlers run.
   bool wait(double limit) {

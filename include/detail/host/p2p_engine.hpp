@@ -150,7 +150,7 @@ class p2p_engine : immovable {
 
     /// It may be queued behind another message to the same peer.
     std::size_t progress() override {
-      const std::lock_guard lock(owner.mutex_);
+      const std::unique_lock lock = owner.enter();
       return is_done() ? 0 : owner.peers_.moves(late().peer());
     }
 
@@ -261,7 +261,7 @@ class p2p_engine : immovable {
              const Done& done) noexcept {
     std::optional<backoff> pace;
     std::optional<backoff> stall;  // Never restarted: what moves may not be what is waited for.
-    for (; !done(); lock.lock()) {
+    for (; !done(); lock = enter()) {
       if (own != nullptr) calls_.note_awaited(*own);
       caller_has_waited_ |= is_caller;
       bool moved = false;

@@ -100,6 +100,17 @@ def a_ring_may_begin_with_sends(rank):
         expect(received, before + lap)
 
 
+@check(ranks=2)
+def a_pair_exchanges_many_short_messages(rank):
+    peer, received = 1 - rank.number, rank.full(-1, 3)
+    for lap in range(40):
+        if lap % 2 == rank.number:
+            dist.send(rank.full(lap, 3), peer)
+        else:
+            dist.recv(received, peer)
+            expect(received, lap)
+
+
 @check(ranks=3)
 def a_pair_needs_no_other_rank(rank):
     if rank.number == 0:
