@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <cstdint>
 #include <cstring>
 #include <span>
 #include <stdexcept>
@@ -12,6 +11,7 @@
 
 #include <coll/operators.hpp>
 #include <coll/shared_allocator.hpp>
+#include <detail/base/cpu.hpp>
 
 #include "contest.hpp"
 
@@ -85,8 +85,9 @@ class workload {
   /// size is a power of two lie 16 bytes apart within their pages, where Zen 3 runs an MPI's memcpy
   /// at a fifth of its speed.
   static std::size_t to_half_page(const T* input, const T* output) {
-    const auto address = [](const T* each) { return reinterpret_cast<std::uintptr_t>(each); };
-    return (address(input) + page / 2 - address(output)) % page / sizeof(T);
+    const auto* const from = reinterpret_cast<const std::byte*>(input);
+    const auto* const to = reinterpret_cast<const std::byte*>(output);
+    return (page / 2 - coll::detail::lead_in_page(to, from)) % page / sizeof(T);
   }
 
   [[nodiscard]] bool is_fold() const {
