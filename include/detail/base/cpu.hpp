@@ -62,6 +62,14 @@ inline std::size_t lead_in_page(const std::byte* to, const std::byte* from) {
   return (reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from)) % 4096;
 }
 
+/// Whether Linux may copy `body` to a socket at a twentieth of its usual speed, if `header_bytes`
+/// go before it. An idle socket's buffer starts a page, and the copy is by `rep movsb`, which on
+/// Zen 3 is that slow if the target leads by 1 to 31 bytes. Large buffers often start near a page's
+/// start.
+inline bool is_slow_for_kernel(std::size_t header_bytes, const std::byte* body) {
+  return (header_bytes - 1 - reinterpret_cast<std::uintptr_t>(body)) % 4096 < 31;
+}
+
 /// For at least 128 bytes. The stores are aligned, and each round's loads come before them.
 [[gnu::noinline]] COLL_DETAIL_AVX2 inline void copy_by_vectors(std::byte* to, const std::byte* from,
                                                                std::size_t bytes) {

@@ -71,10 +71,15 @@ class byte_stream : immovable {
 
   /// With `in_place`, the next call must be given the rest of `into`, to which the link may go on
   /// writing. A message stays in the shared-memory queue until all of it has been read.
-  /// `whole` is the length of the buffer that `into` is part of.
-  std::size_t try_receive(std::span<std::byte> into, bool in_place, std::size_t whole = 0) {
-    if (!queue_)
-      return in_place ? link_.try_receive_in_place({}, into) : link_.try_receive({}, into);
+  /// `whole` is the length of the buffer that `into` is part of. Without shared memory, `padding`
+  /// bytes are skipped first, and are counted in the result.
+  std::size_t try_receive(std::span<std::byte> into, bool in_place, std::size_t whole = 0,
+                          std::size_t padding = 0) {
+    if (!queue_) {
+      const std::span skipped = std::span(skipped_).first(padding);
+      return in_place ? link_.try_receive_in_place(skipped, into)
+                      : link_.try_receive(skipped, into);
+    }
     if (head_.empty() && body_.empty()) {
       if (!queue_.has_message()) return 0;
       head_ = queue_.peek_head().first(queue_.next_signature());
@@ -145,6 +150,7 @@ class byte_stream : immovable {
   std::span<const std::byte> head_;  ///< What is left of the message that is being read.
   std::span<const std::byte> body_;
   bool is_loan_ = false;
+  std::array<std::byte, cache_line> skipped_{};
 };
 
 }  // namespace coll::detail

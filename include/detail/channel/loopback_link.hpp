@@ -14,7 +14,7 @@ namespace coll::detail {
 /// A rank's link to itself, so that a message to oneself is matched like any other.
 class loopback_link final : public any_link {
  public:
-  std::size_t try_send(std::span<const std::byte> head, std::span<const std::byte> body) override {
+  std::size_t write(const_span head, const_span body) override {
     if (begin_ == end_) begin_ = end_ = 0;
     const std::size_t before = end_;
     for (const std::span<const std::byte> piece : {head, body}) {
@@ -25,7 +25,7 @@ class loopback_link final : public any_link {
     return end_ - before;
   }
 
-  std::size_t try_receive(std::span<std::byte> head, std::span<std::byte> body) override {
+  std::size_t read(mutable_span head, mutable_span body) override {
     const std::size_t before = begin_;
     for (const std::span<std::byte> piece : {head, body}) {
       const std::size_t bytes = smaller(piece.size(), end_ - begin_);

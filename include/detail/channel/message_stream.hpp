@@ -22,7 +22,14 @@ class message_stream {
     std::uint64_t signature;
     std::uint64_t bytes;
   };
-  static constexpr std::size_t framed_capacity = sizeof(header) + message_capacity;
+  struct padded_header : header {
+    std::array<std::byte, cache_line - sizeof(header)> padding{};
+  };
+  static constexpr std::size_t framed_capacity = sizeof(padded_header) + message_capacity;
+
+  static constexpr std::size_t header_bytes(std::size_t body) {
+    return body_offset(sizeof(header), body);
+  }
 
  public:
   enum class progress { waiting, done, unexpected };
@@ -50,15 +57,16 @@ class message_stream {
   }
 
   [[nodiscard]] bool has_room(std::size_t bytes) const {
-    return end_ - begin_ <= larger(framed_capacity, sizeof(header) + bytes) &&
+    return end_ - begin_ <= larger(framed_capacity, sizeof(padded_header) + bytes) &&
            in_place_count_ < in_place_.size();
   }
 
   /// Given has_room(). `body` is free again on return, or if it goes `in_place`, once reads() says
   /// so.
   void send(std::uint64_t signature, std::span<const std::byte> body, bool in_place) {
-    const header framing{signature, body.size()};
-    const std::span<const std::byte> head = std::as_bytes(std::span(&framing, 1));
+    const padded_header framing{{signature, body.size()}};
+    const std::span<const std::byte> head =
+        std::as_bytes(std::span(&framing, 1)).first(header_bytes(body.size()));
     const std::size_t sent = has_backlog() ? 0
                              : in_place    ? link_.try_send_in_place(head, body)
                                            : link_.try_send(head, body);
@@ -104,7 +112,8 @@ class message_stream {
   /// together, so `body` may hold rubbish after `unexpected`; nothing beyond it is written. With
   /// `in_place`, the link may write to `body` until it is `done`, or the link is revoked.
   progress receive(std::uint64_t signature, std::span<std::byte> body, bool in_place) {
-    const std::span<std::byte> head = std::as_writable_bytes(std::span(&arriving_, 1));
+    const std::span<std::byte> head =
+        std::as_writable_bytes(std::span(&arriving_, 1)).first(header_bytes(body.size()));
     while (received_ < head.size() + body.size()) {
       const std::size_t of_head = smaller(received_, head.size());
       const std::span<std::byte> rest = body.subspan(received_ - of_head);
@@ -112,7 +121,7 @@ class message_stream {
                                        : link_.try_receive(head.subspan(of_head), rest);
       if (got == 0) return progress::waiting;
       received_ += got;
-      if (received_ < head.size()) continue;
+      if (received_ < sizeof(header)) continue;
       if (arriving_.signature != signature || arriving_.bytes != body.size())
         return progress::unexpected;
     }
@@ -120,9 +129,9 @@ class message_stream {
     return progress::done;
   }
 
-  /// How much of the body has arrived, while receive() is `waiting`.
-  [[nodiscard]] std::size_t body_received() const {
-    return received_ - smaller(received_, sizeof(header));
+  /// How much of a body of `bytes` has arrived, while receive() is `waiting`.
+  [[nodiscard]] std::size_t body_received(std::size_t bytes) const {
+    return received_ - smaller(received_, header_bytes(bytes));
   }
 
   [[nodiscard]] std::uint64_t last_signature() const { return arriving_.signature; }
@@ -157,7 +166,7 @@ class message_stream {
   std::size_t begin_ = 0;
   std::size_t end_ = 0;
   aligned_buffer inbox_;
-  header arriving_{};
+  padded_header arriving_{};
   std::size_t received_ = 0;
 };
 

@@ -16,10 +16,15 @@ template <class Byte>
 struct p2p_frame {
   p2p_header head{};
   std::span<Byte> body;
-  std::size_t done = 0;  ///< Of the header and the body.
+  std::size_t done = 0;  ///< Of the header, any padding, and the body.
   p2p_transfer* item = nullptr;
 
-  [[nodiscard]] bool is_whole() const { return done == sizeof head + body.size(); }
+  [[nodiscard]] std::size_t body_start(const byte_stream& stream) const {
+    return stream.is_in_memory() ? sizeof head : body_offset(sizeof head, body.size());
+  }
+  [[nodiscard]] bool is_whole(const byte_stream& stream) const {
+    return done == body_start(stream) + body.size();
+  }
 };
 
 /// The sends of a `p2p_channel`, and the frames that they are cut into.
@@ -100,8 +105,8 @@ class outgoing_messages {
   kind choose_way(const p2p_transfer& item, const byte_stream& stream) {
     if (item.bytes > eager_bytes) {
       const bool is_alone = unsent_.front() == nullptr && short_offers_ == 0;
-      return is_alone && stream.is_in_memory() && item.bytes <= eager_bytes_in_memory ? kind::whole
-                                                                                      : kind::offer;
+      return is_alone && !stream.is_zero_copy() && item.bytes <= eager_bytes_alone ? kind::whole
+                                                                                   : kind::offer;
     }
     unsent_bytes_ -= item.bytes;
     if (item.bytes == 0 || (short_offers_ == 0 && unsent_bytes_ <= longest_backlog))

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <optional>
 #include <span>
@@ -252,7 +254,8 @@ class p2p_channel {
     for (; p2p_transfer* const item = sends_.take_complete(*stream_); moved = true) finish(*item);
     for (int turn = 0; turn < (is_swapping() ? 1 : most_turns) && has_frames(); ++turn) {
       if (out_.item == nullptr) choose_frame();
-      const std::span head = std::as_bytes(std::span(&out_.head, 1));
+      std::memcpy(padded_head_.data(), &out_.head, sizeof out_.head);
+      const std::span head = std::span(padded_head_).first(out_.body_start(*stream_));
       const std::size_t of_head = smaller(out_.done, head.size());
       const std::size_t more = stream_->try_send(head.subspan(of_head),
                                                  next_piece(out_.body.subspan(out_.done - of_head)),
@@ -260,7 +263,7 @@ class p2p_channel {
       if (more == 0) break;
       moved = true;
       out_.done += more;
-      if (!out_.is_whole()) continue;
+      if (!out_.is_whole(*stream_)) continue;
       if (out_.head.is() == kind::accept) {
         accepted_.push(*out_.item);
       } else if (out_.head.is() == kind::end) {
@@ -284,24 +287,30 @@ class p2p_channel {
     for (int turn = 0; turn < (is_swapping() ? 1 : 2 * most_turns) && expects(); ++turn) {
       const bool in_header = is_held_up_ || in_.done < head.size();
       if (!is_held_up_) {
-        const p2p_transfer* const of =
-            !in_header && in_.head.is() == kind::data ? accepted_.front() : nullptr;
-        const std::size_t more = stream_->try_receive(
-            in_header ? head.subspan(in_.done) : in_.body.subspan(in_.done - head.size()),
-            of != nullptr && of->in_place, of != nullptr ? of->bytes : 0);
+        const std::size_t more =
+            in_header ? stream_->try_receive(head.subspan(in_.done), false) : read_body();
         if (more == 0) break;
         in_.done += more;
       }
       if (in_header && in_.done == head.size()) is_held_up_ = !open_frame();
       if (is_held_up_) break;
       moved = true;
-      if (fault_ || !in_.is_whole()) continue;
+      if (fault_ || !in_.is_whole(*stream_)) continue;
       const auto ended = std::exchange(in_, {});
       if (ended.head.is() == kind::data && accepted_.front()->advance(ended.body.size()))
         finish(accepted_.pop());
       if (ended.item != nullptr) finish(*ended.item);
     }
     return moved;
+  }
+
+  /// Returns how many bytes it has read, with those of the padding.
+  std::size_t read_body() {
+    const p2p_transfer* const of = in_.head.is() == kind::data ? accepted_.front() : nullptr;
+    const std::size_t start = in_.body_start(*stream_);
+    const std::size_t before = smaller(in_.done, start);
+    return stream_->try_receive(in_.body.subspan(in_.done - before), of != nullptr && of->in_place,
+                                of != nullptr ? of->bytes : 0, start - before);
   }
 
   /// Finds where the body goes. Returns false if there is no room for it yet.
@@ -328,7 +337,7 @@ class p2p_channel {
   /// For a message that has no receive. Returns false if there is no room for it yet.
   [[gnu::noinline]] bool keep_early(const p2p_header& head) {
     require(head.is() == kind::offer ||
-            (head.is() == kind::whole && head.bytes <= eager_bytes_in_memory));
+            (head.is() == kind::whole && head.bytes <= eager_bytes_alone));
     while (p2p_transfer* const probe = claim(&posted_receives::probes, head))
       finish_probe(*probe, head);
     if (head.is() == kind::whole && !early_.has_room() && !has_ended_) return false;
@@ -362,6 +371,7 @@ class p2p_channel {
   std::size_t unfinished_ = 0;
   std::size_t fetches_ = 0;
   p2p_frame<const std::byte> out_;
+  std::array<std::byte, cache_line> padded_head_{};  ///< Of `out_`.
   p2p_frame<std::byte> in_;
   bool is_held_up_ = false;  ///< A header has been read, and its body has no place yet.
   bool has_ended_ = false;

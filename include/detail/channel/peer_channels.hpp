@@ -325,7 +325,7 @@ class peer_channels {
 
   std::size_t read_more(channel& from, std::size_t bytes) const {
     const bool is_whole = try_read(from, {from.stream.inbox(bytes), bytes});
-    return from.arrived = is_whole ? bytes : from.stream.body_received();
+    return from.arrived = is_whole ? bytes : from.stream.body_received(bytes);
   }
 
   [[gnu::noinline]] std::byte* read(channel& from, std::size_t bytes, std::byte* landing) {

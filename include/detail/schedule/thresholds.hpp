@@ -86,8 +86,14 @@ constexpr bool prefers_multicast(std::size_t bytes, std::size_t readers, bool is
 
 /// The longest point-to-point message that is sent before its receiver asks for it.
 inline constexpr std::size_t eager_bytes = 16 * kibibyte;
-/// The same over shared memory, while no other message is waiting to go.
-inline constexpr std::size_t eager_bytes_in_memory = 64 * kibibyte;
+/// The same on a link that copies it anyway, while no other message is waiting to go.
+inline constexpr std::size_t eager_bytes_alone = 64 * kibibyte;
+
+/// How far into its message a body starts on a link without shared memory. A long one starts a
+/// whole cache line in, so that is_slow_for_kernel() holds for no buffer that starts near a page.
+constexpr std::size_t body_offset(std::size_t header_bytes, std::size_t body_bytes) {
+  return body_bytes < 2 * kibibyte ? header_bytes : cache_line;
+}
 
 /// The shortest message that is read from the sender's own buffer, for which the sender has to
 /// wait.

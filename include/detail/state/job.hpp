@@ -16,6 +16,7 @@
 #include "../base/location.hpp"
 #include "../os/descriptor.hpp"
 #include "../os/fork_guard.hpp"
+#include "any_link.hpp"
 #include "call_history.hpp"
 #include "deadline.hpp"
 #include "shared_heap.hpp"
@@ -25,42 +26,6 @@
 namespace coll::detail {
 
 struct tuning_table;
-
-/// Any model of net::link. A system call follows most of these, so the indirection is free; shared
-/// memory is asked for once and then used directly.
-class any_link : immovable {
- public:
-  virtual ~any_link() = default;
-
-  virtual std::size_t try_send(std::span<const std::byte> head,
-                               std::span<const std::byte> body) = 0;
-  virtual std::size_t try_receive(std::span<std::byte> head, std::span<std::byte> body) = 0;
-  virtual void wait(net::direction way, std::chrono::microseconds limit) = 0;
-  virtual bool closed() = 0;
-  virtual std::span<std::byte> memory() = 0;
-
-  // As in net::zero_copy_link.
-  virtual std::size_t zero_copy_threshold() { return SIZE_MAX; }
-  virtual bool try_register(std::span<const std::byte> /*buffer*/) { return false; }
-  virtual std::size_t try_send_in_place(std::span<const std::byte> head,
-                                        std::span<const std::byte> body) {
-    return try_send(head, body);
-  }
-  virtual std::size_t in_flight() { return 0; }
-  virtual std::size_t try_receive_in_place(std::span<std::byte> head, std::span<std::byte> body) {
-    return try_receive(head, body);
-  }
-  virtual void revoke() noexcept {}
-
-  /// Whether a call needs this peer in particular. If not, the link is read only in case it has
-  /// something, and it is no fault if its peer has left and the link never ends.
-  virtual void set_needed(bool /*is_needed*/) {}
-
-  /// Only the built-in links within a host can pass a file. It goes between two of the stream's
-  /// messages, and the peer must be told by other means to receive it.
-  virtual bool send_file(const descriptor& /*file*/) { return false; }
-  virtual descriptor receive_file() { return {}; }
-};
 
 /// One rank's view of a fault, in its communicator's numbers. The monitor weighs it against the
 /// other ranks' histories.

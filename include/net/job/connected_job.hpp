@@ -17,7 +17,6 @@
 #include "../socket/rdma_source.hpp"
 #include "any_transport.hpp"
 #include "crowding.hpp"
-#include "metered_link.hpp"
 #include "route_report.hpp"
 
 namespace coll::detail {
@@ -62,7 +61,8 @@ class connected_job final : public job {
     if (!link || !link->memory().empty()) return link;
     const std::shared_ptr<link_meter> meter(new link_meter{communicator, channel, peer});
     monitor_->watch(meter);
-    return std::unique_ptr<any_link>(new metered_link(std::move(link), meter));
+    link->set_meter(meter);
+    return link;
   }
 
   std::vector<int> take_callers(std::uint64_t channel) override {

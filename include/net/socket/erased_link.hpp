@@ -20,10 +20,10 @@ class erased_link final : public any_link {
  public:
   explicit erased_link(Link link) : link_(std::move(link)) {}
 
-  std::size_t try_send(std::span<const std::byte> head, std::span<const std::byte> body) override {
+  std::size_t write(const_span head, const_span body) override {
     return link_.try_send(head, body);
   }
-  std::size_t try_receive(std::span<std::byte> head, std::span<std::byte> body) override {
+  std::size_t read(mutable_span head, mutable_span body) override {
     return link_.try_receive(head, body);
   }
   void wait(net::direction way, std::chrono::microseconds limit) override {
@@ -43,8 +43,7 @@ class erased_link final : public any_link {
     if constexpr (net::zero_copy_link<Link>) return link_.try_register(buffer);
     return false;
   }
-  std::size_t try_send_in_place(std::span<const std::byte> head,
-                                std::span<const std::byte> body) override {
+  std::size_t write_in_place(const_span head, const_span body) override {
     if constexpr (net::zero_copy_link<Link>) return link_.try_send_in_place(head, body);
     return link_.try_send(head, body);
   }
@@ -52,7 +51,7 @@ class erased_link final : public any_link {
     if constexpr (net::zero_copy_link<Link>) return link_.in_flight();
     return 0;
   }
-  std::size_t try_receive_in_place(std::span<std::byte> head, std::span<std::byte> body) override {
+  std::size_t read_in_place(mutable_span head, mutable_span body) override {
     if constexpr (net::zero_copy_link<Link>) return link_.try_receive_in_place(head, body);
     return link_.try_receive(head, body);
   }

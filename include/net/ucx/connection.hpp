@@ -127,13 +127,11 @@ class ucx_link final : public any_link {
     connection_.leave();
   }
 
-  [[gnu::flatten]] std::size_t try_send(std::span<const std::byte> head,
-                                        std::span<const std::byte> body) override {
+  [[gnu::flatten]] std::size_t write(const_span head, const_span body) override {
     const std::lock_guard lock(peers_.mutex);
     return stream_.send(head, body, false);
   }
-  [[gnu::flatten]] std::size_t try_receive(std::span<std::byte> head,
-                                           std::span<std::byte> body) override {
+  [[gnu::flatten]] std::size_t read(mutable_span head, mutable_span body) override {
     const std::lock_guard lock(peers_.mutex);
     return stream_.receive(head, body, false);
   }
@@ -158,8 +156,7 @@ class ucx_link final : public any_link {
     const std::lock_guard lock(peers_.mutex);
     return stream_.try_register(buffer);
   }
-  std::size_t try_send_in_place(std::span<const std::byte> head,
-                                std::span<const std::byte> body) override {
+  std::size_t write_in_place(const_span head, const_span body) override {
     const std::lock_guard lock(peers_.mutex);
     return stream_.send(head, body, true);
   }
@@ -167,7 +164,7 @@ class ucx_link final : public any_link {
     const std::lock_guard lock(peers_.mutex);
     return stream_.in_flight();
   }
-  std::size_t try_receive_in_place(std::span<std::byte> head, std::span<std::byte> body) override {
+  std::size_t read_in_place(mutable_span head, mutable_span body) override {
     const std::lock_guard lock(peers_.mutex);
     return stream_.receive(head, body, true);
   }

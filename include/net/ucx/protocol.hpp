@@ -31,7 +31,7 @@ inline constexpr std::size_t ucx_most_rendezvous = ucx_window / ucx_rendezvous_c
 inline constexpr std::size_t ucx_longest_rendezvous = 256 * kibibyte;
 
 /// So many bytes can go behind the header of a rendezvous, and come before its own in the stream.
-inline constexpr std::size_t ucx_longest_head = 48;
+inline constexpr std::size_t ucx_longest_head = cache_line;
 
 /// How a sender cuts its bytes.
 struct ucx_sizes {

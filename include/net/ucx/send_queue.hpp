@@ -61,11 +61,14 @@ class ucx_send_queue {
       body = body.subspan(piece.size());
       slot& next = in_place_[started_++ % in_place_.size()];
       copy_bytes(next.head.data(), head.data(), head.size());
+      const bytes copied = piece.first(bytes_to_skip(piece));
+      copy_bytes(next.head.data() + head.size(), copied.data(), copied.size());
       next.start = sent_ + head.size();
       sent_ = next.start + piece.size();
       window_ -= charge;
-      next.vector = {const_cast<std::byte*>(piece.data()), piece.size()};
-      post(next, ucx_header::kind::data, head.size(),
+      next.vector = {const_cast<std::byte*>(piece.data() + copied.size()),
+                     piece.size() - copied.size()};
+      post(next, ucx_header::kind::data, head.size() + copied.size(),
            ucx_host_memory(sizes_.is_rdma ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER));
     }
     return sent_ - before;
@@ -103,11 +106,18 @@ class ucx_send_queue {
   /// What UCX reads until a send completes.
   struct slot {
     ucx_header header{};
-    std::array<std::byte, ucx_longest_head> head{};
+    std::array<std::byte, ucx_longest_head + cache_line> head{};
     ucp_dt_iov_t vector{};    ///< The payload.
     std::uint64_t start = 0;  ///< In the stream, of bytes that are sent in place.
     ucx_request request;
   };
+
+  /// How much of a piece goes with the header instead. UCX's TCP writes 13 bytes of its own, then
+  /// the payload, and then the header.
+  [[nodiscard]] std::size_t bytes_to_skip(bytes piece) const {
+    const bool is_slow = !sizes_.is_rdma && is_slow_for_kernel(13, piece.data());
+    return is_slow && piece.size() > cache_line ? cache_line : 0;
+  }
 
   void reap() {
     while (completed_ != started_ &&
