@@ -7,6 +7,7 @@
 #include <cstring>
 #include <span>
 
+#include <detail/base/copy.hpp>
 #include <detail/base/cpu.hpp>
 #include <detail/reduce/reduce_loops.hpp>
 

@@ -12,6 +12,7 @@
 #include <optional>
 #include <span>
 
+#include <detail/base/copy.hpp>
 #include <detail/base/cpu.hpp>
 
 #include "window.hpp"

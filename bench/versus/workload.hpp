@@ -11,7 +11,7 @@
 
 #include <coll/operators.hpp>
 #include <coll/shared_allocator.hpp>
-#include <detail/base/cpu.hpp>
+#include <detail/base/copy.hpp>
 
 #include "contest.hpp"
 

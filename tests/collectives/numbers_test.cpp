@@ -8,7 +8,8 @@
 #include <limits>
 #include <vector>
 
-#include <detail/base/cpu.hpp>
+#include <detail/base/copy.hpp>
+#include <detail/reduce/two_streams.hpp>
 
 #include "../support/catch.hpp"
 #include "../support/job.hpp"
@@ -251,15 +252,25 @@ TEST_CASE("an element may be larger than a chunk, and than a shared-memory queue
   }
 }
 
+TEST_CASE("two streams visit each element once", "[numbers]") {
+  for (std::size_t count = 0; count < 9000; count += 16) {
+    std::vector<int> visits(count);
+    for (coll::detail::two_streams<double> each(count); !each.is_done(); each.advance()) {
+      for (std::size_t i = 0; i < each.length(); ++i) ++visits.at(each.first() + i);
+    }
+    REQUIRE(std::ranges::count(visits, 1) == std::ssize(visits));
+  }
+}
+
 TEST_CASE("a long copy is exact wherever its ends lie in their pages", "[numbers]") {
-  std::vector<std::byte> before(16384);
+  std::vector<std::byte> before(81920);
   for (std::size_t i = 0; i < before.size(); ++i) before[i] = static_cast<std::byte>(i % 251);
   // Some processors never use the second in a call.
   for (const auto copy : {coll::detail::copy_bytes, coll::detail::stream_bytes}) {
-    for (const std::size_t bytes : {0U, 1U, 63U, 64U, 2048U, 2049U, 2175U, 4001U}) {
+    for (const std::size_t bytes : {0U, 1U, 63U, 64U, 2048U, 2049U, 2175U, 4001U, 16384U, 36001U}) {
       for (std::size_t skew = 0; skew < 64; skew += 9) {
         for (std::size_t step = 0; step <= 66; ++step) {
-          const std::size_t to = 8192 + skew + (step < 66 ? step : 2000);
+          const std::size_t to = 40960 + skew + (step < 66 ? step : 2000);
           std::vector<std::byte> memory = before;
           std::vector<std::byte> expected = before;
           std::copy_n(&before[skew], bytes, &expected[to]);

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstddef>
 #include <cstring>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <thread>
@@ -91,6 +92,33 @@ TEST_CASE("in memory, four messages wait for no receiver, whatever came before",
       }
     }
     expect(brief.back() == 0 && longer.back() == 0);
+  }));
+}
+
+TEST_CASE("in memory, a receive takes its message whole or in pieces", "[transfers]") {
+  test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
+    const int peer = 1 - comm.rank();
+    for (const std::size_t count : {4096U, 4097U, 10'000U, 16'384U, 16'385U, 300'000U}) {
+      std::vector<int> sent(count), got(count);
+      std::iota(sent.begin(), sent.end(), 0);
+      const auto check = [&] { expect(std::exchange(got, std::vector<int>(count)) == sent); };
+      if (peer == 1) coll::send(comm, sent, peer);  // Only this one is cut into short pieces.
+      coll::recv(comm, got, peer);
+      if (peer == 0) coll::send(comm.async(), sent, peer).wait();
+      check();
+      coll::send_recv(comm, sent, peer, got, peer);
+      check();
+    }
+  }));
+}
+
+TEST_CASE("a long exchange ends though its two messages differ in length", "[transfers]") {
+  test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
+    const int peer = 1 - comm.rank();
+    const std::size_t counts[] = {40'000, 900'000};
+    std::vector<int> sent(counts[comm.rank()], comm.rank()), got(counts[peer], -1);
+    coll::send_recv(comm, sent, peer, got, peer);
+    expect(got == std::vector<int>(counts[peer], peer));
   }));
 }
 

@@ -2,16 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 
 #include "bits.hpp"
 #include "simd.hpp"
 
-#if defined(__x86_64__)
-#include <emmintrin.h>
-#endif
-
-// Waiting and copying, as each processor does them best.
+// What differs between processors, in waiting, prefetching and the choice of a copy.
 namespace coll::detail {
 
 inline void pause_processor() {
@@ -26,6 +21,14 @@ inline void pause_processor() {
 inline bool is_skylake() {
 #if defined(__x86_64__)
   return __builtin_cpu_supports("avx512f") != 0 && __builtin_cpu_supports("avx512vbmi") == 0;
+#else
+  return false;
+#endif
+}
+
+inline bool is_amd() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("amd") != 0;
 #else
   return false;
 #endif
@@ -56,86 +59,12 @@ inline void prefetch_to_write(const void* line) {
   return copy;
 }
 
-/// How far into its page `to` is ahead of `from`. A load waits for a pending store at the same
-/// offset in another page, which slows a copy that writes just ahead of where it reads.
-inline std::size_t lead_in_page(const std::byte* to, const std::byte* from) {
-  return (reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from)) % 4096;
-}
-
-/// Whether Linux may copy `body` to a socket at a twentieth of its usual speed, if `header_bytes`
-/// go before it. An idle socket's buffer starts a page, and the copy is by `rep movsb`, which on
-/// Zen 3 is that slow if the target leads by 1 to 31 bytes. Large buffers often start near a page's
-/// start.
-inline bool is_slow_for_kernel(std::size_t header_bytes, const std::byte* body) {
-  return (header_bytes - 1 - reinterpret_cast<std::uintptr_t>(body)) % 4096 < 31;
-}
-
-/// For at least 128 bytes. The stores are aligned, and each round's loads come before them.
-[[gnu::noinline]] COLL_DETAIL_AVX2 inline void copy_by_vectors(std::byte* to, const std::byte* from,
-                                                               std::size_t bytes) {
-  using vector = char __attribute__((vector_size(32)));
-  constexpr std::size_t round = 4 * sizeof(vector);
-  std::memcpy(to, from, cache_line);
-  for (std::size_t at = -reinterpret_cast<std::uintptr_t>(to) % cache_line; at + round <= bytes;
-       at += round) {
-    vector first, second, third, fourth;
-    std::memcpy(&first, from + at, 32);
-    std::memcpy(&second, from + at + 32, 32);
-    std::memcpy(&third, from + at + 64, 32);
-    std::memcpy(&fourth, from + at + 96, 32);
-    std::memcpy(to + at, &first, 32);
-    std::memcpy(to + at + 32, &second, 32);
-    std::memcpy(to + at + 64, &third, 32);
-    std::memcpy(to + at + 96, &fourth, 32);
-  }
-  std::memcpy(to + bytes - round, from + bytes - round, round);
-}
-
-/// glibc copies long blocks with `rep movsb`, which is several times slower if the target leads by
-/// a few bytes (measured on Zen 3 and Ice Lake). That happens between a large std::vector and
-/// a shared-memory queue. Copying backwards instead costs 30% on Skylake.
-[[gnu::noinline]] inline void copy_long(std::byte* to, const std::byte* from, std::size_t bytes) {
-  const std::size_t lead = lead_in_page(to, from);
-  if (lead != 0 && lead < cache_line && has_avx2()) return copy_by_vectors(to, from, bytes);
-  std::memcpy(to, from, bytes);
-}
-
-/// Accepts null pointers with no bytes, and spares the shortest copies a call.
-inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) {
-  if (bytes == 8) {
-    std::memcpy(to, from, 8);
-  } else if (bytes == 4) {
-    std::memcpy(to, from, 4);
-  } else if (bytes >= 16 && bytes <= 32) {
-    std::memcpy(to, from, 16);
-    std::memcpy(to + bytes - 16, from + bytes - 16, 16);
-  } else if (bytes >= 2 * kibibyte) {
-    copy_long(to, from, bytes);
-  } else if (bytes != 0) {
-    // If g++ knows the length to be short, it may use `rep movs`, which is slow.
-    __asm__("" : "+r"(bytes));
-    std::memcpy(to, from, bytes);
-  }
-}
-
 /// On Skylake one core writes past the cache no faster at 64 MiB, and 20% slower at 4 MiB.
-inline bool streaming_pays() {
-#if defined(__x86_64__)
-  return !is_skylake();
-#else
-  return false;
-#endif
-}
+inline bool streaming_pays() { return has_avx2() && !is_skylake(); }
 
 /// Whether data may reach another core sooner through memory than from cache to cache. That has
 /// been measured only on AMD's processors, whose cores share an L3 cache in small groups.
-inline bool streaming_to_peer_pays() {
-#if defined(__x86_64__)
-  return __builtin_cpu_is("amd") != 0;
-#else
-  return false;
-#endif
-}
+inline bool streaming_to_peer_pays() { return is_amd(); }
 
 /// For comparing two ways of copying, given streaming_to_peer_pays().
 inline std::uint64_t count_cycles() {
@@ -143,42 +72,6 @@ inline std::uint64_t count_cycles() {
   return __builtin_ia32_rdtsc();
 #else
   return 0;
-#endif
-}
-
-/// Copies past the cache, which saves reading lines only to overwrite them. Other threads may
-/// see the bytes only after finish_streaming().
-[[gnu::noinline]] inline void stream_bytes(std::byte* to, const std::byte* from,
-                                           std::size_t bytes) {
-#if defined(__x86_64__)
-  const std::size_t head = smaller(bytes, -reinterpret_cast<std::uintptr_t>(to) % cache_line);
-  const std::size_t lines = (bytes - head) / cache_line;
-  const std::size_t tail = head + lines * cache_line;
-  copy_bytes(to, from, head);
-  copy_bytes(to + tail, from + tail, bytes - tail);
-  // These stores are pending for long: the wrong way is 30 times slower on Ice Lake.
-  const std::size_t lead = lead_in_page(to, from);
-  for (std::size_t line = 0; line < lines; ++line) {
-    const std::size_t at = head + (lead < 1024 ? lines - 1 - line : line) * cache_line;
-    const auto* source = reinterpret_cast<const __m128i*>(from + at);
-    auto* target = reinterpret_cast<__m128i*>(to + at);
-    const __m128i first = _mm_loadu_si128(source);
-    const __m128i second = _mm_loadu_si128(source + 1);
-    const __m128i third = _mm_loadu_si128(source + 2);
-    const __m128i fourth = _mm_loadu_si128(source + 3);
-    _mm_stream_si128(target, first);
-    _mm_stream_si128(target + 1, second);
-    _mm_stream_si128(target + 2, third);
-    _mm_stream_si128(target + 3, fourth);
-  }
-#else
-  copy_bytes(to, from, bytes);
-#endif
-}
-
-inline void finish_streaming() {
-#if defined(__x86_64__)
-  _mm_sfence();
 #endif
 }
 

@@ -16,6 +16,12 @@
 #define COLL_DETAIL_BASELINE
 #endif
 
+#ifdef __NVCC__  // It does not know this pragma, which only affects speed.
+#define COLL_DETAIL_HOST_UNROLLED
+#else
+#define COLL_DETAIL_HOST_UNROLLED _Pragma("GCC unroll 8")
+#endif
+
 namespace coll::detail {
 
 /// Whether functions marked COLL_DETAIL_AVX2 may run. Every processor with AVX2 has F16C.

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 
+#include "../base/copy.hpp"
 #include "../base/cpu.hpp"
 
 namespace coll::detail {

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "../base/bits.hpp"
+#include "../base/copy.hpp"
 #include "../base/cpu.hpp"
 #include "../base/immovable.hpp"
 #include "../schedule/thresholds.hpp"
@@ -38,6 +39,12 @@ class byte_stream : immovable {
 
   /// Given is_in_memory(), and that the last message has been read to its end.
   [[nodiscard]] bool has_message() const { return queue_.has_message(); }
+
+  /// Given is_in_memory(): as shm_queue::is_ahead().
+  bool is_ahead() { return queue_.is_ahead(); }
+
+  /// Given is_in_memory(): what is left of the message that is being read.
+  [[nodiscard]] std::size_t unread() const { return head_.size() + body_.size(); }
 
   /// How many bytes the link has taken, and from how many it is done with them all.
   [[nodiscard]] std::uint64_t sent() const { return sent_; }

@@ -6,7 +6,7 @@
 
 #include "../base/aligned_buffer.hpp"
 #include "../base/bits.hpp"
-#include "../base/cpu.hpp"
+#include "../base/copy.hpp"
 #include "../state/job.hpp"
 
 namespace coll::detail {

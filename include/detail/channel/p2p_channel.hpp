@@ -53,9 +53,11 @@ class p2p_channel {
     sends_.push(item);
   }
 
-  /// Given is_in_memory(): sends a message at once, if it is short and nothing is ahead of it.
-  bool try_send(const p2p_message& message) {
-    if (message.bytes() > shortest_piece || has_frames() || sends_.has_short_offers()) return false;
+  /// Given is_in_memory(): sends a message at once, if it is one piece and nothing is ahead of it.
+  /// `is_one_way` says that the caller waits for this send alone; see next_piece().
+  bool try_send(const p2p_message& message, bool is_one_way) {
+    const std::size_t longest = is_one_way ? shortest_piece : eager_bytes_alone;
+    if (message.bytes() > longest || has_frames() || sends_.has_short_offers()) return false;
     const p2p_header head = p2p_header::announcing(message, kind::whole, 0);
     return stream_->try_send(std::as_bytes(std::span(&head, 1)), {message.data, head.bytes},
                              false) != 0;
@@ -63,19 +65,20 @@ class p2p_channel {
 
   /// Given is_in_memory(), and that no transfer is unfinished: whether try_take_next() may be used.
   [[nodiscard]] bool can_take_next(const p2p_message& receive) {
-    return in_.done == 0 && receive.bytes() <= shortest_piece &&
+    return in_.done == 0 && receive.bytes() <= eager_bytes_alone &&
            !receive.has(p2p_flag::any_tag | p2p_flag::probe) && early_.find(receive) == nullptr;
   }
 
   [[nodiscard]] bool has_frame() const { return stream_->has_message(); }
 
-  /// Given has_frame(): receives it, if it is just what is asked for. If not, the receive must be
-  /// posted.
+  /// Given has_frame(): receives it, if it is just what is asked for and is in one piece. If not,
+  /// the receive must be posted.
   bool try_take_next(const p2p_message& receive) {
     const p2p_header& head = in_.head;
     in_.done = stream_->try_receive(std::as_writable_bytes(std::span(&in_.head, 1)), false);
     is_held_up_ = head.is() != kind::whole || head.key() != receive.key() ||
-                  head.type != receive.type() || head.bytes != receive.bytes();
+                  head.type != receive.type() || head.bytes != receive.bytes() ||
+                  head.bytes != stream_->unread();
     if (is_held_up_) return false;
     if (head.bytes != 0) stream_->try_receive({receive.data, head.bytes}, false);
     in_.done = 0;
@@ -225,6 +228,12 @@ class p2p_channel {
     return accepted_.front() != nullptr && has_frames() && stream_->is_in_memory();
   }
 
+  /// Given a frame. The wait ends, since a peer that has accepted data reads all that is before it.
+  bool awaits_turn() {
+    return out_.head.is() == kind::data && !out_.item->in_place && is_swapping() &&
+           stream_->is_ahead();
+  }
+
   /// Given has_frames().
   void choose_frame() {
     if (accepting_.front() != nullptr) {
@@ -254,6 +263,7 @@ class p2p_channel {
     for (; p2p_transfer* const item = sends_.take_complete(*stream_); moved = true) finish(*item);
     for (int turn = 0; turn < (is_swapping() ? 1 : most_turns) && has_frames(); ++turn) {
       if (out_.item == nullptr) choose_frame();
+      if (awaits_turn()) break;
       std::memcpy(padded_head_.data(), &out_.head, sizeof out_.head);
       const std::span head = std::span(padded_head_).first(out_.body_start(*stream_));
       const std::size_t of_head = smaller(out_.done, head.size());

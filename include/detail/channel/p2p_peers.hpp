@@ -62,9 +62,9 @@ class p2p_peers : immovable {
   }
 
   /// As p2p_channel::try_send().
-  bool try_send(const p2p_message& message) {
+  bool try_send(const p2p_message& message, bool is_one_way) {
     p2p_channel* const to = find_in_memory(message.peer());
-    return to != nullptr && to->try_send(message);
+    return to != nullptr && to->try_send(message, is_one_way);
   }
 
   /// Starts those of the two that are not done. Unless the caller `waits` for them, nothing is read

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "../base/copy.hpp"
 #include "../base/cpu.hpp"
 #include "../call/call_form.hpp"
 #include "../state/call_state.hpp"

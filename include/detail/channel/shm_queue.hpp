@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "../base/bits.hpp"
+#include "../base/copy.hpp"
 #include "../base/cpu.hpp"
 #include "../os/futex.hpp"
 #include "../schedule/thresholds.hpp"
@@ -242,6 +243,9 @@ class shm_queue {
   bool has_released(std::uint32_t message) {
     return sent_ - message >= sent_ - granted_.consumed() || sent_ - message >= sent_ - released();
   }
+
+  /// Whether the peer has neither answered the last buffer with one, nor finished with it.
+  bool is_ahead() { return unanswered_ == 0 && !has_released(sent_); }
 
   [[nodiscard]] loan_flags& own_flags() const { return mine_->flags; }
   [[nodiscard]] const loan_flags& peer_flags() const { return theirs_->flags; }

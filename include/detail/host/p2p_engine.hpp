@@ -37,7 +37,7 @@ class p2p_engine : immovable {
   message_status run_blocking(const p2p_message& outgoing, const p2p_message& incoming,
                               seconds timeout) {
     std::unique_lock lock = enter();
-    const bool is_sent = try_send(outgoing);
+    const bool is_sent = try_send(outgoing, !incoming);
     if (is_sent && !incoming) return {};
     if (is_sent && calls_.oldest() == nullptr && try_receive(incoming))
       return {incoming.peer(), incoming.tag(), incoming.made.count, incoming.bytes()};
@@ -169,9 +169,9 @@ class p2p_engine : immovable {
 
   /// Most short messages need no task. These two return whether the message, if there is one, has
   /// gone or come.
-  [[gnu::flatten]] bool try_send(const p2p_message& outgoing) {
+  [[gnu::flatten]] bool try_send(const p2p_message& outgoing, bool is_one_way = false) {
     calls_.end_try_note();
-    return !outgoing || (state_.trace() == nullptr && peers_.try_send(outgoing));
+    return !outgoing || (state_.trace() == nullptr && peers_.try_send(outgoing, is_one_way));
   }
 
   /// Given that no call is older.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "../base/aligned_buffer.hpp"
+#include "../base/copy.hpp"
 #include "../base/cpu.hpp"
 #include "../channel/peer_channels.hpp"
 #include "../schedule/thresholds.hpp"
@@ -225,7 +226,7 @@ class host_transfer {
     std::byte* const copy = next != nullptr ? peers_.reserve(*next, bytes) : address(to[0]);
     const std::byte* const left = peer_first ? theirs : own;
     const std::byte* const right = peer_first ? own : theirs;
-    if (to.size() == 2 && bytes > 2 * with_->block_bytes) {
+    if (to.size() == 2 && bytes > 2 * with_->block_bytes && !is_amd()) {
       combine_in_blocks(left, right, copy, address(to[0]), bytes);
     } else {
       with_->combine(left, right, to.size() == 2 ? address(to[0]) : copy, copy, bytes, task_.op);
@@ -234,7 +235,8 @@ class host_transfer {
     if (next != nullptr) peers_.post(*next, bytes);
   }
 
-  /// Beyond the L1 cache, a copy of each block beats storing each result twice: by 15% on Skylake.
+  /// Beyond the L1 cache, a copy of each block beats storing each result twice by 15% on Skylake.
+  /// On Zen 3 it loses by 10%.
   [[gnu::noinline]] void combine_in_blocks(const std::byte* left, const std::byte* right,
                                            std::byte* message, std::byte* out,
                                            std::size_t bytes) const {

@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "../../net/transport.hpp"
-#include "../base/cpu.hpp"
+#include "../base/copy.hpp"
 #include "fork_guard.hpp"
 #include "shared_memory.hpp"
 #include "socket.hpp"

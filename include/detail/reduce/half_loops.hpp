@@ -9,6 +9,7 @@
 #include "../base/bits.hpp"
 #include "../base/simd.hpp"
 #include "operator_traits.hpp"
+#include "two_streams.hpp"
 
 // The vector loops for float16 and bfloat16, which compilers do not find by themselves. Each does
 // as many elements as fill its vectors, and returns how many that was. They are written with
@@ -162,23 +163,23 @@ template <class Vector, class T, class Op>
     // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the end of the array.
     __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(line) + 1024));
   };
-  std::size_t line = 0;
-  for (; line + in_line <= count; line += in_line) {
-    prefetch(left + line);
-    prefetch(right + line);
-#ifndef __NVCC__
-#pragma GCC unroll 8
-#endif
-    for (std::size_t i = 0; i < in_line; i += lanes) {
-      Vector a, b;
-      std::memcpy(&a, left + line + i, sizeof a);
-      std::memcpy(&b, right + line + i, sizeof b);
-      const Vector results = detail::combine_vector(a, b, op);
-      std::memcpy(static_cast<void*>(out + line + i), &results, sizeof results);
-      if (copy != out) std::memcpy(static_cast<void*>(copy + line + i), &results, sizeof results);
+  const std::size_t whole = count / in_line * in_line;
+  for (two_streams<T> each(whole); !each.is_done(); each.advance()) {
+    for (std::size_t line = each.first(); line < each.first() + each.length(); line += in_line) {
+      prefetch(left + line);
+      prefetch(right + line);
+      COLL_DETAIL_HOST_UNROLLED
+      for (std::size_t i = 0; i < in_line; i += lanes) {
+        Vector a, b;
+        std::memcpy(&a, left + line + i, sizeof a);
+        std::memcpy(&b, right + line + i, sizeof b);
+        const Vector results = detail::combine_vector(a, b, op);
+        std::memcpy(static_cast<void*>(out + line + i), &results, sizeof results);
+        if (copy != out) std::memcpy(static_cast<void*>(copy + line + i), &results, sizeof results);
+      }
     }
   }
-  return line;
+  return whole;
 }
 
 template <class From, class To>

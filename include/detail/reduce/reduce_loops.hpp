@@ -16,6 +16,7 @@
 #include "half_loops.hpp"
 #include "operator_traits.hpp"
 #include "padding.hpp"
+#include "two_streams.hpp"
 
 // The host's arithmetic on arrays. It is compiled with the user's flags, so each loop is written
 // to vectorise at a plain -O2, and has an AVX2 copy that is chosen at run time.
@@ -31,42 +32,57 @@ void store_twice(T* out, T* copy, const T& value) {
   padding<T>::clear(reinterpret_cast<std::byte*>(copy));
 }
 
-/// out[i] = copy[i] = element(i). Each may be exactly the other, or an array that `element` reads.
+/// So many elements fill whole vectors.
+template <class T>
+inline constexpr std::size_t lanes_of = sizeof(T) == 1 ? 32 : 16;
+
+/// As generate_loop(), for `length` elements from `first`, which is a multiple of the lanes.
 ///
 /// At -O2 g++ vectorises only loops that need no remainder and no check for overlap. clang's own
 /// check for overlap would fail whenever `out` is an input, so there results are gathered first.
+template <class T, class Element>
+[[gnu::always_inline]] inline void generate_vectors(T* out, T* copy, std::size_t first,
+                                                    std::size_t length, Element& element) {
+  constexpr std::size_t lanes = lanes_of<T>;
+  length &= ~(lanes - 1);  // It is so already, but the compiler must know.
+#ifdef __clang__
+  for (std::size_t i = first; i < first + length; i += lanes) {
+    std::array<T, lanes> results;
+    for (std::size_t lane = 0; lane < lanes; ++lane) results[lane] = element(i + lane);
+    for (std::size_t lane = 0; lane < lanes; ++lane) out[i + lane] = results[lane];
+    for (std::size_t lane = 0; lane < lanes; ++lane) copy[i + lane] = results[lane];
+  }
+#else
+#pragma GCC ivdep
+#ifndef __NVCC__  // It does not know this one, which only affects speed.
+#pragma GCC unroll 2
+#endif
+  for (std::size_t done = 0; done < length; ++done) {
+    const std::size_t i = first + done;
+    if constexpr (std::same_as<T, bfloat16>) {  // g++ 12 does not vectorise copying a struct.
+      const auto bits = bit_cast<std::uint16_t>(element(i));
+      std::memcpy(static_cast<void*>(out + i), &bits, sizeof bits);
+      std::memcpy(static_cast<void*>(copy + i), &bits, sizeof bits);
+    } else {
+      const T result = element(i);
+      out[i] = result;
+      copy[i] = result;
+    }
+  }
+#endif
+}
+
+/// out[i] = copy[i] = element(i), in no set order. Each may be exactly the other, or an array that
+/// `element` reads.
 template <class T, class Element>
 [[gnu::always_inline]] inline void generate_loop(T* out, T* copy, std::size_t count,
                                                  Element element) {
   std::size_t done = 0;
   if constexpr (sizeof(T) <= 16 && std::is_default_constructible_v<T> &&
                 std::is_copy_assignable_v<T> && !padding<T>::exists) {
-    constexpr std::size_t lanes = sizeof(T) == 1 ? 32 : 16;
-    done = count & ~(lanes - 1);
-#ifdef __clang__
-    for (std::size_t i = 0; i < done; i += lanes) {
-      std::array<T, lanes> results;
-      for (std::size_t lane = 0; lane < lanes; ++lane) results[lane] = element(i + lane);
-      for (std::size_t lane = 0; lane < lanes; ++lane) out[i + lane] = results[lane];
-      for (std::size_t lane = 0; lane < lanes; ++lane) copy[i + lane] = results[lane];
-    }
-#else
-#pragma GCC ivdep
-#ifndef __NVCC__  // It does not know this one, which only affects speed.
-#pragma GCC unroll 2
-#endif
-    for (std::size_t i = 0; i < done; ++i) {
-      if constexpr (std::same_as<T, bfloat16>) {  // g++ 12 does not vectorise copying a struct.
-        const auto bits = bit_cast<std::uint16_t>(element(i));
-        std::memcpy(static_cast<void*>(out + i), &bits, sizeof bits);
-        std::memcpy(static_cast<void*>(copy + i), &bits, sizeof bits);
-      } else {
-        const T result = element(i);
-        out[i] = result;
-        copy[i] = result;
-      }
-    }
-#endif
+    done = count & ~(lanes_of<T> - 1);
+    for (two_streams<T> each(done); !each.is_done(); each.advance())
+      detail::generate_vectors(out, copy, each.first(), each.length(), element);
   }
   for (std::size_t left = count - done; left > 0; --left)
     detail::store_twice(out + (count - left), copy + (count - left), element(count - left));

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "../../detail/base/aligned_buffer.hpp"
-#include "../../detail/base/cpu.hpp"
+#include "../../detail/base/copy.hpp"
 #include "protocol.hpp"
 #include "worker.hpp"
 
