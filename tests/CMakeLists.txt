@@ -53,22 +53,34 @@ function(coll_share_instantiations target batch)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${batch})
 endfunction()
 
+# coll_add_cases(NAME BATCH TOPIC...): the objects of those topics' files.
+function(coll_add_cases name batch)
+  list(TRANSFORM ARGN REPLACE ".+" "*/\\0_test.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB sources ${patterns})
+  add_library(${name} OBJECT ${sources})
+  coll_set_up_target(${name})
+  target_link_libraries(${name} PRIVATE coll-test-support)
+  target_include_directories(${name} SYSTEM PRIVATE ${COLL_EIGEN_PREFIX})
+  coll_share_instantiations(${name} ${batch})
+endfunction()
+
 # One program, with one CTest test for each file's tag.
-set(topics property sequence numbers types interface forms transform requests transfers split policy verify
-  flaws cluster placement tuning compatibility refusal failure revoke ports startup launch report loss shrink chaos links trace process
+set(topics property sequence numbers types interface forms transform requests transfers split policy
+  placement tuning compatibility refusal failure revoke ports startup launch report loss shrink chaos links trace process
   halo resize elements eigen wildcards cancel sparse senders system sharing)
 if(plain_build)
   list(APPEND topics footprint growth)
 endif()
-list(TRANSFORM topics REPLACE ".+" "*/\\0_test.cpp" OUTPUT_VARIABLE patterns)
-file(GLOB sources ${patterns})
-add_library(coll-test-cases OBJECT ${sources})
-coll_set_up_target(coll-test-cases)
-target_link_libraries(coll-test-cases PRIVATE coll-test-support)
-target_include_directories(coll-test-cases SYSTEM PRIVATE ${COLL_EIGEN_PREFIX})
-coll_share_instantiations(coll-test-cases 12)
+coll_add_cases(coll-test-cases 13 ${topics})
 coll_add_program(coll-tests)
-target_link_libraries(coll-tests PRIVATE coll-test-support coll-test-cases)
+target_link_libraries(coll-tests PRIVATE coll-test-support)
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")  # The prover has no threads.
+  set(proofs verify flaws cluster)
+  coll_add_cases(coll-proof-cases 0 ${proofs})
+  target_link_libraries(coll-tests PRIVATE coll-proof-cases)
+  list(APPEND topics ${proofs})
+endif()
+target_link_libraries(coll-tests PRIVATE coll-test-cases)
 foreach(topic IN LISTS topics)
   coll_add_test(${topic} coll-tests "[${topic}]")
 endforeach()
@@ -85,8 +97,7 @@ set(scripts ${CMAKE_CURRENT_SOURCE_DIR})
 set(bin ${PROJECT_BINARY_DIR}/bin)
 coll_add_test(coll-run ${scripts}/tools/coll-run.sh ${bin})
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
-  # The prover has no threads, and coll-bench, libcoll.so and the examples none that the other tests lack.
-  set_tests_properties(verify flaws cluster PROPERTIES DISABLED ON)
+  # coll-bench, libcoll.so and the examples have no threads that the other tests lack.
   set_target_properties(coll-bench coll-c PROPERTIES EXCLUDE_FROM_ALL ON)
 else()
   add_subdirectory(c)
@@ -99,8 +110,10 @@ else()
 endif()
 
 if(NOT plain_build)
-  # Other tests check the optimised reduction loops.
+  # This halves their compile time, and leaves a sanitizer every access to check. The examples and
+  # coll-bench run the optimised reduction loops.
   target_compile_options(coll-table PRIVATE -O0)
+  target_compile_options(coll-test-cases PRIVATE -O0)
 endif()
 
 if(plain_build)
