@@ -110,8 +110,8 @@ else()
 endif()
 
 if(NOT plain_build)
-  # This halves their compile time, and leaves a sanitizer every access to check. The examples and
-  # coll-bench run the optimised reduction loops.
+  # This halves their compile time, and leaves a sanitizer every access to check. Other tests check
+  # the optimised reduction loops.
   target_compile_options(coll-table PRIVATE -O0)
   target_compile_options(coll-test-cases PRIVATE -O0)
 endif()

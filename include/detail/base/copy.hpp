@@ -25,13 +25,12 @@ inline bool is_slow_for_kernel(std::size_t header_bytes, const std::byte* body) 
   return (header_bytes - 1 - reinterpret_cast<std::uintptr_t>(body)) % 4096 < 31;
 }
 
-/// Half a cache line, at any address.
-using half_line = long long __attribute__((vector_size(cache_line / 2)));
+using half_line = long long __attribute__((vector_size(cache_line / 2), may_alias));
 
 /// `to` is aligned.
 [[gnu::always_inline]] COLL_DETAIL_AVX2 inline void store_past_cache(std::byte* to,
                                                                      const half_line& value) {
-#if defined(__x86_64__) && defined(__clang__)
+#if defined(__x86_64__) && defined(__clang__) && !defined(__NVCC__)
   __builtin_nontemporal_store(value, reinterpret_cast<half_line*>(to));
 #elif defined(__x86_64__)
   __asm__("vmovntdq {%1, %0|%0, %1}" : "=m"(*reinterpret_cast<half_line*>(to)) : "x"(value));

@@ -10,6 +10,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "../base/copy.hpp"
 #include "../schedule/thresholds.hpp"
 #include "../state/job.hpp"
 #include "byte_stream.hpp"
@@ -228,7 +229,7 @@ class p2p_channel {
     return accepted_.front() != nullptr && has_frames() && stream_->is_in_memory();
   }
 
-  /// Given a frame. The wait ends, since a peer that has accepted data reads all that is before it.
+  /// Given a frame. A peer that has accepted data reads towards it, so this causes no deadlock.
   bool awaits_turn() {
     return out_.head.is() == kind::data && !out_.item->in_place && is_swapping() &&
            stream_->is_ahead();

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "../base/copy.hpp"
 #include "../state/shared_heap.hpp"
 #include "transfer.hpp"
 

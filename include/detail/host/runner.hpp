@@ -6,6 +6,8 @@
 
 #include "../../coll/policies/barrier.hpp"
 #include "../base/aligned_buffer.hpp"
+#include "../base/copy.hpp"
+#include "../base/cpu.hpp"
 #include "../call/frame_builder.hpp"
 #include "../call/signing.hpp"
 #include "../channel/peer_channels.hpp"
