@@ -230,6 +230,7 @@ class peer_channels {
     std::byte* const theirs = with.stream.inbox(data.size());
     for (int polls = sending_.empty() ? polls_ / 8 : 0; polls > 0; --polls) {
       if (try_read(with, {theirs, data.size()})) return theirs;
+      for (int left = pauses_; left > 0; --left) pause_processor();
     }
     return read(with, data.size(), theirs);
   }
@@ -377,6 +378,9 @@ class peer_channels {
   bool is_crowded_;
   /// Before the first look at the clock. A yield can take long enough for a trace to need it.
   int polls_ = !is_crowded_ ? 256 : state_.trace() == nullptr ? 4 : 0;
+  /// Between two polls of a link in exchange(). On loopback, polling slows the peer's send: on Zen
+  /// 3 by 1 to 5% of a short call, which is all that such a call over UCX has to spare against MPI.
+  int pauses_ = state_.facts().is_one_machine && !is_crowded_ ? 80 : 0;
   bool oversized_ = false;
   bool has_zero_copy_ = false;
   bool has_loans_ = false;
