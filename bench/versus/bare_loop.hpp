@@ -10,6 +10,7 @@
 #include <detail/base/copy.hpp>
 #include <detail/base/cpu.hpp>
 #include <detail/reduce/reduce_loops.hpp>
+#include <detail/schedule/thresholds.hpp>
 
 #include "window.hpp"
 
@@ -23,10 +24,11 @@ class bare_loop {
 
   /// Whole chunks change hands.
   void one_shot(std::span<const float> in, std::span<float> out) {
+    const std::size_t chunk = chunk_of(in);
     for (std::size_t done = 0; done < in.size(); done += chunk) {
       const std::size_t count = std::min(chunk, in.size() - done);
       std::memcpy(outgoing(count), &in[done], count * sizeof(float));
-      add(&in[done], swap(count), &out[done], count);
+      add(&in[done], swap(count), &out[done], &out[done], count);
     }
   }
 
@@ -37,6 +39,7 @@ class bare_loop {
           reinterpret_cast<std::byte*>(to), reinterpret_cast<const std::byte*>(from),
           count * sizeof(float));
     };
+    const std::size_t chunk = chunk_of(in);
     for (std::size_t done = 0; done < in.size(); done += 2 * chunk) {
       const std::size_t count = std::min(2 * chunk, in.size() - done);
       const std::size_t starts[] = {done, done + count / 2};
@@ -44,9 +47,10 @@ class bare_loop {
       const std::size_t own = starts[me_], other = starts[1 - me_];
       std::memcpy(outgoing(chunk), &in[other], lengths[1 - me_] * sizeof(float));
       float* const sums = swap(chunk);
-      for (std::size_t at = 0; at < lengths[me_]; at += block) {
+      if (!streams) add(&in[own], sums, sums, &out[own], lengths[me_]);
+      for (std::size_t at = 0; streams && at < lengths[me_]; at += block) {
         const std::size_t length = std::min(block, lengths[me_] - at);
-        add(&in[own + at], sums + at, sums + at, length);
+        add(&in[own + at], sums + at, sums + at, sums + at, length);
         keep(&out[own + at], sums + at, length);
       }
       keep(&out[other], swap(chunk), lengths[1 - me_]);
@@ -55,7 +59,6 @@ class bare_loop {
   }
 
  private:
-  static constexpr std::size_t chunk = 16384;
   static constexpr std::size_t block = 1024;
   static constexpr std::size_t few = 14;
 
@@ -66,14 +69,17 @@ class bare_loop {
 
   struct shared {
     line lines[2][2];
-    alignas(4096) float buffers[2][chunk];
+    alignas(4096) float buffers[2][coll::detail::message_capacity / sizeof(float)];
   };
 
-  static void add(const float* a, const float* b, float* sums, std::size_t count) {
-    if (count > few)
-      return coll::detail::generate(sums, sums, count,
-                                    [a, b](std::size_t i) { return a[i] + b[i]; });
-    for (std::size_t i = 0; i < count; ++i) sums[i] = a[i] + b[i];
+  static std::size_t chunk_of(std::span<const float> in) {
+    return coll::detail::chunk_in_memory(in.size_bytes(), 1) / sizeof(float);
+  }
+
+  static void add(const float* a, const float* b, float* sums, float* copy, std::size_t count) {
+    const auto sum = [a, b](std::size_t i) { return a[i] + b[i]; };
+    if (count > few) return coll::detail::generate(sums, copy, count, sum, a, b);
+    for (std::size_t i = 0; i < count; ++i) sums[i] = copy[i] = sum(i);
   }
 
   float* outgoing(std::size_t count) {

@@ -14,6 +14,7 @@
 
 #include <detail/base/copy.hpp>
 #include <detail/base/cpu.hpp>
+#include <detail/schedule/thresholds.hpp>
 
 #include "window.hpp"
 
@@ -60,9 +61,10 @@ class bare_moves {
         bytes >= shortest_streamed ? coll::detail::stream_bytes : coll::detail::copy_bytes;
     const bool is_one_way = in.empty() || out.empty();
     const bool copies_once = how == way::kernel || how == way::mapped;
-    const std::size_t piece = copies_once                      ? bytes
-                              : is_one_way && bytes < 8 * slot ? slot / 4
-                                                               : slot;
+    const std::size_t chunk = coll::detail::chunk_in_memory(bytes, 1);
+    const std::size_t piece = copies_once                       ? bytes
+                              : is_one_way && bytes < 8 * chunk ? chunk / 4
+                                                                : chunk;
     for (std::size_t at = 0; at < bytes; at += piece) {
       const std::size_t length = std::min(piece, bytes - at);
       if (!in.empty()) send(how, in.subspan(at, length));
@@ -77,7 +79,7 @@ class bare_moves {
   }
 
  private:
-  static constexpr std::size_t slot = 65536;
+  static constexpr std::size_t slot = coll::detail::message_capacity;
   static constexpr std::size_t slots = 4;
   static constexpr std::size_t shortest_streamed = 4 << 20;
 

@@ -202,12 +202,20 @@ void compare_vector_with_scalar() {
     right[i] = pattern(test::scramble(i));
   }
   const auto count_wrong = [&](auto op) {
-    coll::detail::combine(&left[1], &right[1], &out[1], &copy[1], count - 1, op);
     int wrong = 0;
-    for (std::size_t i = 1; i < count; ++i) {
-      const T expected = op(static_cast<float>(left[i]), static_cast<float>(right[i]));
-      wrong += bits(out[i]) != bits(expected) || bits(copy[i]) != bits(expected);
-    }
+    const auto check = [&](std::size_t end) {
+      for (std::size_t i = 1; i < end; ++i) {
+        const T expected = op(static_cast<float>(left[i]), static_cast<float>(right[i]));
+        wrong += bits(out[i]) != bits(expected) || bits(copy[i]) != bits(expected);
+        out[i] = copy[i] = 1.0F;
+      }
+    };
+    coll::detail::combine(&left[1], &right[1], &out[1], &copy[1], count - 1, op);
+    check(count);
+#if defined(__x86_64__)
+    if (coll::detail::avx512_pays())  // Then combine() may pass over the AVX2 loop.
+      check(1 + coll::detail::combine_lines(&left[1], &right[1], &out[1], &copy[1], count - 1, op));
+#endif
     return wrong;
   };
   CHECK(count_wrong(coll::sum{}) == 0);

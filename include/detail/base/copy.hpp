@@ -79,10 +79,10 @@ inline std::size_t bytes_to_next_line(const std::byte* address) {
 
 /// glibc copies long blocks with `rep movsb`. That is several times slower if the target leads by a
 /// few bytes (measured on Zen 3 and Ice Lake), as between a large std::vector and a shared-memory
-/// queue. On Zen 3 it is slower between cores in any case.
+/// queue.
 [[gnu::noinline]] inline void copy_long(std::byte* to, const std::byte* from, std::size_t bytes) {
   const std::size_t lead = lead_in_page(to, from);
-  const bool is_slow = is_amd() || (lead != 0 && lead < cache_line);
+  const bool is_slow = vector_copy_pays() || (lead != 0 && lead < cache_line);
   if (is_slow && has_avx2()) return copy_by_vectors(to, from, bytes);
   std::memcpy(to, from, bytes);
 }

@@ -20,7 +20,7 @@ inline void pause_processor() {
 /// The Skylake family of servers: the only ones with AVX-512 but not VBMI.
 inline bool is_skylake() {
 #if defined(__x86_64__)
-  return __builtin_cpu_supports("avx512f") != 0 && __builtin_cpu_supports("avx512vbmi") == 0;
+  return has_avx512() && __builtin_cpu_supports("avx512vbmi") == 0;
 #else
   return false;
 #endif
@@ -34,6 +34,13 @@ inline bool is_amd() {
 #endif
 }
 
+/// Skylake lowers its clock for a while after any AVX-512 arithmetic.
+inline bool avx512_pays() { return has_avx512() && !is_skylake(); }
+
+/// Whether a loop of vectors copies between cores faster than `rep movsb` does. On Zen 3 it is 10
+/// to 20% faster, and on Zen 5 up to 40% slower. Zen 4 was AMD's first processor with AVX-512.
+inline bool vector_copy_pays() { return is_amd() && !has_avx512(); }
+
 /// Beyond this many bytes the processor's own prefetching does better (measured on Skylake and
 /// Zen 3).
 inline std::size_t longest_prefetch() { return (is_skylake() ? 2 : 8) * kibibyte; }
@@ -46,6 +53,18 @@ inline void prefetch_to_write(const void* line) {
 #else
   __builtin_prefetch(line, 1);
 #endif
+}
+
+/// How far ahead a reduction of so many bytes prefetches. On Zen 5 that makes an all-reduce 10 to
+/// 20% faster between cores that share no cache, but a short one slower.
+inline std::size_t prefetch_distance(std::size_t bytes) {
+  return bytes < 4 * kibibyte ? 0 : 2 * kibibyte;
+}
+
+/// Unless this is inlined early, g++ finds that it has no effect, and drops it.
+[[gnu::always_inline]] inline void prefetch_ahead(const void* from, std::size_t distance) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the end of the array.
+  __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(from) + distance));
 }
 
 /// Returns `value`. Where that is usually `guess`, the processor goes on with the guess while the

@@ -5,6 +5,8 @@
 #if defined(__x86_64__)
 // No fma: processors with and without it must round alike.
 #define COLL_DETAIL_AVX2 __attribute__((target("avx2,f16c")))
+// This one brings fma, so it is only for arithmetic that is written in assembly.
+#define COLL_DETAIL_AVX512 __attribute__((target("avx2,f16c,avx512f")))
 #else
 #define COLL_DETAIL_AVX2
 #endif
@@ -28,6 +30,14 @@ namespace coll::detail {
 inline bool has_avx2() {
 #if defined(__x86_64__)
   return __builtin_cpu_supports("avx2") != 0;
+#else
+  return false;
+#endif
+}
+
+inline bool has_avx512() {
+#if defined(__x86_64__)
+  return __builtin_cpu_supports("avx512f") != 0;
 #else
   return false;
 #endif

@@ -165,7 +165,6 @@ class p2p_channel {
   static constexpr int most_turns = 4;
 
   static constexpr std::size_t shortest_piece = 16 * kibibyte;
-  static constexpr std::size_t longest_piece = 64 * kibibyte;
 
   void begin(p2p_transfer& item) {
     item.prepare(++shared_.serial);
@@ -255,8 +254,8 @@ class p2p_channel {
     if (out_.head.is() == kind::whole && !out_.item->is_blocking) return rest;
     const bool is_exchange = accepted_.front() != nullptr || !posted_.empty();
     const std::size_t share = round_up(out_.item->bytes / 4, shortest_piece);
-    return rest.first(
-        even_piece(rest.size(), is_exchange ? longest_piece : smaller(share, longest_piece)));
+    const std::size_t longest = chunk_in_memory(out_.item->bytes, 1);
+    return rest.first(even_piece(rest.size(), is_exchange ? longest : smaller(share, longest)));
   }
 
   bool write() {

@@ -236,7 +236,7 @@ class host_transfer {
   }
 
   /// Beyond the L1 cache, a copy of each block beats storing each result twice by 15% on Skylake.
-  /// On Zen 3 it loses by 10%.
+  /// On Zen 3 and Zen 5 it loses by 10%.
   [[gnu::noinline]] void combine_in_blocks(const std::byte* left, const std::byte* right,
                                            std::byte* message, std::byte* out,
                                            std::size_t bytes) const {

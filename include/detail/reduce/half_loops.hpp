@@ -4,10 +4,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 #include "../../coll/float16.hpp"
 #include "../base/bits.hpp"
+#include "../base/cpu.hpp"
 #include "../base/simd.hpp"
+#include "half_loops_avx512.hpp"
 #include "operator_traits.hpp"
 #include "two_streams.hpp"
 
@@ -154,33 +157,51 @@ COLL_DETAIL_AVX2 inline short_vector combine_vector(short_vector a, short_vector
   return (a & wins) | (b & ~wins) | ((a_nan | b_nan) & 0x40);
 }
 
-/// A line takes too many instructions for the processor to look far enough ahead by itself.
-template <class Vector, class T, class Op>
-[[gnu::flatten]] COLL_DETAIL_AVX2 std::size_t combine_lines(const T* left, const T* right, T* out,
+template <class T, class Op>
+COLL_DETAIL_AVX2 void combine_line(const T* left, const T* right, T* out, T* copy, Op& op) {
+  using vector = std::conditional_t<std::same_as<T, float16>, half_vector, short_vector>;
+  COLL_DETAIL_HOST_UNROLLED
+  for (std::size_t i = 0; i < cache_line / sizeof(T); i += sizeof(vector) / sizeof(T)) {
+    vector a, b;
+    std::memcpy(&a, left + i, sizeof a);
+    std::memcpy(&b, right + i, sizeof b);
+    const vector results = detail::combine_vector(a, b, op);
+    std::memcpy(static_cast<void*>(out + i), &results, sizeof results);
+    if (copy != out) std::memcpy(static_cast<void*>(copy + i), &results, sizeof results);
+  }
+}
+
+template <class T, class Op, void (&CombineLine)(const T*, const T*, T*, T*, Op&)>
+[[gnu::always_inline]] inline std::size_t combine_each_line(const T* left, const T* right, T* out,
                                                             T* copy, std::size_t count, Op& op) {
-  constexpr std::size_t in_line = cache_line / sizeof(T), lanes = sizeof(Vector) / sizeof(T);
-  const auto prefetch = [](const T* line) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the end of the array.
-    __builtin_prefetch(reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(line) + 1024));
-  };
+  constexpr std::size_t in_line = cache_line / sizeof(T);
   const std::size_t whole = count / in_line * in_line;
+  const std::size_t ahead = prefetch_distance(count * sizeof(T));
   for (two_streams<T> each(whole); !each.is_done(); each.advance()) {
-    for (std::size_t line = each.first(); line < each.first() + each.length(); line += in_line) {
-      prefetch(left + line);
-      prefetch(right + line);
-      COLL_DETAIL_HOST_UNROLLED
-      for (std::size_t i = 0; i < in_line; i += lanes) {
-        Vector a, b;
-        std::memcpy(&a, left + line + i, sizeof a);
-        std::memcpy(&b, right + line + i, sizeof b);
-        const Vector results = detail::combine_vector(a, b, op);
-        std::memcpy(static_cast<void*>(out + line + i), &results, sizeof results);
-        if (copy != out) std::memcpy(static_cast<void*>(copy + line + i), &results, sizeof results);
-      }
+    for (std::size_t at = each.first(); at < each.first() + each.length(); at += in_line) {
+      prefetch_ahead(left + at, ahead);
+      prefetch_ahead(right + at, ahead);
+      CombineLine(left + at, right + at, out + at, copy + at, op);
     }
   }
   return whole;
 }
+
+template <class T, class Op>
+[[gnu::flatten]] COLL_DETAIL_AVX2 std::size_t combine_lines(const T* left, const T* right, T* out,
+                                                            T* copy, std::size_t count, Op& op) {
+  return detail::combine_each_line<T, Op, combine_line<T, Op>>(left, right, out, copy, count, op);
+}
+
+#if defined(__x86_64__)
+template <class T, class Op>
+[[gnu::flatten]] COLL_DETAIL_AVX512 std::size_t combine_lines_avx512(const T* left, const T* right,
+                                                                     T* out, T* copy,
+                                                                     std::size_t count, Op& op) {
+  return detail::combine_each_line<T, Op, avx512::combine_line<Op>>(left, right, out, copy, count,
+                                                                    op);
+}
+#endif
 
 template <class From, class To>
 std::size_t convert_halves(const From* from, To* to, std::size_t count) {
@@ -194,10 +215,15 @@ template <class T, class Op>
 std::size_t combine_halves([[maybe_unused]] const T* left, [[maybe_unused]] const T* right,
                            [[maybe_unused]] T* out, [[maybe_unused]] T* copy,
                            [[maybe_unused]] std::size_t count, [[maybe_unused]] Op& op) {
+#if defined(__x86_64__)
+  if constexpr (one_of<T, float16, bfloat16> && one_of<Op, sum, prod>) {
+    if (avx512_pays()) return detail::combine_lines_avx512(left, right, out, copy, count, op);
+  }
+#endif
   if constexpr (std::same_as<T, float16> && widens<T, Op>) {
-    if (can_convert_halves()) return combine_lines<half_vector>(left, right, out, copy, count, op);
+    if (can_convert_halves()) return detail::combine_lines(left, right, out, copy, count, op);
   } else if constexpr (std::same_as<T, bfloat16> && one_of<Op, sum, prod, min, max>) {
-    if (has_vectors()) return combine_lines<short_vector>(left, right, out, copy, count, op);
+    if (has_vectors()) return detail::combine_lines(left, right, out, copy, count, op);
   }
   return 0;
 }

@@ -11,6 +11,7 @@
 
 #include "../../coll/float16.hpp"
 #include "../base/bits.hpp"
+#include "../base/cpu.hpp"
 #include "../base/simd.hpp"
 #include "divide.hpp"
 #include "half_loops.hpp"
@@ -36,77 +37,85 @@ void store_twice(T* out, T* copy, const T& value) {
 template <class T>
 inline constexpr std::size_t lanes_of = sizeof(T) == 1 ? 32 : 16;
 
-/// As generate_loop(), for `length` elements from `first`, which is a multiple of the lanes.
-///
-/// At -O2 g++ vectorises only loops that need no remainder and no check for overlap. clang's own
-/// check for overlap would fail whenever `out` is an input, so there results are gathered first.
-template <class T, class Element>
-[[gnu::always_inline]] inline void generate_vectors(T* out, T* copy, std::size_t first,
-                                                    std::size_t length, Element& element) {
-  constexpr std::size_t lanes = lanes_of<T>;
-  length &= ~(lanes - 1);  // It is so already, but the compiler must know.
-#ifdef __clang__
-  for (std::size_t i = first; i < first + length; i += lanes) {
-    std::array<T, lanes> results;
-    for (std::size_t lane = 0; lane < lanes; ++lane) results[lane] = element(i + lane);
-    for (std::size_t lane = 0; lane < lanes; ++lane) out[i + lane] = results[lane];
-    for (std::size_t lane = 0; lane < lanes; ++lane) copy[i + lane] = results[lane];
+/// By whole vectors, so that `results` can stay in registers.
+template <class T, std::size_t Lanes>
+[[gnu::always_inline]] inline void store_lanes(T* to, const std::array<T, Lanes>& results) {
+  constexpr std::size_t width = sizeof results % vector_bytes == 0 ? vector_bytes : 16;
+  using vector [[gnu::vector_size(width)]] = long long;
+  COLL_DETAIL_HOST_UNROLLED
+  for (std::size_t at = 0; at < sizeof results; at += width) {
+    vector part;
+    std::memcpy(&part, reinterpret_cast<const std::byte*>(&results) + at, width);
+    std::memcpy(reinterpret_cast<std::byte*>(to) + at, &part, width);
   }
-#else
-#pragma GCC ivdep
-#ifndef __NVCC__  // It does not know this one, which only affects speed.
-#pragma GCC unroll 2
-#endif
-  for (std::size_t done = 0; done < length; ++done) {
-    const std::size_t i = first + done;
-    if constexpr (std::same_as<T, bfloat16>) {  // g++ 12 does not vectorise copying a struct.
-      const auto bits = bit_cast<std::uint16_t>(element(i));
-      std::memcpy(static_cast<void*>(out + i), &bits, sizeof bits);
-      std::memcpy(static_cast<void*>(copy + i), &bits, sizeof bits);
-    } else {
-      const T result = element(i);
-      out[i] = result;
-      copy[i] = result;
-    }
-  }
-#endif
 }
 
-/// out[i] = copy[i] = element(i), in no set order. Each may be exactly the other, or an array that
-/// `element` reads.
+/// As generate_loop(), for the lanes from `first`. At -O2 g++ vectorises only loops that need no
+/// remainder and no check for overlap, so the results are gathered first.
 template <class T, class Element>
+[[gnu::always_inline]] inline void generate_lanes(T* out, T* copy, std::size_t first,
+                                                  Element& element) {
+  std::array<T, lanes_of<T>> results;
+#if !defined(__NVCC__) && !defined(__clang__)  // It only affects speed.
+#pragma GCC unroll 4
+#endif
+  for (std::size_t lane = 0; lane < lanes_of<T>; ++lane) {
+    if constexpr (std::same_as<T, bfloat16>) {  // g++ 12 does not vectorise copying a struct.
+      const auto bits = bit_cast<std::uint16_t>(element(first + lane));
+      std::memcpy(static_cast<void*>(&results[lane]), &bits, sizeof bits);
+    } else {
+      results[lane] = element(first + lane);
+    }
+  }
+  detail::store_lanes(out + first, results);
+  if (copy != out) detail::store_lanes(copy + first, results);
+}
+
+/// out[i] = copy[i] = element(i), in no set order. Each may be exactly the other, or one of the
+/// `sources`, which are the arrays that `element` reads.
+template <class T, class Element, class... Source>
 [[gnu::always_inline]] inline void generate_loop(T* out, T* copy, std::size_t count,
-                                                 Element element) {
+                                                 Element element, const Source*... sources) {
   std::size_t done = 0;
   if constexpr (sizeof(T) <= 16 && std::is_default_constructible_v<T> &&
                 std::is_copy_assignable_v<T> && !padding<T>::exists) {
     done = count & ~(lanes_of<T> - 1);
-    for (two_streams<T> each(done); !each.is_done(); each.advance())
-      detail::generate_vectors(out, copy, each.first(), each.length(), element);
+    const std::size_t ahead = prefetch_distance(count * sizeof(T));
+    for (two_streams<T> each(done); !each.is_done(); each.advance()) {
+      const std::size_t end = each.first() + each.length();
+      for (std::size_t i = each.first(); i < end; i += lanes_of<T>) {
+        COLL_DETAIL_HOST_UNROLLED
+        for (std::size_t at = 0; at < lanes_of<T> * sizeof(T); at += cache_line)
+          (prefetch_ahead(sources + i, ahead + at), ...);
+        detail::generate_lanes(out, copy, i, element);
+      }
+    }
   }
   for (std::size_t left = count - done; left > 0; --left)
     detail::store_twice(out + (count - left), copy + (count - left), element(count - left));
 }
 
-template <class T, class Element>
+template <class T, class Element, class... Source>
 [[gnu::noinline, gnu::flatten]] COLL_DETAIL_AVX2 void generate_avx2(T* out, T* copy,
                                                                     std::size_t count,
-                                                                    Element element) {
-  detail::generate_loop(out, copy, count, element);
+                                                                    Element element,
+                                                                    const Source*... sources) {
+  detail::generate_loop(out, copy, count, element, sources...);
 }
 
-template <class T, class Element>
+template <class T, class Element, class... Source>
 [[gnu::noinline]] COLL_DETAIL_BASELINE void generate_baseline(T* out, T* copy, std::size_t count,
-                                                              Element element) {
-  detail::generate_loop(out, copy, count, element);
+                                                              Element element,
+                                                              const Source*... sources) {
+  detail::generate_loop(out, copy, count, element, sources...);
 }
 
-template <class T, class Element>
-void generate(T* out, T* copy, std::size_t count, Element element) {
+template <class T, class Element, class... Source>
+void generate(T* out, T* copy, std::size_t count, Element element, const Source*... sources) {
   if (has_avx2()) {
-    detail::generate_avx2(out, copy, count, element);
+    detail::generate_avx2(out, copy, count, element, sources...);
   } else {
-    detail::generate_baseline(out, copy, count, element);
+    detail::generate_baseline(out, copy, count, element, sources...);
   }
 }
 
@@ -115,8 +124,9 @@ template <class From, class To>
 void convert(const From* from, To* to, std::size_t count) {
   const std::size_t done = detail::convert_halves(from, to, count);
   if (done == count) return;
-  detail::generate(to + done, to + done, count - done,
-                   [rest = from + done](std::size_t i) { return static_cast<To>(rest[i]); });
+  detail::generate(
+      to + done, to + done, count - done,
+      [rest = from + done](std::size_t i) { return static_cast<To>(rest[i]); }, from + done);
 }
 
 /// out[i] = copy[i] = op(left[i], right[i]), rounded once.
@@ -133,7 +143,7 @@ void combine(const T* left, const T* right, T* out, T* copy, std::size_t count, 
     }
   };
   // A dispatched loop cannot be inlined.
-  if (count > 4) return detail::generate(out, copy, count, element);
+  if (count > 4) return detail::generate(out, copy, count, element, left, right);
   for (std::size_t i = 0; i < count; ++i) detail::store_twice(out + i, copy + i, element(i));
 }
 

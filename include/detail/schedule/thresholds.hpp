@@ -15,13 +15,23 @@ namespace coll::detail {
 /// The longest message that a link must hold, unless one element is longer.
 inline constexpr std::size_t message_capacity = 256 * kibibyte;
 
+/// How long to make the messages that carry `bytes` through shared memory, for a rank that holds
+/// one from each of `peers`. They should stay in the L2 cache, and be enough to overlap. Measured
+/// on 2 ranks: from 4 MiB, Zen 5 takes up to a quarter less time with the longest than with 64 KiB.
+constexpr std::size_t chunk_in_memory(std::size_t bytes, int peers) {
+  constexpr std::size_t least = 64 * kibibyte;
+  const std::size_t held = smaller(bytes / 16, message_capacity);
+  return larger(held / static_cast<std::size_t>(larger(peers, 1)) / least * least, least);
+}
+
 /// How long the host makes its messages when a buffer needs several.
 constexpr std::size_t chunk_bytes(const call_shape& shape, const plan& plan) {
-  // Measured on 2 ranks: memory wants chunks that stay in the L2 cache, sockets few system calls.
-  // With its header, 250 KiB fits four of TCP's largest segments, and 256 KiB needs a fifth. That
-  // gains 5%, once a buffer is long enough not to mind one more message.
+  // Sockets want few system calls. With its header, 250 KiB fits four of TCP's largest segments,
+  // and 256 KiB needs a fifth. That gains 5%, once a buffer is long enough not to mind one more
+  // message.
   const std::size_t on_socket = shape.bytes >= 2 * mebibyte ? 250 * kibibyte : message_capacity;
-  const std::size_t chunk = shape.hosts == 1 ? 64 * kibibyte : on_socket;
+  const std::size_t chunk =
+      shape.hosts == 1 ? chunk_in_memory(shape.bytes, shape.ranks - 1) : on_socket;
   if (!plan.folds_once || shape.ranks <= 8) return chunk;
   // A fold holds a message from every rank at once: bound their sum.
   const std::size_t share = 2 * mebibyte / static_cast<std::size_t>(shape.ranks);
