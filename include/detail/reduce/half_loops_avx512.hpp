@@ -57,8 +57,9 @@ COLL_DETAIL_AVX512 void combine_line(const float16* left, const float16* right, 
 /// For operands whose lower halves are zero. The rounded result is in each word's upper half.
 template <class Op>
 COLL_DETAIL_AVX512 inline words combine_upper_halves(words a, words b) {
-  const auto exact = reinterpret_cast<words>(
-      in_order<Op>(reinterpret_cast<floats>(a), reinterpret_cast<floats>(b)));
+  // nvcc cannot cast the call's result until it has a named type.
+  const floats wide = in_order<Op>(reinterpret_cast<floats>(a), reinterpret_cast<floats>(b));
+  const auto exact = reinterpret_cast<words>(wide);
   return exact + 0x7FFFU + (exact >> 16 & 1U);
 }
 
