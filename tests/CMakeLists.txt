@@ -110,10 +110,8 @@ else()
 endif()
 
 if(NOT plain_build)
-  # This halves their compile time, and leaves a sanitizer every access to check. Other tests check
-  # the optimised reduction loops.
+  # Other tests check the optimised reduction loops.
   target_compile_options(coll-table PRIVATE -O0)
-  target_compile_options(coll-test-cases PRIVATE -O0)
 endif()
 
 if(plain_build)
