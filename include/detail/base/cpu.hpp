@@ -55,8 +55,11 @@ inline void prefetch_to_write(const void* line) {
 #endif
 }
 
-/// How far ahead a reduction of so many bytes prefetches. On Zen 5 that makes an all-reduce 10 to
-/// 20% faster between cores that share no cache, but a short one slower.
+/// Whether a loop with little arithmetic should prefetch. On Zen 5 that makes an all-reduce 10 to
+/// 20% faster between cores that share no cache, and on Zen 3 up to 15% slower.
+inline bool prefetch_pays() { return is_amd() && has_avx512(); }
+
+/// How far ahead to prefetch in a reduction of so many bytes. A short one would be slower for it.
 inline std::size_t prefetch_distance(std::size_t bytes) {
   return bytes < 4 * kibibyte ? 0 : 2 * kibibyte;
 }

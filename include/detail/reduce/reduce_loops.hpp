@@ -80,7 +80,7 @@ template <class T, class Element, class... Source>
   if constexpr (sizeof(T) <= 16 && std::is_default_constructible_v<T> &&
                 std::is_copy_assignable_v<T> && !padding<T>::exists) {
     done = count & ~(lanes_of<T> - 1);
-    const std::size_t ahead = prefetch_distance(count * sizeof(T));
+    const std::size_t ahead = prefetch_pays() ? prefetch_distance(count * sizeof(T)) : 0;
     for (two_streams<T> each(done); !each.is_done(); each.advance()) {
       const std::size_t end = each.first() + each.length();
       for (std::size_t i = each.first(); i < end; i += lanes_of<T>) {
