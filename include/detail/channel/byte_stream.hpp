@@ -37,6 +37,9 @@ class byte_stream : immovable {
   [[nodiscard]] bool is_in_memory() const { return static_cast<bool>(queue_); }
   [[nodiscard]] bool is_zero_copy() const { return threshold_ != SIZE_MAX && !queue_; }
 
+  /// Whether a message of so many bytes is received past the cache.
+  [[nodiscard]] bool is_streamed(std::size_t bytes) const { return bytes >= shortest_streamed_; }
+
   /// Given is_in_memory(), and that the last message has been read to its end.
   [[nodiscard]] bool has_message() const { return queue_.has_message(); }
 
@@ -98,7 +101,7 @@ class byte_stream : immovable {
       // The sender of a loan that is revoked has failed, and the monitor will say so.
       if (is_loan_ && !loans_.begin_reading()) return bytes;
       std::span<const std::byte> rest = body_;
-      const std::size_t more = read(rest, into.subspan(bytes), whole >= shortest_streamed_);
+      const std::size_t more = read(rest, into.subspan(bytes), is_streamed(whole));
       if (is_loan_ && !loans_.end_reading()) return bytes;
       body_ = rest;
       bytes += more;

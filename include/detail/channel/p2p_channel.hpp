@@ -254,7 +254,9 @@ class p2p_channel {
     if (out_.head.is() == kind::whole && !out_.item->is_blocking) return rest;
     const bool is_exchange = accepted_.front() != nullptr || !posted_.empty();
     const std::size_t share = round_up(out_.item->bytes / 4, shortest_piece);
-    const std::size_t longest = chunk_in_memory(out_.item->bytes, 1);
+    // On Zen 3, longer pieces can halve the speed of a streamed message that goes one way.
+    const bool is_slow = !is_exchange && stream_->is_streamed(out_.item->bytes) && !has_avx512();
+    const std::size_t longest = is_slow ? 64 * kibibyte : chunk_in_memory(out_.item->bytes, 1);
     return rest.first(even_piece(rest.size(), is_exchange ? longest : smaller(share, longest)));
   }
 
