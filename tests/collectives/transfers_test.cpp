@@ -95,6 +95,37 @@ TEST_CASE("in memory, four messages wait for no receiver, whatever came before",
   }));
 }
 
+TEST_CASE("in memory, 32 short messages wait for no receiver", "[transfers]") {
+  test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
+    int value = 0;
+    coll::send_recv(comm, comm.rank(), 1 - comm.rank(), value, 1 - comm.rank());  // Opens the link.
+    for (int round = 0; round < 3; ++round) {
+      coll::barrier(comm);
+      for (int i = 0; i < 32 && comm.rank() == 0; ++i) coll::send(comm, round + i, 1);
+      coll::barrier(comm);
+      for (int i = 0; i < 32 && comm.rank() == 1; ++i) {
+        coll::recv(comm, value, 0);
+        expect(value == round + i);
+      }
+    }
+  }));
+}
+
+TEST_CASE("in memory, a rank with many sends unread leaves its peer room to send", "[transfers]") {
+  test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
+    const std::vector<int> own(25, comm.rank());
+    std::vector<int> got(25);
+    std::vector<coll::request> sends;
+    for (int i = 0; i < 12; ++i) {
+      if (comm.rank() == 0) sends.push_back(coll::send(comm.async(), own, 1));
+      if (comm.rank() == 1) coll::send(comm, own, 0);
+    }
+    for (int i = 0; i < 12; ++i) coll::recv(comm, got, 1 - comm.rank());
+    coll::wait_all(sends);
+    expect(got.back() == 1 - comm.rank());
+  }));
+}
+
 TEST_CASE("in memory, a receive takes its message whole or in pieces", "[transfers]") {
   test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
     const int peer = 1 - comm.rank();

@@ -147,7 +147,9 @@ TEST_CASE("a shared-memory queue keeps order, and room for four, under any traff
   };
   std::vector<end> ends{{{{memory.data(), memory.size()}, true}},
                         {{{memory.data(), memory.size()}, false}}};
-  const auto length = [](std::size_t serial) -> std::size_t { return serial % 7 == 0 ? 8 : 100; };
+  const auto length = [](std::size_t serial) -> std::size_t {
+    return serial % 7 == 0 || serial / 64 % 4 == 0 ? 8 : 100;
+  };
   const auto stamp = [](std::size_t side, std::size_t serial) {
     return static_cast<std::byte>(2 * serial + side);
   };

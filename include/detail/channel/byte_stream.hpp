@@ -138,7 +138,7 @@ class byte_stream : immovable {
     }
     const shared_segment* const from = in_place ? heap_.find(body) : nullptr;
     const bool lends = from != nullptr && loans_.can_lend(*from);
-    if (!queue_.has_room(lends ? 0 : body.size())) return 0;
+    if (!(lends ? queue_.has_room_for_loan() : queue_.has_room(body.size()))) return 0;
     body = body.first(smaller(body.size(), message_capacity));
     if (!lends) queue_.write(body);
     if (!lends && from != nullptr) loans_.offer(*from);

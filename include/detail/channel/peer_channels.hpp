@@ -166,7 +166,7 @@ class peer_channels {
                                                      const std::byte* shared) {
     to.reads_outbox = shared != nullptr && to.loans.can_lend(outbox_.segment());
     if (to.reads_outbox) {
-      await(to, net::direction::send, [&to] { return to.queue.has_room(0); });
+      await(to, net::direction::send, [&to] { return to.queue.has_room_for_loan(); });
       return nullptr;
     }
     std::byte* const own = reserve(to, bytes);
@@ -199,7 +199,7 @@ class peer_channels {
       to.loans.offer(from);
       return post(to, data.size());
     }
-    await(to, net::direction::send, [&to] { return to.queue.has_room(0); });
+    await(to, net::direction::send, [&to] { return to.queue.has_room_for_loan(); });
     to.loans.lend(signature_, data, from);
     has_loans_ = true;
   }

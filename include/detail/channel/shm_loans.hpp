@@ -44,7 +44,7 @@ class shm_loans : immovable {
     queue_.add_reference({false, segment.number, segment.memory->bytes.size()});
   }
 
-  /// In place of reserve() and post(), given can_lend() and room for an empty message. Returns the
+  /// In place of reserve() and post(), given can_lend() and has_room_for_loan(). Returns the
   /// message's number.
   std::uint32_t lend(std::uint64_t signature, std::span<const std::byte> data,
                      const shared_segment& from) {

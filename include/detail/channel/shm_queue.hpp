@@ -23,12 +23,17 @@ namespace coll::detail {
 /// A message is a cache line with a flag, the signature and up to 32 bytes of data. Longer data
 /// goes in one of a pool of buffers, whose ownership travels with the message: the receiver uses
 /// that buffer for its next send, and so writes to lines that it has just read. When traffic is
-/// one-way, it hands back what it holds beyond one for each cell.
+/// one-way, it hands back what it holds beyond its window.
 ///
 /// Data may instead stay in the sender's own memory; see `shm_loans`.
 class shm_queue {
  public:
-  static constexpr std::uint32_t cells = 4;
+  /// How many messages may be on their way, if the last has its data in its line. With few, a
+  /// sender that runs ahead spends most of its time waiting for credit.
+  static constexpr std::uint32_t cells = 32;
+  /// The same for any other. A sender is sure of room for this many, and with more on their way the
+  /// receiver could come to hold every buffer.
+  static constexpr std::uint32_t window = 4;
   static constexpr std::size_t inline_bytes = 32;
   /// What a message whose data is elsewhere may carry in its line.
   static constexpr std::size_t head_bytes = inline_bytes - sizeof(std::uint64_t);
@@ -48,9 +53,9 @@ class shm_queue {
   };
 
  private:
-  /// Each end has a buffer for each of its cells, whatever the other holds. The rest are slack, so
-  /// that two-way traffic hands none back.
-  static constexpr std::uint32_t buffers = 3 * cells;
+  /// Each end has enough buffers to fill its window, whatever the other holds. The rest are slack,
+  /// so that two-way traffic hands none back.
+  static constexpr std::uint32_t buffers = 3 * window;
   static constexpr std::uint32_t no_buffer = buffers;
   // In a cell's `buffer`, above the buffer's own number.
   static constexpr std::uint32_t with_offer = 0x100;
@@ -83,6 +88,9 @@ class shm_queue {
   };
 
   struct side {
+    /// Out of order, or a reader's processor would prefetch cells that are about to be written.
+    cell& cell_for(std::uint32_t message) { return outgoing[message * 13 % cells]; }
+
     std::array<cell, cells> outgoing;
     alignas(apart) std::atomic<std::uint64_t> granted;
     alignas(apart) std::atomic<std::uint32_t> asleep;
@@ -93,14 +101,14 @@ class shm_queue {
 
  public:
   static constexpr std::size_t shared_bytes = control_bytes + buffers * message_capacity;
-  static constexpr std::uint32_t outbox_slots = 2 * cells;
+  static constexpr std::uint32_t outbox_slots = 2 * window;
   static constexpr std::size_t outbox_bytes = outbox_slots * message_capacity;
 
   shm_queue() = default;
 
   /// `memory` starts as zeros. Exactly one end is the `lower`. With `is_crowded`, the ends may
   /// share a core. Their many queues then share its cache too, and are 7% faster if each `uses_few`
-  /// buffers; but only two long messages are then sure of room, and not one for each cell.
+  /// buffers; but only two long messages are then sure of room, and not a whole window.
   shm_queue(std::span<std::byte> memory, bool lower, bool is_crowded = false, bool uses_few = false)
       : mine_(reinterpret_cast<side*>(memory.data()) + (lower ? 0 : 1)),
         theirs_(reinterpret_cast<side*>(memory.data()) + (lower ? 1 : 0)),
@@ -176,6 +184,8 @@ class shm_queue {
     for (; holds_too_many(); --owned_count_)
       granting_.hand_back((owned_ >> (4 * (owned_count_ - 1))) & 0xFU);
     granting_.consume();
+    // Where traffic is one-way, the sender has usually written the next already.
+    if (!std::exchange(has_sent_last_, false)) __builtin_prefetch(&incoming());
     // Pairs with the acquire in has_room(): this end has finished reading what it hands back.
     mine_->granted.store(granting_.word, std::memory_order_release);
     wake();
@@ -185,6 +195,10 @@ class shm_queue {
     if (knows_of_room(bytes)) return true;
     accept({theirs_->granted.load(std::memory_order_acquire)});
     return knows_of_room(bytes);
+  }
+
+  bool has_room_for_loan() {
+    return sent_ - granted_.consumed() < window || sent_ - released() < window;
   }
 
   /// Where to write the next message, given has_room(). While a message is on loan this is that
@@ -229,6 +243,8 @@ class shm_queue {
     next.bytes = bytes;
     next.reverse = granting_;
     next.sequence.store(++sent_, std::memory_order_release);
+    // In an exchange this would slow the reply.
+    if (std::exchange(has_sent_last_, true)) prefetch_to_write(&mine_->cell_for(sent_ + 3));
     wake();
     return sent_;
   }
@@ -263,15 +279,16 @@ class shm_queue {
   }
 
  private:
-  [[nodiscard]] cell& incoming() const { return theirs_->outgoing[granting_.consumed() % cells]; }
-  [[nodiscard]] cell& outgoing() const { return mine_->outgoing[sent_ % cells]; }
+  [[nodiscard]] cell& incoming() const { return theirs_->cell_for(granting_.consumed()); }
+  [[nodiscard]] cell& outgoing() const { return mine_->cell_for(sent_); }
   [[nodiscard]] std::byte* address(std::uint32_t buffer) const {
     return pool_ + buffer * message_capacity;
   }
 
   [[nodiscard]] bool knows_of_room(std::size_t bytes) const {
-    return sent_ - granted_.consumed() < cells &&
-           (bytes <= inline_bytes || borrowed_ != no_buffer || owned_count_ > 0);
+    const std::uint32_t in_flight = sent_ - granted_.consumed();
+    if (bytes <= inline_bytes) return in_flight < cells;
+    return in_flight < window && (borrowed_ != no_buffer || owned_count_ > 0);
   }
 
   /// Whether the next buffer is one that this end was the last to read.
@@ -283,9 +300,9 @@ class shm_queue {
   /// with too few buffers.
   [[nodiscard]] bool holds_too_many() const {
     if (uses_few_ && incoming().bytes > 16 * kibibyte) return owned_count_ > 2;
-    if (owned_count_ <= cells) return false;
+    if (owned_count_ <= window) return false;
     const std::uint32_t in_flight = sent_ - granted_.consumed() + (reserved_ != no_buffer ? 1 : 0);
-    return unanswered_ > 2 || owned_count_ + in_flight > buffers - cells;
+    return unanswered_ > 2 || owned_count_ + in_flight > buffers - window;
   }
 
   void own(std::uint32_t buffer) {
@@ -330,6 +347,7 @@ class shm_queue {
   std::byte* pool_ = nullptr;
   bool uses_few_ = false;
   bool streams_ = false;
+  bool has_sent_last_ = false;  ///< And has received nothing since.
   buffer_writer writer_;
   std::uint32_t sent_ = 0;
   credit granted_{};         ///< The latest heard from the peer.

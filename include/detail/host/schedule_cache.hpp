@@ -136,12 +136,14 @@ class schedule_cache {
  public:
   [[nodiscard]] const cached_schedule* find(const host_call& call) {
     const key wanted = key::of(call);
+    // The processor can go on with this one at once, where a hint has to be looked up first.
+    if (keys_[latest_] == wanted) return &schedules_[latest_];
     std::uint8_t& hint = hints_[wanted.hash() % hints_.size()];
     if (keys_[hint] == wanted) [[likely]] {
-      return &schedules_[hint];
+      return &schedules_[latest_ = hint];
     }
     for (std::uint8_t index = 0; index < entries; ++index) {
-      if (keys_[index] == wanted) return &schedules_[hint = index];
+      if (keys_[index] == wanted) return &schedules_[latest_ = hint = index];
     }
     return nullptr;
   }
@@ -187,6 +189,7 @@ class schedule_cache {
     bool operator==(const key&) const = default;
   };
 
+  std::size_t latest_ = 0;
   std::size_t oldest_ = 0;
   std::size_t drafted_ = 0;
   std::array<std::uint8_t, 128> hints_{};
