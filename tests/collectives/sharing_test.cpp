@@ -101,7 +101,7 @@ void move_in_every_way(coll::communicator& comm, auto algorithm, std::span<int> 
 
 TEST_CASE("calls move shared buffers as they do others, whichever ranks have them", "[sharing]") {
   const auto body = [](coll::communicator& comm) {
-    const std::size_t count = 70'001 * static_cast<std::size_t>(comm.size());
+    const std::size_t count = 90'001 * static_cast<std::size_t>(comm.size());
     shared_ints in(count, comm), out(count, comm);
     std::vector<int> plain(count);
     for (int round = 0; round < 4; ++round) {
@@ -136,6 +136,21 @@ TEST_CASE("a shared buffer is not copied to a queue, once its segment is mapped"
     exchange(in.size());
     pattern{1 - me, 0}.check(out);
     expect(in_queues() == before, "a queue took a copy");
+  }));
+}
+
+TEST_CASE("a shared buffer is broadcast from each rank in turn", "[sharing]") {
+  test::require_success(test::run_job(in_processes, 2, [](coll::communicator& comm) {
+    shared_ints block(300'002, comm);
+    const std::span data = std::span(block).subspan(1);
+    // Enough rounds for a receiver to try both of its ways of writing over a loan.
+    for (int round = 0; round < 24; ++round) {
+      const int root = round % 2;
+      if (comm.rank() == root) pattern{root, round}.fill(data);
+      coll::broadcast(comm, data, root);
+      pattern{root, round}.check(data);
+    }
+    expect(block[0] == 0);
   }));
 }
 

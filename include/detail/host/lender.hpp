@@ -4,9 +4,11 @@
 #include <array>
 #include <cstddef>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "../base/copy.hpp"
+#include "../channel/buffer_writer.hpp"
 #include "../state/shared_heap.hpp"
 #include "transfer.hpp"
 
@@ -23,10 +25,14 @@ class lender {
       : heap_(*state.owner()->heap()),
         peers_(peers),
         transfer_(transfer),
+        may_stream_(!state.facts().crowded && streaming_to_peer_pays()),
         rest_(2 + host_transfer::most_operands(state.facts().size)) {}
 
   /// For a call that lends nothing.
-  void clear() { segments_ = {}; }
+  void clear() {
+    segments_ = {};
+    lent_before_ = {};
+  }
 
   /// For a call whose steps are not known yet. A policy never writes its input, unless that is in
   /// its output.
@@ -38,10 +44,13 @@ class lender {
   }
 
   /// For a call whose first slice has these steps, and is where `host_transfer` is. Returns whether
-  /// it may lend anything.
-  bool begin(const arguments& given, std::size_t element, std::span<const schedule_word> steps) {
+  /// it may lend anything. `streams` says that the call writes its output past the cache.
+  bool begin(const arguments& given, std::size_t element, std::span<const schedule_word> steps,
+             bool streams) {
     segments_ = {find(given.input, element), find(given.output, element)};
     if (is_active() && overwrites_sent(steps)) begin(given, element);
+    if (is_active()) lent_before_ = std::exchange(lent_, {});
+    if (streams || !may_stream_) lent_before_ = {};
     return is_active();
   }
 
@@ -52,7 +61,13 @@ class lender {
           is_send(first) && first->heading.bytes >= shortest_loan
               ? segments_[static_cast<std::size_t>(first[1].operand.where)]
               : nullptr;
-      from != nullptr ? lend(first, *from) : transfer_.play(first, after(first));
+      if (from != nullptr) {
+        lend(first, *from);
+      } else if (overwrites_loan(first)) {
+        receive_over_loan(first);
+      } else {
+        transfer_.play(first, after(first));
+      }
     }
   }
 
@@ -102,15 +117,35 @@ class lender {
     });
   }
 
+  [[nodiscard]] bool overwrites_loan(const schedule_word* step) const {
+    return step->heading.kind == step_kind::receive && step->heading.bytes >= shortest_loan &&
+           writes(step, lent_before_);
+  }
+
+  /// The peers that read a loan still have its lines in their caches, as when a broadcast's root
+  /// changes.
+  void receive_over_loan(const schedule_word* step) {
+    channel& from = *step[1].operand.peer;
+    const std::size_t bytes = step->heading.bytes;
+    std::byte* const target = transfer_.address(step[2]);
+    peers_.reclaim({target, bytes});
+    writer_.copy(target, {peers_.borrow(from, bytes), bytes});
+    peers_.confirm(from);
+    peers_.release(from);
+  }
+
   /// The step's other targets then get it as usual.
   void lend(const schedule_word* step, const shared_segment& from) {
     finish_streaming();  // An earlier step may have written the region past the cache.
+    const std::span<const std::byte> data(transfer_.address(step[1]), step->heading.bytes);
+    const bool follows = lent_.data() + lent_.size() == data.data();
+    lent_ = follows ? std::span(lent_.data(), lent_.size() + data.size()) : data;
     std::uint32_t others = 0;
     for (const schedule_word& each : targets_of(step)) {
       if (is_region(each) || !peers_.in_memory(*each.operand.peer)) {
         rest_[2 + others++] = each;
       } else {
-        peers_.lend(*each.operand.peer, {transfer_.address(step[1]), step->heading.bytes}, from);
+        peers_.lend(*each.operand.peer, data, from);
       }
     }
     rest_[0].heading = {step->heading.bytes, 1, others & 0xFFFFFFU, step_kind::send};
@@ -121,6 +156,10 @@ class lender {
   const shared_heap& heap_;
   peer_channels& peers_;
   host_transfer& transfer_;
+  bool may_stream_;
+  buffer_writer writer_;
+  std::span<const std::byte> lent_;         ///< The latest run of loans that lie end to end.
+  std::span<const std::byte> lent_before_;  ///< That of the call before this one.
   std::array<const shared_segment*, 3> segments_{};  ///< For each space that may be lent.
   std::vector<schedule_word> rest_;
 };

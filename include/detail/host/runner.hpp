@@ -135,7 +135,8 @@ class host_runner {
     transfer_.move_to(call.given.input.data, call.given.output.data);
     return lender_.begin(
         call.given, call.type.form.element,
-        {known.words.data(), known.lead_slices > 0 ? known.lead_length : known.length});
+        {known.words.data(), known.lead_slices > 0 ? known.lead_length : known.length},
+        known.streams);
   }
 
   [[gnu::noinline]] void lend(const schedule_word* first, const schedule_word* last) {
@@ -171,7 +172,7 @@ class host_runner {
     // The slices of blocks that differ in length are not alike.
     const bool repeats = !oversized && !(form.rules.uneven && is_sliced) && buffers.init == nullptr;
     const bool overlaps = repeats && overlaps_slices(shape, promised) && is_sliced;
-    const bool may_lend = !form.rules.reduces() && buffers.bytes >= shortest_loan;
+    const bool may_lend = !form.rules.reduces() && buffers.bytes >= shortest_lent(buffers.cut);
     try {
       open_call(call, hash, oversized);
       may_lend ? lender_.begin(call.given, form.element) : lender_.clear();

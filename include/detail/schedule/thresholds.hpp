@@ -8,8 +8,8 @@
 #include "topology.hpp"
 
 // Every threshold that chooses an algorithm's form or a message size. Ranks must agree on all but
-// shortest_streamed(), prefers_multicast() and shortest_loan, so changing another changes the wire
-// protocol's version.
+// shortest_streamed(), prefers_multicast() and those for loans, so changing another changes the
+// wire protocol's version.
 namespace coll::detail {
 
 /// The longest message that a link must hold, unless one element is longer.
@@ -108,6 +108,12 @@ constexpr std::size_t body_offset(std::size_t header_bytes, std::size_t body_byt
 /// The shortest message that is read from the sender's own buffer, for which the sender has to
 /// wait.
 inline constexpr std::size_t shortest_loan = 32 * kibibyte;
+
+/// The shortest block that a call lends. The root of a broadcast has nothing else to do, so its
+/// copy overlaps the receiver's. On Zen 3, lending 256 KiB takes up to 1.6 times as long.
+constexpr std::size_t shortest_lent(cutting cut) {
+  return cut == cutting::divided ? mebibyte : shortest_loan;
+}
 
 /// Whether `direct` saves more by one step fewer than it pays to send everything to everyone.
 COLL_HOST_DEVICE constexpr bool prefers_one_shot(const call_shape& shape) {
