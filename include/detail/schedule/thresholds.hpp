@@ -24,12 +24,14 @@ constexpr std::size_t chunk_in_memory(std::size_t bytes, int peers) {
   return larger(held / static_cast<std::size_t>(larger(peers, 1)) / least * least, least);
 }
 
-/// How long the host makes its messages when a buffer needs several.
+/// With its header, this fits four of TCP's largest segments. 256 KiB needs a fifth, and takes 5%
+/// longer.
+inline constexpr std::size_t chunk_in_segments = 250 * kibibyte;
+
+/// How long the host makes its messages, at most, when a buffer needs several.
 constexpr std::size_t chunk_bytes(const call_shape& shape, const plan& plan) {
-  // Sockets want few system calls. With its header, 250 KiB fits four of TCP's largest segments,
-  // and 256 KiB needs a fifth. That gains 5%, once a buffer is long enough not to mind one more
-  // message.
-  const std::size_t on_socket = shape.bytes >= 2 * mebibyte ? 250 * kibibyte : message_capacity;
+  // Sockets want few system calls, but a long buffer does not mind one more message.
+  const std::size_t on_socket = shape.bytes >= 2 * mebibyte ? chunk_in_segments : message_capacity;
   const std::size_t chunk =
       shape.hosts == 1 ? chunk_in_memory(shape.bytes, shape.ranks - 1) : on_socket;
   if (!plan.folds_once || shape.ranks <= 8) return chunk;
@@ -60,13 +62,16 @@ constexpr slicing slice_on_host(const frame& call, const call_shape& shape, cons
     return slicing::of(call, shape.ranks, plan, chunk, longest_slice, element, cache_line);
   };
   const slicing longest = with(chunk_bytes(shape, plan));
-  if (shape.hosts == 1 && is_even && call.bytes > longest.stride) {
+  if (!overlaps_slices(shape, plan) || plan.pipeline_depth == 1) {
+    if (!is_even || call.bytes <= longest.stride) return longest;
+    // Shorter messages are better, if there need be no more of them.
     const std::size_t scaled = longest.longest_message * even_piece(call.bytes, longest.stride);
-    const slicing even = with(round_up(scaled / longest.stride, kibibyte));
-    return even.slices(call) == longest.slices(call) && even.stride < longest.stride ? even
-                                                                                     : longest;
+    const slicing shorter =
+        with(shape.hosts == 1 ? round_up(scaled / longest.stride, kibibyte) : chunk_in_segments);
+    const bool is_better =
+        shorter.slices(call) == longest.slices(call) && shorter.stride < longest.stride;
+    return is_better ? shorter : longest;
   }
-  if (!overlaps_slices(shape, plan) || plan.pipeline_depth == 1) return longest;
   // With 16 slices for each hop, filling the pipeline takes 6% of the time. But a socket takes
   // 64 KiB about as quickly as less.
   const std::size_t wanted = shape.bytes / 16 / static_cast<std::size_t>(plan.pipeline_depth);
