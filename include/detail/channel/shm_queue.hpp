@@ -168,13 +168,15 @@ class shm_queue {
   template <class Resolve>
   const std::byte* take(std::uint64_t signature, std::size_t bytes, const Resolve& resolve) {
     if (incoming().signature != signature || incoming().bytes != bytes) return nullptr;
+    // As in release(), which is too late after even a few 16-bit floats have been reduced.
+    if (bytes <= inline_bytes) prefetch_to_write(&outgoing());
     const std::byte* const data = peek(resolve).data();
     borrowed_ = std::exchange(peeked_, no_buffer);
     return data;
   }
 
   void release() {
-    // A reply usually follows. Any earlier, and the peer's polling would take the line back.
+    // A reply usually follows. If that is long in coming, the peer's polling takes the line back.
     prefetch_to_write(&outgoing());
     if (borrowed_ != no_buffer) {
       cached_ |= 1U << borrowed_;

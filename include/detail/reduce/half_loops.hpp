@@ -8,14 +8,15 @@
 
 #include "../../coll/float16.hpp"
 #include "../base/bits.hpp"
+#include "../base/copy.hpp"
 #include "../base/cpu.hpp"
 #include "../base/simd.hpp"
 #include "half_loops_avx512.hpp"
 #include "operator_traits.hpp"
 #include "two_streams.hpp"
 
-// The vector loops for float16 and bfloat16, which compilers do not find by themselves. Each does
-// as many elements as fill its vectors, and returns how many that was. They are written with
+// The vector loops for float16 and bfloat16, which compilers do not find by themselves. Each may
+// leave the last few elements, and returns how many it has done. They are written with
 // assembly because <immintrin.h> would add half a second to every file that includes coll.
 namespace coll::detail {
 
@@ -184,7 +185,19 @@ template <class T, class Op, void (&CombineLine)(const T*, const T*, T*, T*, Op&
       CombineLine(left + at, right + at, out + at, copy + at, op);
     }
   }
-  return whole;
+  // The rest are padded to a line, unless they are so few that one by one is quicker.
+  if (count - whole <= 4) return whole;
+  const std::size_t rest = (count - whole) * sizeof(T);
+  T padded[2][in_line]{};
+  const auto copy_rest = [rest](T* to, const T* from) {
+    copy_bytes(reinterpret_cast<std::byte*>(to), reinterpret_cast<const std::byte*>(from), rest);
+  };
+  copy_rest(padded[0], left + whole);
+  copy_rest(padded[1], right + whole);
+  CombineLine(padded[0], padded[1], padded[0], padded[0], op);
+  copy_rest(out + whole, padded[0]);
+  if (copy != out) copy_rest(copy + whole, padded[0]);
+  return count;
 }
 
 template <class T, class Op>
