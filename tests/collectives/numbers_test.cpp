@@ -203,8 +203,8 @@ void compare_vector_with_scalar() {
   }
   const auto count_wrong = [&](auto op) {
     int wrong = 0;
-    const auto check = [&](std::size_t end) {
-      for (std::size_t i = 1; i < end; ++i) {
+    const auto check = [&](std::size_t end, std::size_t first = 1) {
+      for (std::size_t i = first; i < end; ++i) {
         const T expected = op(static_cast<float>(left[i]), static_cast<float>(right[i]));
         wrong += bits(out[i]) != bits(expected) || bits(copy[i]) != bits(expected);
         out[i] = copy[i] = 1.0F;
@@ -212,6 +212,14 @@ void compare_vector_with_scalar() {
     };
     coll::detail::combine(&left[1], &right[1], &out[1], &copy[1], count - 1, op);
     check(count);
+    // Every length of what is left after the whole lines, on left operands around infinity.
+    for (std::size_t length = 0; length <= 64; ++length) {
+      for (const std::size_t first : {0x7BF0U, 0x7F70U}) {
+        coll::detail::combine(&left[first], &right[first], &out[first], &copy[first], length, op);
+        check(first + length, first);
+        wrong += bits(out[first + length]) != bits(T(1.0F));
+      }
+    }
 #if defined(__x86_64__)
     if (coll::detail::avx512_pays())  // Then combine() may pass over the AVX2 loop.
       check(1 + coll::detail::combine_lines(&left[1], &right[1], &out[1], &copy[1], count - 1, op));

@@ -168,16 +168,16 @@ class shm_queue {
   template <class Resolve>
   const std::byte* take(std::uint64_t signature, std::size_t bytes, const Resolve& resolve) {
     if (incoming().signature != signature || incoming().bytes != bytes) return nullptr;
-    // As in release(), which is too late after even a few 16-bit floats have been reduced.
-    if (bytes <= inline_bytes) prefetch_to_write(&outgoing());
     const std::byte* const data = peek(resolve).data();
     borrowed_ = std::exchange(peeked_, no_buffer);
     return data;
   }
 
+  /// If the next message is long in coming, the peer's polling takes its line back.
+  void prefetch_outgoing() const { prefetch_to_write(&outgoing()); }
+
   void release() {
-    // A reply usually follows. If that is long in coming, the peer's polling takes the line back.
-    prefetch_to_write(&outgoing());
+    prefetch_outgoing();  // A reply usually follows.
     if (borrowed_ != no_buffer) {
       cached_ |= 1U << borrowed_;
       own(std::exchange(borrowed_, no_buffer));

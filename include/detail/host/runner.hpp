@@ -125,6 +125,8 @@ class host_runner {
     std::byte* const out = call.given.output.data;
     const std::byte* const theirs =
         is_unsent ? peers_.exchange(peer, known.first.in(call.given)) : peers_.borrow(peer, bytes);
+    // The peer may be polling by the time that even a few 16-bit floats have been reduced.
+    if (bytes <= shm_queue::inline_bytes && peer.queue) peer.queue.prefetch_outgoing();
     const bool is_peer_first = known.pair.is_peer_first;
     call.type.with.combine(is_peer_first ? theirs : own, is_peer_first ? own : theirs, out, out,
                            bytes, call.op);
