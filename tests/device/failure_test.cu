@@ -159,6 +159,14 @@ DEVICE_TEST(bad_arguments, "a host pointer or a bad policy is an invalid argumen
          std::vector<float> on_host(data.size());
          coll::all_reduce(own.on(), own.rank() == 1 ? std::span(on_host) : data, data);
        }},
+      {"host memory",
+       [](device_rank& own, std::span<float> data) {
+         std::vector<float> on_host(data.size());
+         if (own.rank() == 0) return coll::all_reduce(own.on(), data);
+         const test::graph refused(own.stream(), [&] {
+           test::attempt([&] { coll::all_reduce(own.on(), on_host, data); });
+         });
+       }},
       {"overlap",
        [](device_rank& own, std::span<float> data) {
          coll::all_reduce(own.on(), data.first(9), own.rank() == 1 ? data.last(9) : data.first(9));

@@ -9,6 +9,7 @@
 
 #include "../call/frame_builder.hpp"
 #include "../call/signing.hpp"
+#include "../os/address_space.hpp"
 #include "context.cuh"
 #include "device_form.cuh"
 #include "sizing.cuh"
@@ -113,6 +114,8 @@ class launcher {
     if (bytes == 0) return;
     cudaPointerAttributes found{};
     check(cudaPointerGetAttributes(&found, data), "cudaPointerGetAttributes");
+    // Until its graph runs, an allocation that a capture has made is only a reserved address.
+    if (found.type == cudaMemoryTypeUnregistered && is_capturing() && is_unreadable(data)) return;
     const std::string_view article = role == "buffer" ? "passed a " : "passed an ";
     if (found.type == cudaMemoryTypeDevice && found.device != gpu_->links.device()) {
       refuse(errc::invalid_argument, concat(article, role, " on device ", found.device,
@@ -140,6 +143,12 @@ class launcher {
 
  private:
   [[nodiscard]] call_state& state() const { return gpu_->state; }
+
+  [[nodiscard]] bool is_capturing() const {
+    cudaStreamCaptureStatus status{};
+    check(cudaStreamGetCaptureInfo(stream_, &status), "cudaStreamGetCaptureInfo");
+    return status != cudaStreamCaptureStatusNone;
+  }
 
   [[nodiscard]] bool is_legacy_stream() const {
 #ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
