@@ -155,13 +155,14 @@ TEST_CASE("probe: a kernel that was loaded ahead starts while another runs", "[t
   CHECK((running.start() && running.start<1>()));
 }
 
-TEST_CASE("probe: a new stream can copy to the host while a kernel runs", "[threads][probe]") {
+TEST_CASE("probe: a stream can copy to the host while a kernel runs on another",
+          "[threads][probe]") {
   const device_words words(1);
   const device::pinned_memory copy = device::allocate_pinned(4);
   *copy = std::byte{1};
   held_kernels running;
   REQUIRE(running.start());
-  device::copy_now(copy.get(), words.get(), 4, device::make_stream());
+  device::copy_now(copy.get(), words.get(), 4, words.on);
   CHECK(*copy == std::byte{0});
 }
 

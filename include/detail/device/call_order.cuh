@@ -29,8 +29,12 @@ struct turn {
 class call_order {
  public:
   /// Without `may_count`, every call uses events.
-  call_order(std::uint32_t* finished_blocks, bool may_count, bool orders_graphs)
-      : finished_blocks_(finished_blocks), may_count_(may_count), orders_graphs_(orders_graphs) {}
+  call_order(std::uint32_t* finished_blocks, cudaStream_t own_stream, bool may_count,
+             bool orders_graphs)
+      : finished_blocks_(finished_blocks),
+        own_stream_(own_stream),
+        may_count_(may_count),
+        orders_graphs_(orders_graphs) {}
 
   /// `launch(turn)` puts the call's kernels on the stream. The last of them has `blocks` blocks.
   template <class Launch>
@@ -95,9 +99,8 @@ class call_order {
   void make_event_for_last() {
     if (has_event_) return;
     const relaxed_capture_scope beside_capture;
-    if (!own_stream_) own_stream_ = make_stream();
-    follow_last(own_stream_.get());
-    record(own_stream_.get(), last_, cudaEventRecordDefault);
+    follow_last(own_stream_);
+    record(own_stream_, last_, cudaEventRecordDefault);
     has_event_ = true;
   }
 
@@ -119,6 +122,7 @@ class call_order {
   }
 
   std::uint32_t* finished_blocks_;
+  cudaStream_t own_stream_;
   bool may_count_;
   bool orders_graphs_;
   bool has_graphs_ = false;
@@ -126,7 +130,6 @@ class call_order {
   int calls_until_settled_ = 0;
   std::uint32_t launched_blocks_ = 0;  ///< Of the calls with no event, modulo 2^32.
   bool has_event_ = true;              ///< `last_` stands for the last call.
-  stream own_stream_;
   event last_ = make_event();
   event last_captured_ = make_event();
   std::optional<unsigned long long> capture_;

@@ -51,9 +51,9 @@ class context : immovable {
         host(access::make<void>(parent.make_part(part_of(parent.state().history(), "buffers")))),
         shared_links(std::make_shared<fabric>(ranks, state, settings,
                                               open_links(parent.state(), state.history().id()))),
-        order(&links.for_kernels().log->finished_blocks, has_spare_queue(links),
-              settings.order_graphs),
-        inspector_(std::make_unique<inspector>(state, links.device(), links.for_kernels())),
+        order(&links.for_kernels().log->finished_blocks, links.own_stream().get(),
+              has_spare_queue(links), settings.order_graphs),
+        inspector_(std::make_unique<inspector>(state, links)),
         guard_(std::make_unique<watcher>(state, parent.state().shared_history(), links, *inspector_,
                                          settings.on_failure)) {
     state.history().set_executed([this] { return history(); });

@@ -33,8 +33,9 @@ struct probe_kernel {
   static auto function() { return &store_word<std::uint32_t>; }
 };
 
-/// A device communicator's memory and its route to each peer. All of it is allocated here, since
-/// allocating or freeing later could wait for a kernel that is waiting for this rank.
+/// A device communicator's memory, its streams and its route to each peer. All of it is made here,
+/// since allocating, freeing or creating a stream later could wait for a kernel that is waiting for
+/// this rank.
 class fabric {
  public:
   struct route {
@@ -66,7 +67,6 @@ class fabric {
     find_routes(ranks, facts, *state.owner());
     for_kernels_ = lay_out(settings.trap);
     install_lanes();
-    stream_.reset();            // It would hold one of the device's few hardware queues.
     ranks.gather(std::byte{});  // No kernel waits for a rank that is still allocating or loading.
   }
 
@@ -79,6 +79,10 @@ class fabric {
   [[nodiscard]] status_page& status() const {
     return *reinterpret_cast<status_page*>(status_.get());
   }
+  /// For what coll enqueues by itself, in its turn among the calls.
+  [[nodiscard]] const stream& own_stream() const { return stream_; }
+  /// For the inspector, whose copies must not queue behind a call.
+  [[nodiscard]] const stream& side_stream() const { return side_stream_; }
   [[nodiscard]] std::vector<route>& routes() { return routes_; }
   [[nodiscard]] window_list& windows() { return *windows_; }
   [[nodiscard]] std::byte* scratch() const { return own_arena() + probes_bytes; }
@@ -255,6 +259,7 @@ class fabric {
   geometry sizes_{};
   kernel_context for_kernels_{};
   stream stream_ = make_stream();
+  stream side_stream_ = make_stream();
   std::unique_ptr<net::cuda_ipc> arena_;
   pinned_memory status_;
   std::vector<route> routes_;

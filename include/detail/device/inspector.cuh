@@ -10,6 +10,7 @@
 #include "../base/immovable.hpp"
 #include "../os/background_thread.hpp"
 #include "../state/call_state.hpp"
+#include "fabric.cuh"
 #include "layout.cuh"
 #include "runtime.cuh"
 
@@ -20,10 +21,13 @@ namespace coll::detail::device {
 /// A CUDA call can wait behind any other thread's, so nothing that ends a wait is done here.
 class inspector : immovable {
  public:
-  inspector(const call_state& state, int device, const kernel_context& context)
-      : state_(state), device_(device), log_(context.log), status_(*context.status) {
-    const stream on = make_stream();
-    check(cudaEventRecordWithFlags(probe_.get(), on.get(), cudaEventRecordDefault),
+  inspector(const call_state& state, const fabric& links)
+      : state_(state),
+        device_(links.device()),
+        stream_(links.side_stream().get()),
+        log_(links.for_kernels().log),
+        status_(links.status()) {
+    check(cudaEventRecordWithFlags(probe_.get(), stream_, cudaEventRecordDefault),
           "cudaEventRecordWithFlags");
     check(cudaEventSynchronize(probe_.get()), "cudaEventSynchronize");
     thread_.start([this] { serve(); });
@@ -79,18 +83,15 @@ class inspector : immovable {
     }
   }
 
-  /// A stream that lasted would hold one of the device's few hardware queues.
   void fetch_log() const {
-    cudaStream_t made = nullptr;
-    if (!succeeded(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking))) return;
-    const stream on(made);
     succeeded(cudaMemcpyAsync(&status_.snapshot, &log_->entries, sizeof(call_log),
-                              cudaMemcpyDeviceToHost, made));
-    succeeded(cudaStreamSynchronize(made));
+                              cudaMemcpyDeviceToHost, stream_));
+    succeeded(cudaStreamSynchronize(stream_));
   }
 
   const call_state& state_;
   int device_;
+  cudaStream_t stream_;
   device_log* log_;
   status_page& status_;
   event probe_ = make_event();

@@ -92,7 +92,6 @@ class registration {
   /// For NCCL's interface, in which each rank deregisters when it likes. A peer that lends from its
   /// share of the window afterwards fails the call.
   void remove_alone(const std::byte* data) {
-    guarded([&] { stream_ = make_stream(); });
     gpu_.order.drain();
     const int number = gpu_.links.windows().starting_at(data)->number;
     install(number, std::vector<std::byte*>(gpu_.links.routes().size()));
@@ -101,7 +100,7 @@ class registration {
 
  private:
   [[nodiscard]] launcher to_launch() const {
-    return {gpu_, stream_.get(), gpu_.state.facts().timeout};
+    return {gpu_, gpu_.links.own_stream().get(), gpu_.state.facts().timeout};
   }
 
   /// Whatever goes wrong in `work` fails the device communicator.
@@ -119,7 +118,6 @@ class registration {
 
   template <class Call, class Check>
   void meet(const Check& check) {
-    guarded([&] { stream_ = make_stream(); });
     const no_operator none;
     to_launch().run(device_form_of<Call, direct, std::byte, no_operator>, {}, &none, where_, check);
     gpu_.order.drain();
@@ -181,14 +179,15 @@ class registration {
   void install(int number, const std::vector<std::byte*>& mapped) const {
     std::byte** const row =
         gpu_.links.for_kernels().windows + static_cast<std::size_t>(number) * mapped.size();
-    guarded([&] { copy_now(row, mapped.data(), mapped.size() * sizeof(std::byte*), stream_); });
+    guarded([&] {
+      copy_now(row, mapped.data(), mapped.size() * sizeof(std::byte*), gpu_.links.own_stream());
+    });
   }
 
   context& gpu_;
   device_scope scope_;
   setup_channel ranks_;
   std::source_location where_;
-  stream stream_;
 };
 
 }  // namespace coll::detail::device

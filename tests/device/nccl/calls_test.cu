@@ -187,6 +187,7 @@ DEVICE_TEST(nccl_groups,
     int* const total = own.upload(std::vector{1});
     cudaStream_t other = nullptr;
     test::expect_cuda(cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking));
+    coll::barrier(own.host);  // Making a stream can wait for another thread's kernel.
     const auto calls = [&](cudaStream_t sending) {
       expect_nccl(ncclGroupStart());
       for (int peer = 0; peer < 3; ++peer) {

@@ -144,6 +144,7 @@ DEVICE_TEST(nccl_shrink, "a shrink can leave out a rank that is alive") {
     const ncclResult_t result =
         ncclCommShrink(own.comm, &left_out, 1, &rest, nullptr, NCCL_SHRINK_DEFAULT);
     expect(result == (own.rank == 1 ? ncclInvalidArgument : ncclSuccess));
+    coll::barrier(own.host);  // No kernel may wait for a thread that is still setting up.
     expect(own.rank == 1 || members(own, rest) == std::vector{0, 2});
     expect_nccl(sum(own, 3));
     expect_nccl(ncclCommDestroy(rest));

@@ -16,12 +16,13 @@ namespace {
 std::atomic<long> kernels_started;
 std::atomic<int> kernels_running;
 
-/// Loading a kernel waits for all running kernels, and meanwhile nothing can be launched.
+/// Loading a kernel waits for all running kernels, and meanwhile nothing can be launched. Null
+/// stands for the making of a stream, which may do the same.
 void load(const void* kernel) {
   static std::mutex mutex;
   static std::set<const void*> loaded;
   const std::lock_guard lock(mutex);
-  if (!loaded.insert(kernel).second) return;
+  if (kernel != nullptr && !loaded.insert(kernel).second) return;
   while (kernels_running > 0) ::usleep(100);
 }
 
@@ -84,6 +85,7 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* ke
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
   if (const cudaError_t fault = enter()) return fault;
+  load(nullptr);
   *stream = new CUstream_st;
   return cudaSuccess;
 }
