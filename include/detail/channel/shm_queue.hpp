@@ -88,7 +88,8 @@ class shm_queue {
   };
 
   struct side {
-    /// Out of order, or a reader's processor would prefetch cells that are about to be written.
+    /// Between far cores of Zen 3, an all-reduce of 128 bytes is 10 to 25% slower with the cells in
+    /// order.
     cell& cell_for(std::uint32_t message) { return outgoing[message * 13 % cells]; }
 
     std::array<cell, cells> outgoing;
@@ -199,9 +200,7 @@ class shm_queue {
     return knows_of_room(bytes);
   }
 
-  bool has_room_for_loan() {
-    return sent_ - granted_.consumed() < window || sent_ - released() < window;
-  }
+  bool has_room_for_loan() { return in_flight() < window || sent_ - released() < window; }
 
   /// Where to write the next message, given has_room(). While a message is on loan this is that
   /// message's own buffer, so a reply is reduced in place.
@@ -259,7 +258,7 @@ class shm_queue {
   }
 
   bool has_released(std::uint32_t message) {
-    return sent_ - message >= sent_ - granted_.consumed() || sent_ - message >= sent_ - released();
+    return sent_ - message >= in_flight() || sent_ - message >= sent_ - released();
   }
 
   /// Whether the peer has neither answered the last buffer with one, nor finished with it.
@@ -287,10 +286,12 @@ class shm_queue {
     return pool_ + buffer * message_capacity;
   }
 
+  /// As far as this end has heard.
+  [[nodiscard]] std::uint32_t in_flight() const { return sent_ - granted_.consumed(); }
+
   [[nodiscard]] bool knows_of_room(std::size_t bytes) const {
-    const std::uint32_t in_flight = sent_ - granted_.consumed();
-    if (bytes <= inline_bytes) return in_flight < cells;
-    return in_flight < window && (borrowed_ != no_buffer || owned_count_ > 0);
+    if (bytes <= inline_bytes) return in_flight() < cells;
+    return in_flight() < window && (borrowed_ != no_buffer || owned_count_ > 0);
   }
 
   /// Whether the next buffer is one that this end was the last to read.
@@ -303,8 +304,8 @@ class shm_queue {
   [[nodiscard]] bool holds_too_many() const {
     if (uses_few_ && incoming().bytes > 16 * kibibyte) return owned_count_ > 2;
     if (owned_count_ <= window) return false;
-    const std::uint32_t in_flight = sent_ - granted_.consumed() + (reserved_ != no_buffer ? 1 : 0);
-    return unanswered_ > 2 || owned_count_ + in_flight > buffers - window;
+    const std::uint32_t leaving = in_flight() + (reserved_ != no_buffer ? 1 : 0);
+    return unanswered_ > 2 || owned_count_ + leaving > buffers - window;
   }
 
   void own(std::uint32_t buffer) {
@@ -326,7 +327,7 @@ class shm_queue {
 
   /// Credit comes by two routes, so it may be older than what is known already.
   void accept(credit news) {
-    if (news.consumed() - granted_.consumed() > sent_ - granted_.consumed()) return;
+    if (news.consumed() - granted_.consumed() > in_flight()) return;
     if (news.consumed() == granted_.consumed()) return;
     for (std::uint32_t back = news.returned() ^ granted_.returned(); back != 0; back &= back - 1)
       take_back(static_cast<std::uint32_t>(__builtin_ctz(back)));
