@@ -165,6 +165,20 @@ TEST_CASE("buffers of many slices are right under every policy", "[property]") {
   }
 }
 
+TEST_CASE("a result that bypasses the cache is right", "[property]") {
+  std::vector<reduction> all;
+  add<float, coll::sum, coll::direct>(all);
+  add<double, coll::avg, coll::ring>(all);
+  add<test::affine, test::compose, coll::direct>(all);
+  using coll::detail::data_flow;
+  constexpr std::size_t bytes = coll::detail::shortest_streamed(SIZE_MAX, 2, data_flow::two_way);
+  test::require_success(test::run_job({}, 2, [&](coll::communicator& comm) {
+    std::mt19937_64 own(test::seed() + static_cast<std::uint64_t>(comm.rank()));
+    for (const reduction& what : all)
+      check_call(comm, what, bytes / what.model.size + 37, test::seed(), own);
+  }));
+}
+
 TEST_CASE("automatic is right where it turns to the tree and the ring", "[property]") {
   std::vector<reduction> all;
   add<float, coll::sum, coll::automatic>(all);

@@ -27,9 +27,10 @@ class byte_stream : immovable {
       : link_(link),
         heap_(*owner.heap()),
         threshold_(link.zero_copy_threshold()),
-        shortest_streamed_(
-            streaming_pays() ? 2 * shortest_streamed(owner.facts().cache_bytes, owner.facts().size)
-                             : SIZE_MAX),
+        shortest_streamed_(streaming_pays()
+                               ? shortest_streamed(owner.facts().cache_bytes, owner.facts().size,
+                                                   data_flow::without_input)
+                               : SIZE_MAX),
         loans_(queue_, link, owner) {
     if (!link.memory().empty()) queue_ = shm_queue(link.memory(), lower, owner.facts().crowded);
   }
@@ -152,7 +153,7 @@ class byte_stream : immovable {
   any_link& link_;
   const shared_heap& heap_;
   std::size_t threshold_;
-  std::size_t shortest_streamed_;  ///< As for a broadcast.
+  std::size_t shortest_streamed_;
   shm_queue queue_;
   shm_loans loans_;
   std::uint64_t sent_ = 0;

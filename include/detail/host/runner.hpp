@@ -303,15 +303,15 @@ class host_runner {
       copy_bytes(scratch_.data() + at, buffers.init, element);
   }
 
-  /// A broadcast and an all-gather have little or no input, so a longer output still fits.
   [[nodiscard]] bool fills_cache(const call_rules& rules, const frame& buffers) const {
     const bool is_divided = buffers.cut == cutting::divided;
     const bool is_wide = !is_divided && buffers.output.holds == holding::all;
     const std::size_t output =
         buffers.bytes * (is_wide ? static_cast<std::size_t>(facts_.size) : 1);
-    const bool gathers_to_all = buffers.input.holds == holding::own && rules.synchronises();
-    const bool spreads = !rules.reduces() && (is_divided || gathers_to_all);
-    return output >= (spreads ? 2 : 1) * shortest_streamed_;
+    const data_flow kind = rules.synchronises()             ? data_flow::two_way
+                           : is_divided && !rules.reduces() ? data_flow::without_input
+                                                            : data_flow::one_way;
+    return output >= shortest_streamed(facts_.cache_bytes, facts_.size, kind);
   }
 
   /// A reduction in place has just read the lines that it writes.
@@ -339,7 +339,6 @@ class host_runner {
 
   call_state& state_;
   const job_facts& facts_ = state_.facts();
-  const std::size_t shortest_streamed_ = shortest_streamed(facts_.cache_bytes, facts_.size);
   peer_channels peers_;
   host_transfer transfer_;
   lender lender_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "../../coll/policy.hpp"
 #include "../base/bits.hpp"
@@ -65,9 +66,11 @@ constexpr slicing slice_on_host(const frame& call, const call_shape& shape, cons
   if (!overlaps_slices(shape, plan) || plan.pipeline_depth == 1) {
     if (!is_even || call.bytes <= longest.stride) return longest;
     // Shorter messages are better, if there need be no more of them.
-    const std::size_t scaled = longest.longest_message * even_piece(call.bytes, longest.stride);
-    const slicing shorter =
-        with(shape.hosts == 1 ? round_up(scaled / longest.stride, kibibyte) : chunk_in_segments);
+    const auto even_chunk = [&] {
+      const std::size_t stride = even_piece(call.bytes, longest.stride);
+      return round_up(longest.longest_message * stride / longest.stride, kibibyte);
+    };
+    const slicing shorter = with(shape.hosts == 1 ? even_chunk() : chunk_in_segments);
     const bool is_better =
         shorter.slices(call) == longest.slices(call) && shorter.stride < longest.stride;
     return is_better ? shorter : longest;
@@ -80,11 +83,21 @@ constexpr slicing slice_on_host(const frame& call, const call_shape& shape, cons
   return chunk < longest.longest_message ? with(chunk) : longest;
 }
 
-/// The shortest output that is better written past the cache: the ranks' inputs and outputs then
-/// fill it. Other programs share a large cache, hence the upper limit.
-constexpr std::size_t shortest_streamed(std::size_t cache_bytes, int ranks) {
-  const std::size_t share = cache_bytes / 2 / static_cast<std::size_t>(ranks);
-  return smaller(larger(share, 4 * mebibyte), 8 * mebibyte);
+/// How a call's data moves. The value is the multiple of the usual length from which writing past
+/// the cache pays, as measured on 2 ranks of Zen 3.
+enum class data_flow : std::uint8_t {
+  one_way = 1,
+  without_input = 2,  ///< The receiver has nothing of its own in the cache, as in a broadcast.
+  two_way = 4,        ///< Every rank both sends and receives.
+};
+
+/// The shortest output that is better written past the cache. It is usually that at which the
+/// ranks' inputs and outputs fill it. Other programs share a large cache, hence the upper limit.
+constexpr std::size_t shortest_streamed(std::size_t cache_bytes, int ranks, data_flow kind) {
+  const std::size_t share =
+      smaller(cache_bytes / 2 / static_cast<std::size_t>(ranks), 8 * mebibyte);
+  return larger(share * static_cast<std::size_t>(kind),
+                (kind == data_flow::one_way ? 4 : 8) * mebibyte);
 }
 
 /// A rank makes at most this many calls in a row that need not wait for the others, so the call at
