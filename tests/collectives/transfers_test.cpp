@@ -225,7 +225,7 @@ TEST_CASE("a receive that was started first gets its message, whatever call come
 
 TEST_CASE("a message that bypasses the cache arrives whole at any alignment", "[transfers]") {
   test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
-    constexpr std::size_t bytes = (std::size_t{16} << 20) + 12'345;
+    constexpr std::size_t bytes = (std::size_t{32} << 20) + 12'345;
     std::vector<unsigned char> sent(bytes), got(bytes + 4, 255);
     for (std::size_t i = 0; i < 251; ++i) sent[i] = static_cast<unsigned char>(i);
     for (std::size_t done = 251; done < bytes; done *= 2)

@@ -27,10 +27,7 @@ class byte_stream : immovable {
       : link_(link),
         heap_(*owner.heap()),
         threshold_(link.zero_copy_threshold()),
-        shortest_streamed_(streaming_pays()
-                               ? shortest_streamed(owner.facts().cache_bytes, owner.facts().size,
-                                                   data_flow::without_input)
-                               : SIZE_MAX),
+        facts_(owner.facts()),
         loans_(queue_, link, owner) {
     if (!link.memory().empty()) queue_ = shm_queue(link.memory(), lower, owner.facts().crowded);
   }
@@ -39,7 +36,9 @@ class byte_stream : immovable {
   [[nodiscard]] bool is_zero_copy() const { return threshold_ != SIZE_MAX && !queue_; }
 
   /// Whether a message of so many bytes is received past the cache.
-  [[nodiscard]] bool is_streamed(std::size_t bytes) const { return bytes >= shortest_streamed_; }
+  [[nodiscard]] bool is_streamed(std::size_t bytes, data_flow kind) const {
+    return bytes >= shortest_streamed(facts_.cache_bytes, facts_.size, kind) && streaming_pays();
+  }
 
   /// Given is_in_memory(), and that the last message has been read to its end.
   [[nodiscard]] bool has_message() const { return queue_.has_message(); }
@@ -82,9 +81,9 @@ class byte_stream : immovable {
 
   /// With `in_place`, the next call must be given the rest of `into`, to which the link may go on
   /// writing. A message stays in the shared-memory queue until all of it has been read.
-  /// `whole` is the length of the buffer that `into` is part of. Without shared memory, `padding`
+  /// `past_cache` is from is_streamed(). Without shared memory, `padding`
   /// bytes are skipped first, and are counted in the result.
-  std::size_t try_receive(std::span<std::byte> into, bool in_place, std::size_t whole = 0,
+  std::size_t try_receive(std::span<std::byte> into, bool in_place, bool past_cache = false,
                           std::size_t padding = 0) {
     if (!queue_) {
       const std::span skipped = std::span(skipped_).first(padding);
@@ -102,7 +101,7 @@ class byte_stream : immovable {
       // The sender of a loan that is revoked has failed, and the monitor will say so.
       if (is_loan_ && !loans_.begin_reading()) return bytes;
       std::span<const std::byte> rest = body_;
-      const std::size_t more = read(rest, into.subspan(bytes), is_streamed(whole));
+      const std::size_t more = read(rest, into.subspan(bytes), past_cache);
       if (is_loan_ && !loans_.end_reading()) return bytes;
       body_ = rest;
       bytes += more;
@@ -153,7 +152,7 @@ class byte_stream : immovable {
   any_link& link_;
   const shared_heap& heap_;
   std::size_t threshold_;
-  std::size_t shortest_streamed_;
+  const job_facts& facts_;
   shm_queue queue_;
   shm_loans loans_;
   std::uint64_t sent_ = 0;

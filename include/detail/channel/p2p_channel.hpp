@@ -255,7 +255,9 @@ class p2p_channel {
     const bool is_exchange = accepted_.front() != nullptr || !posted_.empty();
     const std::size_t share = round_up(out_.item->bytes / 4, shortest_piece);
     // On Zen 3, longer pieces can halve the speed of a streamed message that goes one way.
-    const bool is_slow = !is_exchange && stream_->is_streamed(out_.item->bytes) && !has_avx512();
+    const bool is_slow = !is_exchange &&
+                         stream_->is_streamed(out_.item->bytes, data_flow::without_input) &&
+                         !has_avx512();
     const std::size_t longest = is_slow ? 64 * kibibyte : chunk_in_memory(out_.item->bytes, 1);
     return rest.first(even_piece(rest.size(), is_exchange ? longest : smaller(share, longest)));
   }
@@ -321,8 +323,10 @@ class p2p_channel {
     const p2p_transfer* const of = in_.head.is() == kind::data ? accepted_.front() : nullptr;
     const std::size_t start = in_.body_start(*stream_);
     const std::size_t before = smaller(in_.done, start);
+    const data_flow flow = is_swapping() ? data_flow::two_way : data_flow::without_input;
     return stream_->try_receive(in_.body.subspan(in_.done - before), of != nullptr && of->in_place,
-                                of != nullptr ? of->bytes : 0, start - before);
+                                of != nullptr && stream_->is_streamed(of->bytes, flow),
+                                start - before);
   }
 
   /// Finds where the body goes. Returns false if there is no room for it yet.
