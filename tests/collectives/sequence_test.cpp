@@ -250,9 +250,12 @@ TEST_CASE("a short call that is repeated uses each call's own data, in rank orde
 
 TEST_CASE("a long run of one-way calls is right while the sender is ahead", "[sequence]") {
   const auto job = [](coll::communicator& comm) {
-    for (std::size_t turn = 0; turn < 100; ++turn) {
+    for (std::size_t turn = 0; turn < 150; ++turn) {
       if (comm.rank() == 1 && turn % 30 == 5) test::pause(std::chrono::milliseconds(2));
-      std::vector<std::size_t> data(turn < 50 ? 1 : 40, comm.rank() == 0 ? turn : 0);
+      std::vector<std::size_t> data(turn < 50    ? 1
+                                    : turn < 100 ? 32
+                                                 : 40,
+                                    comm.rank() == 0 ? turn : 0);
       coll::broadcast(comm, data, 0);
       expect(std::ranges::count(data, turn) == std::ssize(data));
     }

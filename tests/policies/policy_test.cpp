@@ -148,7 +148,9 @@ TEST_CASE("a shared-memory queue keeps order, and room for four, under any traff
   std::vector<end> ends{{{{memory.data(), memory.size()}, true}},
                         {{{memory.data(), memory.size()}, false}}};
   const auto length = [](std::size_t serial) -> std::size_t {
-    return serial % 7 == 0 || serial / 64 % 4 == 0 ? 8 : 100;
+    constexpr std::size_t overflow = shm_queue::overflow_bytes;
+    constexpr std::size_t spells[]{8, overflow + 1, overflow, overflow + 1, 100, overflow + 1};
+    return spells[serial % 7 == 0 ? serial % 6 : serial / 64 % 6];
   };
   const auto stamp = [](std::size_t side, std::size_t serial) {
     return static_cast<std::byte>(2 * serial + side);
@@ -168,10 +170,11 @@ TEST_CASE("a shared-memory queue keeps order, and room for four, under any traff
     if (receives) {
       const std::size_t bytes = length(me.received);
       const std::byte* const data = me.queue.take(me.received, bytes);
-      faults += data == nullptr || data[bytes - 1] != stamp(1 - side, me.received);
+      faults +=
+          data == nullptr || data[0] != stamp(1 - side, me.received) || data[bytes - 1] != data[0];
     }
     const bool sends = keen(4) && me.queue.has_room(length(me.sent));
-    faults += !me.queue.has_room(100) && me.sent - ends[1 - side].received < 4;
+    faults += !me.queue.has_room(1000) && me.sent - ends[1 - side].received < 4;
     if (sends)
       std::fill_n(me.queue.reserve(length(me.sent)), length(me.sent), stamp(side, me.sent));
     if (receives) {

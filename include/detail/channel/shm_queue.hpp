@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstddef>
@@ -15,6 +14,7 @@
 #include "../os/futex.hpp"
 #include "../schedule/thresholds.hpp"
 #include "buffer_writer.hpp"
+#include "shm_layout.hpp"
 
 namespace coll::detail {
 
@@ -23,87 +23,18 @@ namespace coll::detail {
 /// A message is a cache line with a flag, the signature and up to 32 bytes of data. Longer data
 /// goes in one of a pool of buffers, whose ownership travels with the message: the receiver uses
 /// that buffer for its next send, and so writes to lines that it has just read. When traffic is
-/// one-way, it hands back what it holds beyond its window.
+/// one-way, it hands back what it holds beyond its window. A sender that has filled its window
+/// can still send short data, in an overflow area that goes with the message's line.
 ///
 /// Data may instead stay in the sender's own memory; see `shm_loans`.
-class shm_queue {
+class shm_queue : public shm_layout {
  public:
-  /// How many messages may be on their way, if the last has its data in its line. With few, a
-  /// sender that runs ahead spends most of its time waiting for credit.
-  static constexpr std::uint32_t cells = 32;
-  /// The same for any other. A sender is sure of room for this many, and with more on their way the
-  /// receiver could come to hold every buffer.
-  static constexpr std::uint32_t window = 4;
-  static constexpr std::size_t inline_bytes = 32;
-  /// What a message whose data is elsewhere may carry in its line.
-  static constexpr std::size_t head_bytes = inline_bytes - sizeof(std::uint64_t);
-
   /// What a message says of a segment of the sender's: where in it the data is, or how long it is.
   struct reference {
     bool is_loan;
     std::uint32_t segment;
     std::uint64_t number;
   };
-
-  /// What each end shows the other for `shm_loans`.
-  struct loan_flags {
-    alignas(2 * cache_line) std::atomic<std::uint32_t> mapped;  ///< A bit for each segment.
-    std::atomic<bool> is_revoked;
-    alignas(2 * cache_line) std::atomic<bool> is_reading;
-  };
-
- private:
-  /// Each end has enough buffers to fill its window, whatever the other holds. The rest are slack,
-  /// so that two-way traffic hands none back.
-  static constexpr std::uint32_t buffers = 3 * window;
-  static constexpr std::uint32_t no_buffer = buffers;
-  // In a cell's `buffer`, above the buffer's own number.
-  static constexpr std::uint32_t with_offer = 0x100;
-  static constexpr std::uint32_t on_loan = 0x200;
-  static constexpr int segment_shift = 16;
-  /// Processors prefetch lines in pairs, so lines with different writers stay two apart.
-  static constexpr std::size_t apart = 2 * cache_line;
-  static constexpr std::size_t control_bytes = 32 * kibibyte;
-
-  /// What a receiver tells its sender. It is one word, since a load that spans two recent stores
-  /// stalls until they have reached the cache.
-  struct credit {
-    std::uint64_t word;
-
-    [[nodiscard]] std::uint32_t consumed() const { return static_cast<std::uint32_t>(word >> 32); }
-    /// Bit i flips each time buffer i is handed back.
-    [[nodiscard]] std::uint32_t returned() const { return static_cast<std::uint32_t>(word); }
-
-    void consume() { word += std::uint64_t{1} << 32; }
-    void hand_back(std::uint64_t buffer) { word ^= std::uint64_t{1} << buffer; }
-  };
-
-  struct alignas(apart) cell {
-    std::atomic<std::uint32_t> sequence;
-    std::uint32_t buffer;
-    std::uint64_t signature;
-    std::uint64_t bytes;
-    credit reverse;  ///< Spares a two-way exchange the cache miss of reading `side::granted`.
-    std::array<std::byte, inline_bytes> data;
-  };
-
-  struct side {
-    /// Between far cores of Zen 3, an all-reduce of 128 bytes is 10 to 25% slower with the cells in
-    /// order.
-    cell& cell_for(std::uint32_t message) { return outgoing[message * 13 % cells]; }
-
-    std::array<cell, cells> outgoing;
-    alignas(apart) std::atomic<std::uint64_t> granted;
-    alignas(apart) std::atomic<std::uint32_t> asleep;
-    loan_flags flags;
-  };
-  static_assert(2 * sizeof(side) <= control_bytes);
-  static_assert(offsetof(cell, data) + inline_bytes == cache_line);
-
- public:
-  static constexpr std::size_t shared_bytes = control_bytes + buffers * message_capacity;
-  static constexpr std::uint32_t outbox_slots = 2 * window;
-  static constexpr std::size_t outbox_bytes = outbox_slots * message_capacity;
 
   shm_queue() = default;
 
@@ -140,7 +71,9 @@ class shm_queue {
     if (next.buffer >= buffers) [[unlikely]] {
       reference to{(next.buffer & on_loan) != 0, next.buffer >> segment_shift, 0};
       std::memcpy(&to.number, next.data.data() + head_bytes, sizeof to.number);
-      if (const std::byte* const lent = resolve(to)) return {lent, bytes};
+      if (const std::byte* const lent = next.buffer == no_buffer ? nullptr : resolve(to))
+        return {lent, bytes};
+      if (next.buffer % with_offer == no_buffer) return peek_overflow(bytes);
     }
     // The data's lines are then fetched together with the flag's, and not one trip later.
     peeked_ = speculate(next.buffer % with_offer, expected_) % buffers;
@@ -206,6 +139,9 @@ class shm_queue {
   /// message's own buffer, so a reply is reduced in place.
   std::byte* reserve(std::size_t bytes) {
     if (bytes <= inline_bytes) return outgoing().data.data();
+    if (!knows_of_buffer() && bytes <= overflow_bytes) [[unlikely]] {
+      return reserve_overflow(bytes);
+    }
     unanswered_ = 0;
     if (borrowed_ != no_buffer) {
       reserved_ = borrowed_;
@@ -291,7 +227,29 @@ class shm_queue {
 
   [[nodiscard]] bool knows_of_room(std::size_t bytes) const {
     if (bytes <= inline_bytes) return in_flight() < cells;
+    return knows_of_buffer() || (bytes <= overflow_bytes && in_flight() < cells);
+  }
+
+  [[nodiscard]] bool knows_of_buffer() const {
     return in_flight() < window && (borrowed_ != no_buffer || owned_count_ > 0);
+  }
+
+  [[nodiscard]] std::byte* overflow(bool is_own, std::uint32_t message) const {
+    const bool is_lower = (mine_ < theirs_) == is_own;
+    return pool_ - (is_lower ? 2 : 1) * overflow_area + message % cells * overflow_bytes;
+  }
+
+  [[nodiscard, gnu::noinline]] std::byte* reserve_overflow(std::size_t bytes) const {
+    for (std::size_t at = 0; at < bytes; at += cache_line)
+      prefetch_to_write(overflow(true, sent_ + 3) + at);
+    return overflow(true, sent_);
+  }
+
+  [[nodiscard, gnu::noinline]] std::span<const std::byte> peek_overflow(std::size_t bytes) const {
+    bytes = smaller(bytes, overflow_bytes);
+    for (std::size_t at = 0; at < bytes; at += cache_line)
+      __builtin_prefetch(overflow(false, granting_.consumed() + 1) + at);
+    return {overflow(false, granting_.consumed()), bytes};
   }
 
   /// Whether the next buffer is one that this end was the last to read.
