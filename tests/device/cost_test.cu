@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "../../bench/shots.hpp"
 #include "support.cuh"
 
 using test::device_rank;
@@ -114,12 +115,13 @@ TEST_CASE("lines need no fence and a long message needs one at its sender", "[th
     const std::span out = own.take<float>(2 * by_lines);
     for (const named_call& each : every_collective(own, in.first(256), out.first(256)))
       expect(fences_in(own, each.second) == 0, each.first);
-    expect(fences_in(own, [&] { coll::all_reduce(own.on(), in.first(by_lines)); }) == 0);
+    const auto two_shot = own.on().with(shots<2>{});
+    expect(fences_in(own, [&] { coll::all_reduce(two_shot, in.first(by_lines)); }) == 0);
 
     const auto messages = static_cast<long>(blocks) * 8 * 14;
-    expect(fences_in(own, [&] { coll::all_reduce(own.on(), in, out); }) == messages);
+    expect(fences_in(own, [&] { coll::all_reduce(two_shot, in, out); }) == messages);
     own.register_pool();
-    expect(fences_in(own, [&] { coll::all_reduce(own.on(), in, out); }) == messages);
+    expect(fences_in(own, [&] { coll::all_reduce(two_shot, in, out); }) == messages);
   }));
 }
 

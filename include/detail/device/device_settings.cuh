@@ -17,9 +17,9 @@ struct device_settings {
   int max_blocks = 0;  ///< 0 leaves it to the size of the GPU.
   bool trap = false;
   bool order_graphs = true;
-  /// Lines double a message's bytes but save its fence. With 32 blocks, this limit has them serve
-  /// calls of up to 256 KiB for each rank. It is an estimate, which `gpu-check` can test.
-  std::size_t line_bytes = 8 * kibibyte;
+  /// Lines double a message's bytes but save its fence. On ranks that share an H100 they win up to
+  /// this length, and at twice it are up to 1.5 times as slow.
+  std::size_t line_bytes = 4 * kibibyte;
   /// If set, the watcher calls it once the communicator has failed, and before any kernel traps.
   /// If it returns false, none does.
   std::function<bool(const error&)> on_failure{};
