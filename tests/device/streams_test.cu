@@ -1,6 +1,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <future>
 
 #include "support.cuh"
 
@@ -231,6 +232,14 @@ DEVICE_TEST(allocators, "buffers may come from any CUDA allocator") {
 
     expect(own.download(floats(pinned.get())) == std::vector(count, 16.0F));
     own.meet();
+  }));
+}
+
+DEVICE_TEST(new_thread, "a thread's first use of CUDA may be a call") {
+  test::require_success(test::run_on_device({mode}, 2, [](device_rank& own) {
+    const std::span data = own.upload(std::vector(100, 1.0F));
+    std::async(std::launch::async, [&] { coll::all_reduce(own.on(), data); }).get();
+    expect(own.download(data) == std::vector(100, 2.0F));
   }));
 }
 

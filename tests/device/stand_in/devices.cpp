@@ -88,6 +88,7 @@ cudaError_t cudaSetDevice(int device) {
   enter();
   if (!stand_in::exists(device)) return refuse(cudaErrorInvalidDevice);
   stand_in::chosen_device = device;
+  stand_in::has_context = true;
   return cudaSuccess;
 }
 

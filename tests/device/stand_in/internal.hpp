@@ -17,6 +17,8 @@ inline constexpr bool under_tsan = false;
 cudaError_t refuse(cudaError_t reason);
 
 int current_device();
+/// Whether this thread has chosen a device. Until then no pointer has an address on one.
+inline thread_local bool has_context = false;
 
 /// Begins each call of the runtime. Returns the error that a fault has left on the current device.
 cudaError_t enter();

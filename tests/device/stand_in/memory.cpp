@@ -185,7 +185,7 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
   attributes->type = memory.from == origin::pinned ? cudaMemoryTypeHost : cudaMemoryTypeManaged;
   if (memory.is_on_device()) attributes->type = cudaMemoryTypeDevice;
   attributes->device = memory.device;
-  attributes->devicePointer = byte;
+  attributes->devicePointer = has_context ? byte : nullptr;
   return cudaSuccess;
 }
 
