@@ -5,6 +5,7 @@ PyTorch's current stream. Waiting for it holds up the current stream, and not th
 """
 
 import contextlib
+import functools
 import importlib
 import math
 import threading
@@ -18,6 +19,7 @@ from torch._C._distributed_c10d import Work
 from . import _native
 from ._device_work import DeviceWork, Link, Watch, start_thread
 from ._error import Error
+from ._names import TYPES
 from ._queue import Call, GpuQueue, Place, buffer_of, overlap, span_of
 
 if TYPE_CHECKING:
@@ -47,6 +49,17 @@ def open_queue(communicator: _native.Communicator, rank: int, size: int, where: 
     if missing:
         communicator.refuse(f"passed a CUDA tensor, but {missing}", where)
     return DeviceQueue(communicator, module.Group(communicator), rank, size)
+
+
+@functools.cache
+def _warm_up(gpu: int) -> None:
+    """Has PyTorch make its pool of streams, and load the kernels that copy a strided tensor.
+
+    Either can wait for a running kernel, and a receive's kernel may be waiting for this rank.
+    """
+    device = cuda.Stream(device=gpu).device
+    for dtype in TYPES:
+        torch.empty(4, dtype=dtype, device=device)[::2].contiguous()
 
 
 def _gpu_of(call: Call) -> int:
@@ -167,6 +180,7 @@ class DeviceQueue:
         with self._lock:
             if peer not in self._links:
                 self._group.prepare(peer, where)
+                _warm_up(self._gpu)
                 link = Link(lanes=1 if peer == _EVERYONE else 2)
                 self._threads.append(start_thread(lambda: self._connect(peer, link)))
                 self._links[peer] = link
@@ -177,9 +191,10 @@ class DeviceQueue:
         with contextlib.suppress(Exception), Watch(self._communicator, self._group).guard():
             self._group.ignore_captures()
             cuda.set_device(self._gpu)
-            self._group.connect(peer, self._gpu)
+            # First, since once it is connected the peer's receive may be waiting for this rank.
             for lane in link.lanes:
                 lane.stream = self._take_stream()
+            self._group.connect(peer, self._gpu)
             with link.lock:
                 while link.backlog:
                     link.backlog.pop(0)()

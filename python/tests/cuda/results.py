@@ -88,16 +88,25 @@ def one_rank_is_enough(rank):
     expect(data, 3)
 
 
-@check(ranks=3)
-def a_ring_may_begin_with_sends(rank):
+def pass_round_ring(rank, order):
     """Nothing has been connected, and no send can finish before its receive has begun."""
     before, after = (rank.number - 1) % 3, (rank.number + 1) % 3
     for lap in range(2):
         sent, received = rank.full(rank.number + lap, 1_500_000), rank.full(-1, 1_500_000)
         calls = [dist.P2POp(dist.isend, sent, after), dist.P2POp(dist.irecv, received, before)]
-        for work in dist.batch_isend_irecv(calls):
+        for work in dist.batch_isend_irecv(order(calls)):
             work.wait()
         expect(received, before + lap)
+
+
+@check(ranks=3)
+def a_ring_may_begin_with_sends(rank):
+    pass_round_ring(rank, list)
+
+
+@check(ranks=3)
+def a_ring_may_begin_with_receives(rank):
+    pass_round_ring(rank, lambda calls: calls[::-1])
 
 
 @check(ranks=2)

@@ -7,6 +7,7 @@ rest first wait for it. So a missing wait, or memory that is freed too soon, giv
 
 import contextlib
 import ctypes
+import functools
 import itertools
 import threading
 import time
@@ -56,12 +57,23 @@ class Event:
         return _call("cudaEventQuery", self.handle)
 
 
+@functools.cache
+def _pool():
+    """As PyTorch does, it makes all its streams at first use."""
+    return itertools.cycle([_make("cudaStreamCreateWithFlags", 0) for _ in range(8)])
+
+
+@functools.cache
+def _default_stream():
+    return Stream(_make("cudaStreamCreateWithFlags", 0))
+
+
 class Stream:
     device = torch.device("cpu")
     device_index = 0
 
     def __init__(self, handle=None, device=None):
-        self.cuda_stream = handle or _make("cudaStreamCreateWithFlags", 0)
+        self.cuda_stream = handle or next(_pool())
 
     def wait_event(self, event):
         _call("cudaStreamWaitEvent", self.cuda_stream, event.handle, 0)
@@ -139,7 +151,7 @@ class _InStreamOrder(TorchDispatchMode):
 def set_device(device):
     """A thread calls this before it uses the stand-in."""
     with contextlib.suppress(RuntimeError):  # There may be no driver.
-        _thread.stream = _thread.default = Stream()
+        _thread.stream = _thread.default = _default_stream()
         _InStreamOrder().__enter__()
 
 
