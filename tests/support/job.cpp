@@ -196,7 +196,10 @@ outcomes run_job(const setting& how, int ranks, const rank_body& body, coll::opt
     given.rank = rank;
     outcome own;
     const outcome joining = attempt([&] {
-      if (mixes && rank % 3 == 1) forbid_sharing(rank % 2 == 0);
+      if (mixes && rank % 3 == 1) {
+        if (how.prepare != nullptr) how.prepare();
+        forbid_sharing(rank % 2 == 0);
+      }
       coll::communicator comm = coll::connect(given);
       own = attempt([&] { body(comm); });
     });

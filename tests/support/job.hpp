@@ -24,6 +24,8 @@ struct setting {
   /// the choice to the library; "trickle", "placed" and "lazy" (threads only) are users'
   /// transports. With COLL_TEST_UCX set, "tcp" and "mixed" go by UCX's TCP instead; see ucx.hpp.
   std::string transport = "shm";
+  /// If set, a rank that is a process calls it before "mixed" denies it anything.
+  void (*prepare)() = nullptr;
 
   [[nodiscard]] std::string name() const;
 };

@@ -179,12 +179,13 @@ TEST_CASE("what a rank sent arrives though it exits without destroying anything"
     const test::outcomes ended = test::run_processes(2, [&](int rank) {
       // NOLINTBEGIN(concurrency-mt-unsafe): no other thread reads a variable, or exits.
       ::setenv("COLL_TRANSPORT", transport, 1);
-      static const int held = test::count_held();
+      static int held = 0;
       std::atexit([] {  // It runs after the library's, which must have ended its threads and links.
-        if (test::count_held() != held) std::abort();
+        if (test::count_held() > held) std::abort();
         test::succeed_abruptly();
       });
       test::gpu_slot own(rank);
+      held = test::count_held();  // With the driver's own sockets, which it may keep.
       if (rank == 0) expect_nccl(ncclGetUniqueId(id));
       if (rank == 0) is_made = 1;
       while (is_made == 0) test::pause(1ms);
