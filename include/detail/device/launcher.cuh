@@ -114,10 +114,6 @@ class launcher {
     if (bytes == 0) return;
     cudaPointerAttributes found{};
     check(cudaPointerGetAttributes(&found, data), "cudaPointerGetAttributes");
-    if (found.devicePointer == nullptr) {  // It may be that this thread has no context yet.
-      check(cudaSetDevice(gpu_->links.device()), "cudaSetDevice");
-      check(cudaPointerGetAttributes(&found, data), "cudaPointerGetAttributes");
-    }
     // Until its graph runs, an allocation that a capture has made is only a reserved address.
     if (found.type == cudaMemoryTypeUnregistered && is_capturing() && is_unreadable(data)) return;
     const std::string_view article = role == "buffer" ? "passed a " : "passed an ";

@@ -127,12 +127,23 @@ inline int current_device() {
   return current;
 }
 
+/// Given the thread's current device. A new thread has no context, and until it has, CUDA gives no
+/// device address for any pointer.
+inline void bind_context(int device) {
+  thread_local bool is_bound = false;
+  if (!std::exchange(is_bound, true)) succeeded(cudaSetDevice(device));
+}
+
 /// Makes a device current for a while. A failure shows in the calls that follow.
 class device_scope : immovable {
  public:
   explicit device_scope(int wanted) {
-    if (!succeeded(cudaGetDevice(&before_)) || before_ == wanted) return;
-    changed_ = succeeded(cudaSetDevice(wanted));
+    if (!succeeded(cudaGetDevice(&before_))) return;
+    if (before_ == wanted) {
+      bind_context(wanted);
+    } else {
+      changed_ = succeeded(cudaSetDevice(wanted));
+    }
   }
   ~device_scope() {
     if (changed_) succeeded(cudaSetDevice(before_));
