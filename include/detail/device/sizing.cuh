@@ -11,7 +11,7 @@
 #include "layout.cuh"
 
 // How many blocks a device communicator has, and how long its messages are. These come from
-// counting bytes in flight and resident blocks; they have not been tuned on a GPU.
+// counting bytes in flight and resident blocks; they have not been tuned between GPUs.
 namespace coll::detail::device {
 
 /// What a rank tells the others of its GPU and its settings.
