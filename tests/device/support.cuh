@@ -122,9 +122,8 @@ class device_rank {
 /// "shm" lets pairs go direct; "tcp" sends everything through the proxy.
 inline outcomes run_on_device(setting how, int ranks, const std::function<void(device_rank&)>& body,
                               const coll::device_options& given = {}) {
-  how.prepare = [] {
-    expect_cuda(cudaFree(nullptr));
-  };  // The driver needs a local socket to start.
+  // The driver needs a local socket to start.
+  how.prepare = [] { expect_cuda(cudaFree(nullptr)); };
   return run_job(how, ranks, [&](coll::communicator& comm) {
     device_rank own(comm, given);
     expect(how.transport != "shm" || own.links().sizes().all_direct,

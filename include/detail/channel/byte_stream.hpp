@@ -81,8 +81,8 @@ class byte_stream : immovable {
 
   /// With `in_place`, the next call must be given the rest of `into`, to which the link may go on
   /// writing. A message stays in the shared-memory queue until all of it has been read.
-  /// `past_cache` is from is_streamed(). Without shared memory, `padding`
-  /// bytes are skipped first, and are counted in the result.
+  /// `past_cache` is from is_streamed(). Without shared memory, `padding` bytes are skipped first,
+  /// and are counted in the result.
   std::size_t try_receive(std::span<std::byte> into, bool in_place, bool past_cache = false,
                           std::size_t padding = 0) {
     if (!queue_) {

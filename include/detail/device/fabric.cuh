@@ -57,7 +57,7 @@ class fabric {
     const job_facts& facts = state.facts();
     for (std::size_t peer = 0; peer < links.size(); ++peer)
       routes_[peer].link = std::move(links[peer]);
-    bind_context(device_);
+    bind_context(device_);  // So that this thread's first call need not.
     listed_kernel::load_all();
     sizes_ = choose_geometry(ranks.gather(describe_gpu(settings)), facts.hosts);
     arena_ = std::make_unique<net::cuda_ipc>(
