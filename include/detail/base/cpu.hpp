@@ -17,6 +17,23 @@ inline void pause_processor() {
 #endif
 }
 
+/// A shorter pause: on Zen 3, a few nanoseconds and not 20.
+inline void pause_briefly() {
+#if defined(__x86_64__)
+  __asm__ __volatile__("lfence");
+#else
+  pause_processor();
+#endif
+}
+
+/// Holds later loads back until the earlier stores have reached the cache. It is only for speed.
+inline void await_stores() {
+#if defined(__x86_64__)
+  int unused;  // NOLINT(cppcoreguidelines-init-variables): one more store would slow it.
+  __asm__ __volatile__("lock or {%1, %0|%0, %1}" : "=m"(unused) : "r"(0) : "memory", "cc");
+#endif
+}
+
 /// The Skylake family of servers: the only ones with AVX-512 but not VBMI.
 inline bool is_skylake() {
 #if defined(__x86_64__)

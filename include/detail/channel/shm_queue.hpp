@@ -18,7 +18,8 @@
 
 namespace coll::detail {
 
-/// One end of a two-way message queue in memory that two ranks share. It never waits.
+/// One end of a two-way message queue in memory that two ranks share. It waits only where it says
+/// so.
 ///
 /// A message is a cache line with a flag, the signature and up to 32 bytes of data. Longer data
 /// goes in one of a pool of buffers, whose ownership travels with the message: the receiver uses
@@ -52,7 +53,7 @@ class shm_queue : public shm_layout {
 
   explicit operator bool() const { return pool_ != nullptr; }
 
-  /// The acquire pairs with the release in post().
+  /// The acquire pairs with the release in publish().
   [[nodiscard]] bool has_message() const {
     return incoming().sequence.load(std::memory_order_acquire) == granting_.consumed() + 1;
   }
@@ -107,11 +108,8 @@ class shm_queue : public shm_layout {
     return data;
   }
 
-  /// If the next message is long in coming, the peer's polling takes its line back.
-  void prefetch_outgoing() const { prefetch_to_write(&outgoing()); }
-
   void release() {
-    prefetch_outgoing();  // A reply usually follows.
+    prefetch_to_write(&outgoing());  // A reply usually follows.
     if (borrowed_ != no_buffer) {
       cached_ |= 1U << borrowed_;
       own(std::exchange(borrowed_, no_buffer));
@@ -119,12 +117,9 @@ class shm_queue : public shm_layout {
     }
     for (; holds_too_many(); --owned_count_)
       granting_.hand_back((owned_ >> (4 * (owned_count_ - 1))) & 0xFU);
-    granting_.consume();
+    consume();
     // Where traffic is one-way, the sender has usually written the next already.
     if (!std::exchange(has_sent_last_, false)) __builtin_prefetch(&incoming());
-    // Pairs with the acquire in has_room(): this end has finished reading what it hands back.
-    mine_->granted.store(granting_.word, std::memory_order_release);
-    wake();
   }
 
   bool has_room(std::size_t bytes) {
@@ -176,14 +171,47 @@ class shm_queue : public shm_layout {
     cell& next = outgoing();
     expected_ = std::exchange(last_sent_, reserved_);
     next.buffer = std::exchange(reserved_, no_buffer);
-    next.signature = signature;
-    next.bytes = bytes;
-    next.reverse = granting_;
-    next.sequence.store(++sent_, std::memory_order_release);
+    publish(next, signature, bytes);
     // In an exchange this would slow the reply.
     if (std::exchange(has_sent_last_, true)) prefetch_to_write(&mine_->cell_for(sent_ + 3));
-    wake();
     return sent_;
+  }
+
+  enum class progress : std::uint8_t { unsent, sent, done };
+
+  /// Sends at most `inline_bytes`, and calls `read` with the peer's message, if that has the same
+  /// signature and length and comes within a few microseconds. Returns how far it got.
+  ///
+  /// A poll that comes before the peer's store takes the line from it, which costs two more trips.
+  /// So this end first lets its own store land, and then tries again quickly only at first. With
+  /// neither, an all-reduce is a quarter slower on near cores of Zen 3; with every poll quick, it
+  /// is a half slower on far ones.
+  template <class Read>
+  progress try_exchange(std::uint64_t signature, std::span<const std::byte> data,
+                        const Read& read) {
+    if (data.size() > inline_bytes || in_flight() >= cells) return progress::unsent;
+    cell& own = outgoing();
+    const cell& next = incoming();
+    const std::uint32_t sequence = granting_.consumed() + 1;
+    copy_bytes(own.data.data(), data.data(), data.size());
+    publish(own, signature, data.size());
+    await_stores();
+    for (int polls = 0; next.sequence.load(std::memory_order_acquire) != sequence; ++polls) {
+      if (polls == 256) return progress::sent;
+      polls < 3 ? pause_briefly() : pause_processor();
+    }
+    if (next.signature != signature || next.bytes != data.size()) return progress::sent;
+    prefetch_to_write(&outgoing());
+    credit usual = granted_;
+    usual.consume();
+    if (next.reverse.word == usual.word) [[likely]] {
+      granted_ = usual;
+    } else {
+      accept(next.reverse);
+    }
+    read(next.data.data());
+    consume();
+    return progress::done;
   }
 
   /// The number of the last message that the peer has finished with. The acquire is as in
@@ -220,6 +248,22 @@ class shm_queue : public shm_layout {
   [[nodiscard]] cell& outgoing() const { return mine_->cell_for(sent_); }
   [[nodiscard]] std::byte* address(std::uint32_t buffer) const {
     return pool_ + buffer * message_capacity;
+  }
+
+  void publish(cell& next, std::uint64_t signature, std::size_t bytes) {
+    const std::uint32_t sequence = ++sent_;
+    next.signature = signature;
+    next.bytes = bytes;
+    next.reverse = granting_;
+    next.sequence.store(sequence, std::memory_order_release);
+    wake();
+  }
+
+  void consume() {
+    granting_.consume();
+    // Pairs with the acquire in has_room(): this end has finished reading what it hands back.
+    mine_->granted.store(granting_.word, std::memory_order_release);
+    wake();
   }
 
   /// As far as this end has heard.

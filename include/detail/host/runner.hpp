@@ -50,16 +50,9 @@ class host_runner {
                                                         .file = call.where.file},
                                                        known->hash);
     try {
-      const first_message& first = known->first;
-      const bool is_unsent = first.peer != nullptr && !try_send(first, call.given, hash);
-      open_call(call, hash, false);
-      if (known->pair.applies) {
-        reduce_with_peer(call, *known, is_unsent);
-      } else {
-        if (is_unsent) peers_.send(*first.peer, first.in(call.given));
-        form.rules.cut == cutting::pairs ? replay_pairs(call, *known) : replay(call, *known);
-      }
-      peers_.finish();
+      const progress made =
+          known->pair.is_inline ? try_inline(call, *known, hash) : progress::unsent;
+      if (made != progress::done) run_again(call, *known, hash, made == progress::sent);
     } catch (...) {
       abandon_call();
       throw;
@@ -78,6 +71,8 @@ class host_runner {
   }
 
  private:
+  using progress = shm_queue::progress;
+
   [[noreturn, gnu::cold, gnu::noinline]] void refuse_entry(const host_call& call) const {
     const call_shape shape = shape_of(state_, call.type.form, call.given, false);
     state_.refuse_entry(sign(call.type.form, shape, call.given, call.where));
@@ -90,6 +85,30 @@ class host_runner {
     if (calls_ahead_ > most_calls_ahead) [[unlikely]] {
       catch_up(oversized);
     }
+  }
+
+  /// The call is opened only if this leaves something to do.
+  progress try_inline(const host_call& call, const cached_schedule& known, std::uint64_t hash) {
+    calls_ahead_ = 0;
+    return known.first.peer->queue.try_exchange(
+        hash, known.first.in(call.given),
+        [&](const std::byte* theirs) { combine_with(theirs, call, known); });
+  }
+
+  /// `has_sent` says that the first message has gone.
+  [[gnu::noinline, gnu::flatten]] void run_again(const host_call& call,
+                                                 const cached_schedule& known, std::uint64_t hash,
+                                                 bool has_sent) {
+    const first_message& first = known.first;
+    const bool is_unsent = !has_sent && first.peer != nullptr && !try_send(first, call.given, hash);
+    open_call(call, hash, false);
+    if (known.pair.applies) {
+      reduce_with_peer(call, known, is_unsent);
+    } else {
+      if (is_unsent) peers_.send(*first.peer, first.in(call.given));
+      call.type.form.rules.cut == cutting::pairs ? replay_pairs(call, known) : replay(call, known);
+    }
+    peers_.finish();
   }
 
   [[gnu::always_inline]] void replay(const host_call& call, const cached_schedule& known) {
@@ -120,17 +139,19 @@ class host_runner {
 
   void reduce_with_peer(const host_call& call, const cached_schedule& known, bool is_unsent) {
     channel& peer = *known.first.peer;
-    const std::size_t bytes = known.first.bytes;
+    combine_with(is_unsent ? peers_.exchange(peer, known.first.in(call.given))
+                           : peers_.borrow(peer, known.first.bytes),
+                 call, known);
+    peers_.release(peer);
+  }
+
+  static void combine_with(const std::byte* theirs, const host_call& call,
+                           const cached_schedule& known) {
     const std::byte* const own = call.given.input.data + known.pair.own_offset;
     std::byte* const out = call.given.output.data;
-    const std::byte* const theirs =
-        is_unsent ? peers_.exchange(peer, known.first.in(call.given)) : peers_.borrow(peer, bytes);
-    // The peer may be polling by the time that even a few 16-bit floats have been reduced.
-    if (bytes <= shm_queue::inline_bytes && peer.queue) peer.queue.prefetch_outgoing();
     const bool is_peer_first = known.pair.is_peer_first;
     call.type.with.combine(is_peer_first ? theirs : own, is_peer_first ? own : theirs, out, out,
-                           bytes, call.op);
-    peers_.release(peer);
+                           known.first.bytes, call.op);
   }
 
   [[gnu::noinline]] bool begin_lending(const host_call& call, const cached_schedule& known) {
@@ -261,7 +282,8 @@ class host_runner {
     const call_rules& rules = call.type.form.rules;
     if (is_short && call.type.prepare == nullptr && rules.cut != cutting::pairs)
       extract_first_message(draft);
-    if (transfer_.can_combine()) find_pair_reduction(draft);
+    if (transfer_.can_combine())
+      find_pair_reduction(draft, rules.synchronises() && !facts_.crowded);
     return !rules.uneven || draft.add_blocks_of(call.given);
   }
 

@@ -61,6 +61,7 @@ struct pair_reduction {
   std::size_t own_offset;
   bool is_peer_first;
   bool applies;
+  bool is_inline;  ///< The whole call is one shm_queue::try_exchange().
 };
 
 /// Calls `visit` with each number that describes the blocks of a `_v` call.

@@ -29,8 +29,9 @@ inline void extract_first_message(cached_schedule& draft) {
   draft.length = static_cast<std::uint32_t>(std::copy(&*to + 1, step + draft.length, gap) - step);
 }
 
-/// After that, for an operator that has a loop for two sources.
-inline void find_pair_reduction(cached_schedule& draft) {
+/// After that, for an operator that has a loop for two sources. `may_be_inline` says that the call
+/// synchronises the ranks, and that this one may spin.
+inline void find_pair_reduction(cached_schedule& draft, bool may_be_inline) {
   const schedule_word* const step = draft.words.data();
   if (draft.first.peer == nullptr || draft.length != 4 || step->heading.sources != 2 ||
       step->heading.bytes != draft.first.bytes)
@@ -39,10 +40,11 @@ inline void find_pair_reduction(cached_schedule& draft) {
   const auto& theirs = step[is_peer_first ? 1 : 2].operand;
   const auto& own = step[is_peer_first ? 2 : 1].operand;
   const auto& result = step[3].operand;
+  const bool fits = draft.first.peer->queue && draft.first.bytes <= shm_queue::inline_bytes;
   if (step->heading.targets == 1 && theirs.where == space::peers &&
       theirs.peer == draft.first.peer && own.where == space::input &&
       result.where == space::output && result.offset == 0)
-    draft.pair = {own.offset, is_peer_first, true};
+    draft.pair = {own.offset, is_peer_first, true, may_be_inline && fits};
 }
 
 }  // namespace coll::detail
