@@ -265,6 +265,24 @@ TEST_CASE("a long run of one-way calls is right while the sender is ahead", "[se
   }
 }
 
+TEST_CASE("a tiny reduction is right when a rank is late, or one-way calls came before it",
+          "[sequence]") {
+  const auto job = [](coll::communicator& comm) {
+    for (int turn = 0; turn < 120; ++turn) {
+      std::vector<int> data(turn % 3 == 0 ? 500 : 1, comm.rank() == 0 ? turn : -1);
+      for (int left = turn % 30; left > 0; --left) {
+        coll::broadcast(comm, data, 0);
+        expect(data.back() == turn);
+      }
+      if (turn % 7 == comm.rank()) test::pause(std::chrono::milliseconds(1));
+      for (int again = 0; again < 3; ++again)
+        expect(coll::all_reduce(comm, turn * comm.rank() + again) == turn + 2 * again);
+    }
+  };
+  for (const test::setting& how : test::settings())
+    test::require_success(test::run_job(how, 2, job));
+}
+
 TEST_CASE("two ranks that each repeat a reduction of their own get a mismatch", "[sequence]") {
   const auto job = [](coll::communicator& comm) {
     for (int turn = 0; turn < 2; ++turn) {

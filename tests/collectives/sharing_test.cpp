@@ -139,6 +139,24 @@ TEST_CASE("a shared buffer is not copied to a queue, once its segment is mapped"
   }));
 }
 
+TEST_CASE("an all-gather that bypasses the cache is right whichever ranks lend", "[sharing]") {
+  test::require_success(test::run_job(in_processes, 2, [](coll::communicator& comm) {
+    constexpr std::size_t count = 4'200'001;
+    const int me = comm.rank();
+    shared_ints shared(3 * count, comm);
+    std::vector<int> plain(3 * count);
+    for (int round = 0; round < 6; ++round) {
+      const bool lends = round < 3 || round == 3 + me;
+      const std::span<int> both = lends ? std::span(shared) : plain, out = both.last(2 * count);
+      const auto block = [out](int rank) { return rank == 0 ? out.first(count) : out.last(count); };
+      const std::span in = round == 2 ? block(me) : both.first(count);
+      pattern{me, round}.fill(in);
+      coll::all_gather(comm, in, out);
+      for (const int rank : {0, 1}) pattern{rank, round}.check(block(rank));
+    }
+  }));
+}
+
 TEST_CASE("a shared buffer is broadcast from each rank in turn", "[sharing]") {
   test::require_success(test::run_job(in_processes, 2, [](coll::communicator& comm) {
     shared_ints block(300'002, comm);

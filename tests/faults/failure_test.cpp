@@ -332,6 +332,20 @@ TEST_CASE("an operator's exception reaches its caller, and frees the others", "[
   CHECK(ended[1].says("too big"));
 }
 
+TEST_CASE("so does an operator's exception in a tiny call that two ranks repeat", "[failure]") {
+  const test::driven_clock clock;
+  const test::outcomes ended = test::run_job({}, 2, [](coll::communicator& comm) {
+    const auto add = [rank = comm.rank()](int a, int b) {
+      if (rank == 0 && a == 100) throw std::overflow_error("too big");
+      return a + b;
+    };
+    for (int turn = 0;; ++turn) test::expect(coll::all_reduce(comm, turn, add) == 2 * turn);
+  });
+  CHECK(ended[0].message == "too big");
+  require_on_others(ended, errc::aborted, 0, test::promised::after_exit());
+  CHECK(ended[1].says("too big"));
+}
+
 TEST_CASE("two threads in one communicator get an error", "[failure]") {
   const test::driven_clock clock;
   std::atomic<bool> both_failed{};

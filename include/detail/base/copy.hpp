@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <span>
 
 #include "bits.hpp"
 #include "cpu.hpp"
@@ -127,6 +128,48 @@ inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) 
   copy_bytes(to, from, head);
   copy_bytes(to + tail, from + tail, bytes - tail);
   if (tail != head) stream_lines(to + head, from + head, tail - head);
+}
+
+/// Copies `unread` to `to`, and `from` to `refilled`, which is `unread` or at most a line before
+/// it. `to` is aligned, and `bytes` is a multiple of two lines. Past the cache there is one stream,
+/// since on Zen 3 two can run into their own pending stores, and then take six times as long.
+template <bool PastCache>
+[[gnu::noinline]] COLL_DETAIL_AVX2 void refill_lines(std::byte* to, const std::byte* unread,
+                                                     std::byte* refilled, const std::byte* from,
+                                                     std::size_t bytes) {
+  constexpr std::size_t streams = PastCache ? 1 : 2;
+  for (std::size_t line = 0; line < bytes / streams; line += cache_line) {
+    COLL_DETAIL_HOST_UNROLLED
+    for (std::size_t stream = 0; stream < streams; ++stream) {
+      const std::size_t at = stream * (bytes / streams) + line;
+      half_line low, high;
+      std::memcpy(&low, from + at, sizeof low);
+      std::memcpy(&high, from + at + sizeof low, sizeof high);
+      copy_lines<1, PastCache>(to + at, unread + at, cache_line, false);
+      std::memcpy(refilled + at, &low, sizeof low);
+      std::memcpy(refilled + at + sizeof low, &high, sizeof high);
+    }
+  }
+}
+
+/// Copies from `buffer` to `to`, and then `next` to `buffer`, in one pass. Each line of `buffer` is
+/// written while it is still in the L1 cache, and the two sources are fetched at the same time. On
+/// Zen 3 that takes 10 to 25% off an exchange. It needs AVX2, and `past_cache` is as in
+/// stream_bytes().
+inline void copy_and_refill(std::span<std::byte> to, std::byte* buffer,
+                            std::span<const std::byte> next, bool past_cache) {
+  const std::size_t both = smaller(to.size(), next.size());
+  const std::size_t head = smaller(both, bytes_to_next_line(to.data()));
+  const std::size_t body = (both - head) / (2 * cache_line) * (2 * cache_line);
+  // A single stream can refill behind where it reads, which aligns those stores too.
+  const std::size_t first = past_cache ? 0 : head;
+  copy_bytes(to.data(), buffer, head);
+  copy_bytes(buffer, next.data(), first);
+  (past_cache ? refill_lines<true> : refill_lines<false>)(to.data() + head, buffer + head,
+                                                          buffer + first, next.data() + first,
+                                                          body);
+  copy_bytes(to.data() + head + body, buffer + head + body, to.size() - head - body);
+  copy_bytes(buffer + first + body, next.data() + first + body, next.size() - first - body);
 }
 
 inline void finish_streaming() {

@@ -58,6 +58,9 @@ inline bool avx512_pays() { return has_avx512() && !is_skylake(); }
 /// to 20% faster, and on Zen 5 up to 40% slower. Zen 4 was AMD's first processor with AVX-512.
 inline bool vector_copy_pays() { return is_amd() && !has_avx512(); }
 
+/// Whether to use copy_and_refill(), which is such a loop.
+inline bool refilling_pays() { return vector_copy_pays() && has_avx2(); }
+
 /// Beyond this many bytes the processor's own prefetching does better (measured on Skylake and
 /// Zen 3).
 inline std::size_t longest_prefetch() { return (is_skylake() ? 2 : 8) * kibibyte; }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "../base/bits.hpp"
 #include "../base/copy.hpp"
@@ -82,9 +83,10 @@ class byte_stream : immovable {
   /// With `in_place`, the next call must be given the rest of `into`, to which the link may go on
   /// writing. A message stays in the shared-memory queue until all of it has been read.
   /// `past_cache` is from is_streamed(). Without shared memory, `padding` bytes are skipped first,
-  /// and are counted in the result.
+  /// and are counted in the result. `next` may be the body that try_send() will be given next,
+  /// which must not change until then.
   std::size_t try_receive(std::span<std::byte> into, bool in_place, bool past_cache = false,
-                          std::size_t padding = 0) {
+                          std::size_t padding = 0, std::span<const std::byte> next = {}) {
     if (!queue_) {
       const std::span skipped = std::span(skipped_).first(padding);
       return in_place ? link_.try_receive_in_place(skipped, into)
@@ -97,7 +99,12 @@ class byte_stream : immovable {
       is_loan_ = loans_.is_borrowing();
     }
     std::size_t bytes = read(head_, into);
-    if (bytes < into.size()) {
+    if (!next.empty() && body_.size() <= into.size() - bytes &&
+        queue_.try_read_and_stage(body_.data(), into.subspan(bytes, body_.size()), next,
+                                  past_cache)) {
+      if (past_cache) finish_streaming();
+      bytes += std::exchange(body_, {}).size();
+    } else if (bytes < into.size()) {
       // The sender of a loan that is revoked has failed, and the monitor will say so.
       if (is_loan_ && !loans_.begin_reading()) return bytes;
       std::span<const std::byte> rest = body_;

@@ -164,8 +164,6 @@ class p2p_channel {
   /// Bounds one pump(), so that a long message holds up neither other peers nor other threads.
   static constexpr int most_turns = 4;
 
-  static constexpr std::size_t shortest_piece = 16 * kibibyte;
-
   void begin(p2p_transfer& item) {
     item.prepare(++shared_.serial);
     ++unfinished_;
@@ -228,10 +226,10 @@ class p2p_channel {
     return accepted_.front() != nullptr && has_frames() && stream_->is_in_memory();
   }
 
-  /// Given a frame. A peer that has accepted data reads towards it, so this causes no deadlock.
-  bool awaits_turn() {
-    return out_.head.is() == kind::data && !out_.item->in_place && is_swapping() &&
-           stream_->is_ahead();
+  /// Whether `out_` is data that is copied in turn with the peer's.
+  [[nodiscard]] bool takes_turns() const {
+    return out_.item != nullptr && out_.head.is() == kind::data && !out_.item->in_place &&
+           is_swapping();
   }
 
   /// Given has_frames().
@@ -246,20 +244,20 @@ class p2p_channel {
     }
   }
 
-  /// Of a frame's body. In memory, the receiver starts sooner on a short piece, but reads a long
-  /// one faster; and in an exchange it is busy sending meanwhile. A request that nobody has
-  /// accepted takes only one place in the queue, which later sends may need.
-  [[nodiscard]] std::span<const std::byte> next_piece(std::span<const std::byte> rest) const {
+  /// Of the body of `out_`. A request that nobody has accepted takes only one place in the queue,
+  /// which later sends may need.
+  [[nodiscard]] std::span<const std::byte> next_piece() const {
+    const std::span rest =
+        out_.body.subspan(out_.done - smaller(out_.done, out_.body_start(*stream_)));
     if (rest.size() <= shortest_piece || !stream_->is_in_memory()) return rest;
     if (out_.head.is() == kind::whole && !out_.item->is_blocking) return rest;
-    const bool is_exchange = accepted_.front() != nullptr || !posted_.empty();
-    const std::size_t share = round_up(out_.item->bytes / 4, shortest_piece);
-    // On Zen 3, longer pieces can halve the speed of a streamed message that goes one way.
-    const bool is_slow = !is_exchange &&
-                         stream_->is_streamed(out_.item->bytes, data_flow::without_input) &&
-                         !has_avx512();
-    const std::size_t longest = is_slow ? 64 * kibibyte : chunk_in_memory(out_.item->bytes, 1);
-    return rest.first(even_piece(rest.size(), is_exchange ? longest : smaller(share, longest)));
+    const std::size_t all = out_.item->bytes;
+    const std::size_t longest =
+        accepted_.front() != nullptr || !posted_.empty()
+            ? chunk_in_memory(all, 1)
+            : one_way_piece(all,
+                            stream_->is_streamed(all, data_flow::without_input) && !has_avx512());
+    return rest.first(even_piece(rest.size(), longest));
   }
 
   bool write() {
@@ -267,13 +265,12 @@ class p2p_channel {
     for (; p2p_transfer* const item = sends_.take_complete(*stream_); moved = true) finish(*item);
     for (int turn = 0; turn < (is_swapping() ? 1 : most_turns) && has_frames(); ++turn) {
       if (out_.item == nullptr) choose_frame();
-      if (awaits_turn()) break;
+      // A peer that has accepted data reads towards it, so this causes no deadlock.
+      if (takes_turns() && stream_->is_ahead()) break;
       std::memcpy(padded_head_.data(), &out_.head, sizeof out_.head);
       const std::span head = std::span(padded_head_).first(out_.body_start(*stream_));
-      const std::size_t of_head = smaller(out_.done, head.size());
-      const std::size_t more = stream_->try_send(head.subspan(of_head),
-                                                 next_piece(out_.body.subspan(out_.done - of_head)),
-                                                 out_.item->in_place);
+      const std::span unsent = head.subspan(smaller(out_.done, head.size()));
+      const std::size_t more = stream_->try_send(unsent, next_piece(), out_.item->in_place);
       if (more == 0) break;
       moved = true;
       out_.done += more;
@@ -326,7 +323,8 @@ class p2p_channel {
     const data_flow flow = is_swapping() ? data_flow::two_way : data_flow::without_input;
     return stream_->try_receive(in_.body.subspan(in_.done - before), of != nullptr && of->in_place,
                                 of != nullptr && stream_->is_streamed(of->bytes, flow),
-                                start - before);
+                                start - before,
+                                takes_turns() ? next_piece() : std::span<const std::byte>());
   }
 
   /// Finds where the body goes. Returns false if there is no room for it yet.

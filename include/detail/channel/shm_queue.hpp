@@ -13,6 +13,7 @@
 #include "../base/cpu.hpp"
 #include "../os/futex.hpp"
 #include "../schedule/thresholds.hpp"
+#include "buffer_stack.hpp"
 #include "buffer_writer.hpp"
 #include "shm_layout.hpp"
 
@@ -48,7 +49,7 @@ class shm_queue : public shm_layout {
         pool_(memory.data() + control_bytes),
         uses_few_(uses_few),
         streams_(!is_crowded && streaming_to_peer_pays()) {
-    for (std::uint32_t i = 0; i < buffers / 2; ++i) own(lower ? i : i + buffers / 2);
+    for (std::uint32_t i = 0; i < buffers / 2; ++i) owned_.push(lower ? i : i + buffers / 2);
   }
 
   explicit operator bool() const { return pool_ != nullptr; }
@@ -112,11 +113,14 @@ class shm_queue : public shm_layout {
     prefetch_to_write(&outgoing());  // A reply usually follows.
     if (borrowed_ != no_buffer) {
       cached_ |= 1U << borrowed_;
-      own(std::exchange(borrowed_, no_buffer));
+      owned_.push(std::exchange(borrowed_, no_buffer));
       ++unanswered_;
     }
-    for (; holds_too_many(); --owned_count_)
-      granting_.hand_back((owned_ >> (4 * (owned_count_ - 1))) & 0xFU);
+    while (holds_too_many()) {
+      const std::uint32_t oldest = owned_.pop_bottom();
+      if (oldest == staged_in_) staged_in_ = no_buffer;
+      granting_.hand_back(oldest);
+    }
     consume();
     // Where traffic is one-way, the sender has usually written the next already.
     if (!std::exchange(has_sent_last_, false)) __builtin_prefetch(&incoming());
@@ -142,9 +146,7 @@ class shm_queue : public shm_layout {
       reserved_ = borrowed_;
       borrowed_ = no_buffer;
     } else {
-      reserved_ = owned_ & 0xFU;
-      owned_ >>= 4;
-      --owned_count_;
+      reserved_ = owned_.pop();
       reserved_bytes_ = bytes;
     }
     return address(reserved_);
@@ -152,9 +154,23 @@ class shm_queue : public shm_layout {
 
   /// Copies the next message to where reserve() says.
   void write(std::span<const std::byte> data) {
-    if (data.size() > 8 * kibibyte && streams_ && !has_cached_buffer())
-      return writer_.copy(reserve(data.size()), data);
+    if (data.size() > longest_plain_write) return write_long(data);
     copy_bytes(reserve(data.size()), data.data(), data.size());
+  }
+
+  /// Copies the message that is being read, which is at `message`, to `to`, and puts `next` in its
+  /// place. That must fit one message, and not change until this end next sends; write() then finds
+  /// it there. Returns false, having done nothing, where that would not be quicker.
+  bool try_read_and_stage(const std::byte* message, std::span<std::byte> to,
+                          std::span<const std::byte> next, bool past_cache) {
+    const std::uint32_t buffer = borrowed_ != no_buffer ? borrowed_ : peeked_;
+    if (smaller(to.size(), next.size()) <= longest_plain_write || buffer == no_buffer ||
+        message != address(buffer) || !refilling_pays())
+      return false;
+    copy_and_refill(to, address(buffer), next, past_cache);
+    staged_ = next;
+    staged_in_ = buffer;
+    return true;
   }
 
   /// For a message that is longer than `inline_bytes`.
@@ -171,6 +187,7 @@ class shm_queue : public shm_layout {
     cell& next = outgoing();
     expected_ = std::exchange(last_sent_, reserved_);
     next.buffer = std::exchange(reserved_, no_buffer);
+    staged_in_ = no_buffer;
     publish(next, signature, bytes);
     // In an exchange this would slow the reply.
     if (std::exchange(has_sent_last_, true)) prefetch_to_write(&mine_->cell_for(sent_ + 3));
@@ -244,10 +261,20 @@ class shm_queue : public shm_layout {
   }
 
  private:
+  static constexpr std::size_t longest_plain_write = 8 * kibibyte;
+
   [[nodiscard]] cell& incoming() const { return theirs_->cell_for(granting_.consumed()); }
   [[nodiscard]] cell& outgoing() const { return mine_->cell_for(sent_); }
   [[nodiscard]] std::byte* address(std::uint32_t buffer) const {
     return pool_ + buffer * message_capacity;
+  }
+
+  [[gnu::noinline]] void write_long(std::span<const std::byte> data) {
+    const bool may_stream = streams_ && !has_cached_buffer();
+    std::byte* const to = reserve(data.size());
+    if (reserved_ == staged_in_ && data.data() == staged_.data() && data.size() == staged_.size())
+      return;
+    may_stream ? writer_.copy(to, data) : copy_long(to, data.data(), data.size());
   }
 
   void publish(cell& next, std::uint64_t signature, std::size_t bytes) {
@@ -275,7 +302,7 @@ class shm_queue : public shm_layout {
   }
 
   [[nodiscard]] bool knows_of_buffer() const {
-    return in_flight() < window && (borrowed_ != no_buffer || owned_count_ > 0);
+    return in_flight() < window && (borrowed_ != no_buffer || owned_.size() > 0);
   }
 
   [[nodiscard]] std::byte* overflow(bool is_own, std::uint32_t message) const {
@@ -298,33 +325,27 @@ class shm_queue : public shm_layout {
 
   /// Whether the next buffer is one that this end was the last to read.
   [[nodiscard]] bool has_cached_buffer() const {
-    return borrowed_ != no_buffer || (cached_ >> (owned_ & 0xFU) & 1U) != 0;
+    return borrowed_ != no_buffer || (cached_ >> owned_.top() & 1U) != 0;
   }
 
   /// While a message is released: whether traffic is one-way, or the peer might otherwise be left
   /// with too few buffers.
   [[nodiscard]] bool holds_too_many() const {
-    if (uses_few_ && incoming().bytes > 16 * kibibyte) return owned_count_ > 2;
-    if (owned_count_ <= window) return false;
+    if (uses_few_ && incoming().bytes > 16 * kibibyte) return owned_.size() > 2;
+    if (owned_.size() <= window) return false;
     const std::uint32_t leaving = in_flight() + (reserved_ != no_buffer ? 1 : 0);
-    return unanswered_ > 2 || owned_count_ + leaving > buffers - window;
-  }
-
-  void own(std::uint32_t buffer) {
-    owned_ = (owned_ << 4) | buffer;
-    ++owned_count_;
+    return unanswered_ > 2 || owned_.size() + leaving > buffers - window;
   }
 
   /// It goes to the bottom of the stack. If the messages are short, its lines are fetched for
   /// writing while it waits its turn.
   [[gnu::noinline]] void take_back(std::uint32_t buffer) {
     cached_ &= ~(1U << buffer);
-    if (uses_few_) return own(buffer);
+    if (uses_few_) return owned_.push(buffer);
     for (std::size_t at = 0; at < reserved_bytes_ && reserved_bytes_ <= longest_prefetch();
          at += cache_line)
       prefetch_to_write(address(buffer) + at);
-    owned_ &= (std::uint64_t{1} << (4 * owned_count_)) - 1;
-    owned_ |= std::uint64_t{buffer} << (4 * owned_count_++);
+    owned_.push_bottom(buffer);
   }
 
   /// Credit comes by two routes, so it may be older than what is known already.
@@ -355,10 +376,9 @@ class shm_queue : public shm_layout {
   bool has_sent_last_ = false;  ///< And has received nothing since.
   buffer_writer writer_;
   std::uint32_t sent_ = 0;
-  credit granted_{};         ///< The latest heard from the peer.
-  credit granting_{};        ///< The latest told to the peer.
-  std::uint64_t owned_ = 0;  ///< A stack of buffers, four bits each, the last used on top.
-  std::uint32_t owned_count_ = 0;
+  credit granted_{};              ///< The latest heard from the peer.
+  credit granting_{};             ///< The latest told to the peer.
+  buffer_stack owned_;            ///< The last used is on top.
   std::uint32_t cached_ = 0;      ///< A bit for each buffer that this end was the last to read.
   std::uint32_t unanswered_ = 0;  ///< Buffers that have come since this end last sent one.
   std::uint32_t peeked_ = no_buffer;
@@ -367,6 +387,8 @@ class shm_queue : public shm_layout {
   std::uint32_t last_sent_ = no_buffer;
   std::uint32_t expected_ = no_buffer;  ///< The one before: in an exchange, it comes back next.
   std::size_t reserved_bytes_ = 0;  ///< Of the latest message that took a buffer from the stack.
+  std::uint32_t staged_in_ = no_buffer;  ///< The buffer that holds a copy of `staged_`.
+  std::span<const std::byte> staged_;
 };
 
 }  // namespace coll::detail

@@ -16,9 +16,6 @@ inline step_kind classify(const schedule_word* step, const peer_channels& peers,
                           bool can_combine) {
   const std::span from(step + 1, step->heading.sources);
   const std::span to(from.data() + from.size(), step->heading.targets);
-  const auto is_local = [](const schedule_word& each) {
-    return each.operand.where != space::peers;
-  };
   const auto in_memory = [&](const schedule_word& each) {
     return is_local(each) || peers.in_memory(*each.operand.peer);
   };

@@ -32,6 +32,7 @@ class lender {
   void clear() {
     segments_ = {};
     lent_before_ = {};
+    copied_ = nullptr;
   }
 
   /// For a call whose steps are not known yet. A policy never writes its input, unless that is in
@@ -47,6 +48,7 @@ class lender {
   /// it may lend anything. `streams` says that the call writes its output past the cache.
   bool begin(const arguments& given, std::size_t element, std::span<const schedule_word> steps,
              bool streams) {
+    copied_ = nullptr;
     segments_ = {find(given.input, element), find(given.output, element)};
     if (is_active() && overwrites_sent(steps)) begin(given, element);
     if (is_active()) lent_before_ = std::exchange(lent_, {});
@@ -54,37 +56,47 @@ class lender {
     return is_active();
   }
 
+  /// After begin(), for a call that streams, and has so many `slices` with these steps. If the
+  /// first step both lends and copies, this makes all of its copies now. A line that its owner has
+  /// just read is slow for a peer to read: on far cores of Zen 3, an all-gather takes a third
+  /// longer.
+  void copy_ahead(std::span<const schedule_word> steps, std::size_t slices, std::size_t stride) {
+    const schedule_word* const step = steps.data();
+    if (steps.empty() || lent_from(step) == nullptr || step->heading.bytes != stride ||
+        std::ranges::any_of(targets_of(step), is_scratch))
+      return;
+    const std::byte* const data = transfer_.address(step[1]);
+    for (const schedule_word& each : targets_of(step)) {
+      if (is_local(each) && transfer_.address(each) != data)
+        transfer_.keep(each, data, slices * stride);
+    }
+    copied_ = step;
+  }
+
   void play(const schedule_word* first, const schedule_word* last) {
     if (!is_active()) return transfer_.play(first, last);
-    for (; first != last; first = after(first)) {
-      const shared_segment* const from =
-          is_send(first) && first->heading.bytes >= shortest_loan
-              ? segments_[static_cast<std::size_t>(first[1].operand.where)]
-              : nullptr;
-      if (from != nullptr) {
+    for (; first != last; first = next_step(first)) {
+      if (const shared_segment* const from = lent_from(first)) {
         lend(first, *from);
       } else if (overwrites_loan(first)) {
         receive_over_loan(first);
       } else {
-        transfer_.play(first, after(first));
+        transfer_.play(first, next_step(first));
       }
     }
   }
 
  private:
-  static std::span<const schedule_word> targets_of(const schedule_word* step) {
-    return {step + 1 + step->heading.sources, step->heading.targets};
-  }
-
-  static const schedule_word* after(const schedule_word* step) {
-    return step + 1 + step->heading.sources + step->heading.targets;
-  }
-
-  static bool is_region(const schedule_word& each) { return each.operand.where != space::peers; }
-
   static bool is_send(const schedule_word* step) {
-    return step->heading.sources == 1 && is_region(step[1]) &&
-           !std::ranges::all_of(targets_of(step), is_region);
+    return step->heading.sources == 1 && is_local(step[1]) &&
+           !std::ranges::all_of(targets_of(step), is_local);
+  }
+
+  static bool is_scratch(const schedule_word& each) { return each.operand.where == space::scratch; }
+
+  [[nodiscard]] const shared_segment* lent_from(const schedule_word* step) const {
+    if (!is_send(step) || step->heading.bytes < shortest_loan) return nullptr;
+    return segments_[static_cast<std::size_t>(step[1].operand.where)];
   }
 
   [[nodiscard]] bool is_active() const {
@@ -99,9 +111,9 @@ class lender {
   /// Whether a step writes to a region of the program's that an earlier one has sent.
   [[nodiscard]] bool overwrites_sent(std::span<const schedule_word> steps) const {
     const schedule_word* const last = steps.data() + steps.size();
-    for (const schedule_word* sent = steps.data(); sent != last; sent = after(sent)) {
-      if (!is_send(sent) || sent[1].operand.where == space::scratch) continue;
-      for (const schedule_word* later = sent; later != last; later = after(later)) {
+    for (const schedule_word* sent = steps.data(); sent != last; sent = next_step(sent)) {
+      if (!is_send(sent) || is_scratch(sent[1])) continue;
+      for (const schedule_word* later = sent; later != last; later = next_step(later)) {
         if (writes(later, {transfer_.address(sent[1]), sent->heading.bytes})) return true;
       }
     }
@@ -110,9 +122,9 @@ class lender {
 
   /// A region that is copied onto itself is not written.
   [[nodiscard]] bool writes(const schedule_word* step, std::span<const std::byte> memory) const {
-    const std::byte* const source = is_region(step[1]) ? transfer_.address(step[1]) : nullptr;
+    const std::byte* const source = is_local(step[1]) ? transfer_.address(step[1]) : nullptr;
     return std::ranges::any_of(targets_of(step), [&](const schedule_word& each) {
-      return is_region(each) && transfer_.address(each) != source &&
+      return is_local(each) && transfer_.address(each) != source &&
              overlap(transfer_.address(each), step->heading.bytes, memory.data(), memory.size());
     });
   }
@@ -142,7 +154,8 @@ class lender {
     lent_ = follows ? std::span(lent_.data(), lent_.size() + data.size()) : data;
     std::uint32_t others = 0;
     for (const schedule_word& each : targets_of(step)) {
-      if (is_region(each) || !peers_.in_memory(*each.operand.peer)) {
+      if (is_local(each) && step == copied_) continue;
+      if (is_local(each) || !peers_.in_memory(*each.operand.peer)) {
         rest_[2 + others++] = each;
       } else {
         peers_.lend(*each.operand.peer, data, from);
@@ -161,6 +174,7 @@ class lender {
   std::span<const std::byte> lent_;         ///< The latest run of loans that lie end to end.
   std::span<const std::byte> lent_before_;  ///< That of the call before this one.
   std::array<const shared_segment*, 3> segments_{};  ///< For each space that may be lent.
+  const schedule_word* copied_ = nullptr;            ///< The step of copy_ahead().
   std::vector<schedule_word> rest_;
 };
 

@@ -16,6 +16,7 @@
 #include "backend.hpp"
 #include "short_calls.hpp"
 #include "slice_pipeline.hpp"
+#include "stager.hpp"
 #include "transfer.hpp"
 
 namespace coll::detail {
@@ -89,7 +90,7 @@ class host_runner {
 
   /// The call is opened only if this leaves something to do.
   progress try_inline(const host_call& call, const cached_schedule& known, std::uint64_t hash) {
-    calls_ahead_ = 0;
+    calls_ahead_ = 0;  // Such a call synchronises the ranks.
     return known.first.peer->queue.try_exchange(
         hash, known.first.in(call.given),
         [&](const std::byte* theirs) { combine_with(theirs, call, known); });
@@ -115,16 +116,20 @@ class host_runner {
     const bool lends = known.may_lend && begin_lending(call, known);
     const bool streaming = known.streams && may_stream(call);
     transfer_.begin_call(call.type.with, call.op, known.divisor, scratch_.data(), streaming);
-    const schedule_word* const lead = known.words.data();
+    const std::span lead(known.words.data(), known.lead_length);
+    const std::span last(lead.data() + lead.size(), known.length - lead.size());
+    if (lends && streaming) lender_.copy_ahead(lead, known.lead_slices, known.stride);
     std::size_t done = 0;
-    const auto play = [&](const schedule_word* first, const schedule_word* last) {
+    const auto move = [&] {
       transfer_.move_to(call.given.input.data + (known.input_bytes == 0 ? 0 : done),
                         call.given.output.data + (known.output_bytes == 0 ? 0 : done));
-      lends ? lend(first, last) : transfer_.play(first, last);
     };
-    for (std::size_t left = known.lead_slices; left > 0; --left, done += known.stride)
-      play(lead, lead + known.lead_length);
-    play(lead + known.lead_length, lead + known.length);
+    for (std::size_t left = known.lead_slices; left > 0; --left, done += known.stride) {
+      move();
+      lends ? lend(lead) : stager_.play(lead, left > 1 ? lead : last, known.stride);
+    }
+    move();
+    lends ? lend(last) : transfer_.play(last.data(), last.data() + last.size());
     if (streaming) finish_streaming();
   }
 
@@ -162,8 +167,8 @@ class host_runner {
         known.streams);
   }
 
-  [[gnu::noinline]] void lend(const schedule_word* first, const schedule_word* last) {
-    lender_.play(first, last);
+  [[gnu::noinline]] void lend(std::span<const schedule_word> steps) {
+    lender_.play(steps.data(), steps.data() + steps.size());
   }
 
   /// It is one slice, so each step moves a whole block, whose length its message must carry.
@@ -172,7 +177,7 @@ class host_runner {
     transfer_.move_to(call.given.input.data, call.given.output.data);
     for (const schedule_word* step = known.words.data();
          step != known.words.data() + known.length;) {
-      const schedule_word* const next = step + 1 + step->heading.sources + step->heading.targets;
+      const schedule_word* const next = next_step(step);
       peers_.sign_length(step->heading.bytes);
       transfer_.play(std::exchange(step, next), next);
     }
@@ -364,6 +369,7 @@ class host_runner {
   peer_channels peers_;
   host_transfer transfer_;
   lender lender_;
+  stager stager_{peers_, transfer_};
   host_backend backend_;
   slice_pipeline pipeline_;
   place listed_output_{};

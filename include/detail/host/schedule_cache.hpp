@@ -42,6 +42,16 @@ union schedule_word {
   std::size_t number;  ///< After the steps: one of the call's counts or displacements.
 };
 
+inline bool is_local(const schedule_word& each) { return each.operand.where != space::peers; }
+
+inline std::span<const schedule_word> targets_of(const schedule_word* step) {
+  return {step + 1 + step->heading.sources, step->heading.targets};
+}
+
+inline const schedule_word* next_step(const schedule_word* step) {
+  return step + 1 + step->heading.sources + step->heading.targets;
+}
+
 /// The message with which a short call starts. It is taken out of the steps, so that it can be on
 /// its way while the call is set up.
 struct first_message {

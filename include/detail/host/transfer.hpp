@@ -65,6 +65,16 @@ class host_transfer {
     return base(region.operand.where) + region.operand.offset;
   }
 
+  [[nodiscard]] bool is_streamed(const schedule_word& target) const {
+    return streams_ && target.operand.where == space::output;
+  }
+
+  [[gnu::always_inline]] void keep(const schedule_word& target, const std::byte* data,
+                                   std::size_t bytes) const {
+    if (is_streamed(target)) return stream_bytes(address(target), data, bytes);
+    copy_bytes(address(target), data, bytes);
+  }
+
   /// For a step whose regions come in pieces: `locate(point)` moves to the next, calls
   /// `point(index, address)` for each region, with sources counted first, and returns its length.
   template <class Locate>
@@ -108,10 +118,6 @@ class host_transfer {
     }
     if (streamed_ != nullptr && streamed_ != data)
       stream_bytes(streamed_ + offset, data + offset, length);
-  }
-
-  [[nodiscard]] bool is_streamed(const schedule_word& target) const {
-    return streams_ && target.operand.where == space::output;
   }
 
   [[nodiscard]] bool is_stream(const schedule_word& each) const {
@@ -208,12 +214,6 @@ class host_transfer {
       perform_any(from, to, bytes, kind == step_kind::multicast);
     }
     return to.data() + to.size();
-  }
-
-  [[gnu::always_inline]] void keep(const schedule_word& target, const std::byte* data,
-                                   std::size_t bytes) const {
-    if (is_streamed(target)) return stream_bytes(address(target), data, bytes);
-    copy_bytes(address(target), data, bytes);
   }
 
   [[gnu::always_inline]] void combine(side from, side to, std::size_t bytes) {

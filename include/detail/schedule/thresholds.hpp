@@ -9,8 +9,8 @@
 #include "topology.hpp"
 
 // Every threshold that chooses an algorithm's form or a message size. Ranks must agree on all but
-// shortest_streamed(), prefers_multicast() and those for loans, so changing another changes the
-// wire protocol's version.
+// shortest_streamed(), prefers_multicast(), and those for loans and for the pieces of
+// point-to-point messages, so changing another changes the wire protocol's version.
 namespace coll::detail {
 
 /// The longest message that a link must hold, unless one element is longer.
@@ -116,6 +116,17 @@ constexpr bool prefers_multicast(std::size_t bytes, std::size_t readers, bool is
 inline constexpr std::size_t eager_bytes = 16 * kibibyte;
 /// The same on a link that copies it anyway, while no other message is waiting to go.
 inline constexpr std::size_t eager_bytes_alone = 64 * kibibyte;
+
+/// A point-to-point message of at most this length is not cut.
+inline constexpr std::size_t shortest_piece = 16 * kibibyte;
+
+/// How long to make the pieces, at most, of a message that goes one way through shared memory. The
+/// receiver starts sooner on a short piece, but reads a long one faster. If it `streams_slowly`, as
+/// Zen 3 does past the cache, long pieces can halve the speed.
+constexpr std::size_t one_way_piece(std::size_t bytes, bool streams_slowly) {
+  return smaller(round_up(bytes / 4, shortest_piece),
+                 streams_slowly ? 64 * kibibyte : chunk_in_memory(bytes, 1));
+}
 
 /// How far into its message a body starts on a link without shared memory. A long one starts a
 /// whole cache line in, so that is_slow_for_kernel() holds for no buffer that starts near a page.
