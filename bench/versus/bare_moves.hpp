@@ -28,6 +28,7 @@ class bare_moves {
     cached,    ///< Through a ring of slots.
     streamed,  ///< The same, written past the cache.
     swapped,   ///< Through two buffers that change hands.
+    refilled,  ///< The same, each read and written in one pass. It is for an exchange.
     kernel,    ///< By process_vm_readv, which copies once.
     mapped     ///< Straight from the sender's buffer, which must come from allocate().
   };
@@ -65,14 +66,22 @@ class bare_moves {
     const std::size_t piece = copies_once                       ? bytes
                               : is_one_way && bytes < 8 * chunk ? chunk / 4
                                                                 : chunk;
+    const bool swaps = how == way::swapped || how == way::refilled;
+    const bool refills = how == way::refilled && !is_one_way;
     for (std::size_t at = 0; at < bytes; at += piece) {
       const std::size_t length = std::min(piece, bytes - at);
-      if (!in.empty()) send(how, in.subspan(at, length));
+      if (!in.empty() && (at == 0 || !refills)) send(how, in.subspan(at, length));
       if (copies_once) meet();
       if (!to.empty()) keep(&to[at], &from[at], length);
-      if (how == way::swapped) meet();
-      if (how == way::swapped) held_ = 1 - held_;
-      if (!out.empty()) receive(how, out.subspan(at, length), keep);
+      if (swaps) meet();
+      if (swaps) held_ = 1 - held_;
+      if (refills && at + length < bytes) {
+        const std::span next = in.subspan(at + length, std::min(piece, bytes - at - length));
+        coll::detail::copy_and_refill(out.subspan(at, length), (*sides_)[held_].swapped, next,
+                                      bytes >= shortest_streamed);
+      } else if (!out.empty()) {
+        receive(how, out.subspan(at, length), keep);
+      }
       if (copies_once) meet();
     }
     coll::detail::finish_streaming();
@@ -120,7 +129,7 @@ class bare_moves {
       own().source = in.data();
     } else if (how == way::mapped) {
       own().offset = in.data() - base_;
-    } else if (how == way::swapped) {
+    } else if (how == way::swapped || how == way::refilled) {
       coll::detail::copy_bytes((*sides_)[held_].swapped, in.data(), in.size());
     } else {
       if (sent_ >= slots) await(peer().received, sent_ - slots + 1);
@@ -136,7 +145,7 @@ class bare_moves {
       read_from_peer(out);
     } else if (how == way::mapped) {
       keep(out.data(), base_ + peer().offset, out.size());
-    } else if (how == way::swapped) {
+    } else if (how == way::swapped || how == way::refilled) {
       keep(out.data(), (*sides_)[held_].swapped, out.size());
     } else {
       await(peer().sent, received_ + 1);

@@ -20,17 +20,21 @@ class bare_rivals {
   explicit bare_rivals(int rank) : rank_(rank), loop_(rank), moves_(rank) {}
 
   std::vector<runner> of(std::string_view call, workload<float>& w) {
-    if (call == "all_reduce") {
-      return {w.runner_for([&] { loop_.one_shot(w.in, w.out); }),
-              w.runner_for([&] { loop_.two_shot(w.in, w.out, false); }),
-              w.runner_for([&] { loop_.two_shot(w.in, w.out, true); })};
-    }
+    if (call == "all_reduce") return sums(w);
     std::vector<runner> found;
     using enum bare_moves::way;
     for (const bare_moves::way how : {cached, streamed, swapped})
       found.push_back(moving(call, w, how));
+    if (coll::detail::refilling_pays()) found.push_back(moving(call, w, refilled));
     if (moves_.has_kernel_copy()) found.push_back(moving(call, w, kernel));
     return found;
+  }
+
+  template <class T>
+  std::vector<runner> sums(workload<T>& w) {
+    return {w.runner_for([&] { loop_.one_shot<T>(w.in, w.out); }),
+            w.runner_for([&] { loop_.two_shot<T>(w.in, w.out, false); }),
+            w.runner_for([&] { loop_.two_shot<T>(w.in, w.out, true); })};
   }
 
   /// It moves `w` to memory that the ranks share.

@@ -12,6 +12,7 @@
 //   one that has the kernel copy; or "mapped", one that reads the sender's own buffer. For an
 //   all-reduce it may be "bare-tcp", "gloo", "blocking", or "policies", which is coll's best fixed
 //   algorithm.
+// - "float16@bare" and "bfloat16@bare" are sums of those types against the bare loop.
 //
 // Each line has the race, the bytes, the median times of coll and its rival in microseconds, and
 // the median of the rival's time over coll's.
@@ -73,6 +74,8 @@ class meeting {
     const std::string rival = cut_off(call, '@');
     std::string variant = cut_off(call, ':');
     if (call == "types") return race_types();
+    if (title == "float16@bare") return race_bare_sum<coll::float16>(title);
+    if (title == "bfloat16@bare") return race_bare_sum<coll::bfloat16>(title);
     if (std::ranges::count(variants, call) != 0) variant = std::exchange(call, "all_reduce");
     const bool is_other = std::ranges::count(other_calls, call) != 0;
     if ((!is_other && call != "all_reduce" && call != "async") ||
@@ -239,6 +242,13 @@ class meeting {
     auto work = make<T>("all_reduce");
     const auto call = [&] { coll::all_reduce(comm_, work.in, work.out, op); };
     report(name, race(work.runner_for(call, op), with_coll("all_reduce", plain)));
+  }
+
+  template <class T>
+  void race_bare_sum(const std::string& title) {
+    auto work = make<T>("all_reduce");
+    const auto call = [&] { coll::all_reduce(comm_, work.in, work.out); };
+    report(title, race(work.runner_for(call), fastest_of(bare().sums(work))));
   }
 
   void race_types() {
