@@ -29,7 +29,7 @@ inline void pause_briefly() {
 /// Holds later loads back until the earlier stores have reached the cache. It is only for speed.
 inline void await_stores() {
 #if defined(__x86_64__)
-  int unused;  // Its value does not matter, and one more store would take time.
+  [[maybe_unused]] int unused;  // Not initialised, since one more store would take time.
   __asm__ __volatile__("lock or {%1, %0|%0, %1}" : "=m"(unused) : "r"(0) : "memory", "cc");
 #endif
 }
