@@ -27,7 +27,7 @@ class buffer_writer {
       on_trial_ = nullptr;
       // What goes past the cache is slower to read, so it must be well ahead.
       const bool is_far =
-          timed_copy(to, data, false) > streamed_cost_ + larger(streamed_cost_ / 2, least_gain);
+          timed_copy(to, data, false) > larger(streamed_cost_ + streamed_cost_ / 4, most_when_near);
       votes_ = std::clamp(votes_ + (is_far ? 1 : -1), 0, most_votes);
     } else {
       copy(to, data, votes_ > most_votes / 2);
@@ -38,8 +38,9 @@ class buffer_writer {
   static constexpr std::uint32_t period = 61;  ///< A prime, so that trials fall all over a message.
   /// Enough that one trial which is interrupted changes nothing.
   static constexpr int most_votes = 5;
-  /// In cycles a KiB. On Zen 3, streaming gains under 100 for near cores, and 300 for far ones.
-  static constexpr std::uint64_t least_gain = 128;
+  /// In cycles a KiB. On Zen 3, ordinary stores take 60 to 150 for near cores, and over 270 for far
+  /// ones.
+  static constexpr std::uint64_t most_when_near = 200;
 
   static void copy(std::byte* to, std::span<const std::byte> data, bool past_cache) {
     if (!past_cache) return copy_bytes(to, data.data(), data.size());

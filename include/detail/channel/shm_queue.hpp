@@ -149,6 +149,7 @@ class shm_queue : public shm_layout {
       reserved_ = owned_.pop();
       reserved_bytes_ = bytes;
     }
+    cached_ &= ~(1U << reserved_);
     return address(reserved_);
   }
 
@@ -340,7 +341,6 @@ class shm_queue : public shm_layout {
   /// It goes to the bottom of the stack. If the messages are short, its lines are fetched for
   /// writing while it waits its turn.
   [[gnu::noinline]] void take_back(std::uint32_t buffer) {
-    cached_ &= ~(1U << buffer);
     if (uses_few_) return owned_.push(buffer);
     for (std::size_t at = 0; at < reserved_bytes_ && reserved_bytes_ <= longest_prefetch();
          at += cache_line)
