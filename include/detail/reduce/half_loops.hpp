@@ -158,9 +158,27 @@ COLL_DETAIL_AVX2 inline short_vector combine_vector(short_vector a, short_vector
   return (a & wins) | (b & ~wins) | ((a_nan | b_nan) & 0x40);
 }
 
+template <class T>
+using vector_of = std::conditional_t<std::same_as<T, float16>, half_vector, short_vector>;
+
+/// At most four elements. They reach their vector through registers, since a load that spans
+/// several recent stores stalls.
+template <class T, class Op>
+[[gnu::flatten]] COLL_DETAIL_AVX2 std::size_t combine_few(const T* left, const T* right, T* out,
+                                                          T* copy, std::size_t count, Op& op) {
+  const auto at = [count](const T* from, std::size_t i) {
+    return i < count ? bit_cast<std::int16_t>(from[i]) : std::int16_t{};
+  };
+  const vector_of<T> a{at(left, 0), at(left, 1), at(left, 2), at(left, 3)};
+  const vector_of<T> b{at(right, 0), at(right, 1), at(right, 2), at(right, 3)};
+  const vector_of<T> results = detail::combine_vector(a, b, op);
+  for (std::size_t i = 0; i < count; ++i) out[i] = copy[i] = bit_cast<T>(std::int16_t{results[i]});
+  return count;
+}
+
 template <class T, class Op>
 COLL_DETAIL_AVX2 void combine_line(const T* left, const T* right, T* out, T* copy, Op& op) {
-  using vector = std::conditional_t<std::same_as<T, float16>, half_vector, short_vector>;
+  using vector = vector_of<T>;
   COLL_DETAIL_HOST_UNROLLED
   for (std::size_t i = 0; i < cache_line / sizeof(T); i += sizeof(vector) / sizeof(T)) {
     vector a, b;
@@ -228,11 +246,13 @@ template <class T, class Op>
 std::size_t combine_halves([[maybe_unused]] const T* left, [[maybe_unused]] const T* right,
                            [[maybe_unused]] T* out, [[maybe_unused]] T* copy,
                            [[maybe_unused]] std::size_t count, [[maybe_unused]] Op& op) {
-#if defined(__x86_64__)
   if constexpr (one_of<T, float16, bfloat16> && one_of<Op, sum, prod>) {
+    if (count <= 4 && can_convert_halves())
+      return detail::combine_few(left, right, out, copy, count, op);
+#if defined(__x86_64__)
     if (avx512_pays()) return detail::combine_lines_avx512(left, right, out, copy, count, op);
-  }
 #endif
+  }
   if constexpr (std::same_as<T, float16> && widens<T, Op>) {
     if (can_convert_halves()) return detail::combine_lines(left, right, out, copy, count, op);
   } else if constexpr (std::same_as<T, bfloat16> && one_of<Op, sum, prod, min, max>) {
