@@ -178,6 +178,14 @@ TEST_CASE("a long call that is repeated uses each call's own data", "[staging]")
         coll::all_gather(comm, std::span(in).first(length), out);
         check_blocks(0);
         const bool is_in_place = turn % 2 != 0;
+        for (const int root : {0, 1}) {
+          std::ranges::fill(out, -1);
+          const std::span own(is_in_place ? &out[static_cast<std::size_t>(me) * length] : in.data(),
+                              length);
+          std::iota(own.begin(), own.end(), start(me));
+          coll::gather(comm, own, out, root);
+          if (me == root) check_blocks(0);
+        }
         out = in;
         coll::all_to_all(comm, is_in_place ? out : in, out);
         check_blocks(me * block);

@@ -220,13 +220,7 @@ class shm_queue : public shm_layout {
     }
     if (next.signature != signature || next.bytes != data.size()) return progress::sent;
     prefetch_to_write(&outgoing());
-    credit usual = granted_;
-    usual.consume();
-    if (next.reverse.word == usual.word) [[likely]] {
-      granted_ = usual;
-    } else {
-      accept(next.reverse);
-    }
+    accept(next.reverse);
     read(next.data.data());
     consume();
     return progress::done;

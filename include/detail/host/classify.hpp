@@ -14,8 +14,7 @@ namespace coll::detail {
 /// `can_combine` says that the operator has a loop for two sources.
 inline step_kind classify(const schedule_word* step, const peer_channels& peers, bool is_one_way,
                           bool can_combine) {
-  const std::span from(step + 1, step->heading.sources);
-  const std::span to(from.data() + from.size(), step->heading.targets);
+  const std::span from = sources_of(step), to = targets_of(step);
   const auto in_memory = [&](const schedule_word& each) {
     return is_local(each) || peers.in_memory(*each.operand.peer);
   };

@@ -65,10 +65,8 @@ class lender {
     if (steps.empty() || lent_from(step) == nullptr || step->heading.bytes != stride ||
         std::ranges::any_of(targets_of(step), is_scratch))
       return;
-    const std::byte* const data = transfer_.address(step[1]);
     for (const schedule_word& each : targets_of(step)) {
-      if (is_local(each) && transfer_.address(each) != data)
-        transfer_.keep(each, data, slices * stride);
+      if (is_local(each)) transfer_.keep(each, transfer_.address(step[1]), slices * stride);
     }
     copied_ = step;
   }
@@ -91,8 +89,6 @@ class lender {
     return step->heading.sources == 1 && is_local(step[1]) &&
            !std::ranges::all_of(targets_of(step), is_local);
   }
-
-  static bool is_scratch(const schedule_word& each) { return each.operand.where == space::scratch; }
 
   [[nodiscard]] const shared_segment* lent_from(const schedule_word* step) const {
     if (!is_send(step) || step->heading.bytes < shortest_loan) return nullptr;

@@ -14,7 +14,7 @@
 #include "../schedule/thresholds.hpp"
 #include "../state/call_state.hpp"
 #include "backend.hpp"
-#include "short_calls.hpp"
+#include "schedule_rewrites.hpp"
 #include "slice_pipeline.hpp"
 #include "stager.hpp"
 #include "transfer.hpp"
@@ -118,12 +118,16 @@ class host_runner {
     transfer_.begin_call(call.type.with, call.op, known.divisor, scratch_.data(), streaming);
     const std::span lead(known.words.data(), known.lead_length);
     const std::span last(lead.data() + lead.size(), known.length - lead.size());
-    if (lends && streaming) lender_.copy_ahead(lead, known.lead_slices, known.stride);
     std::size_t done = 0;
     const auto move = [&] {
       transfer_.move_to(call.given.input.data + (known.input_bytes == 0 ? 0 : done),
                         call.given.output.data + (known.output_bytes == 0 ? 0 : done));
     };
+    if (const leading_copy& copy = known.copy; copy.bytes != 0) {
+      move();
+      transfer_.keep(copy.to, transfer_.address(copy.from), copy.bytes);
+    }
+    if (lends && streaming) lender_.copy_ahead(lead, known.lead_slices, known.stride);
     for (std::size_t left = known.lead_slices; left > 0; --left, done += known.stride) {
       move();
       lends ? lend(lead) : stager_.play(lead, left > 1 ? lead : last, known.stride);
@@ -224,6 +228,7 @@ class host_runner {
         draft->divisor = divisor;
         draft->streams = streams;
         draft->may_lend = may_lend;
+        if (shape.hosts == 1) extract_leading_copy(*draft);
         schedules_.keep(call);
       }
       if (streams) finish_streaming();

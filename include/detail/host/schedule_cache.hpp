@@ -43,6 +43,11 @@ union schedule_word {
 };
 
 inline bool is_local(const schedule_word& each) { return each.operand.where != space::peers; }
+inline bool is_scratch(const schedule_word& each) { return each.operand.where == space::scratch; }
+
+inline std::span<const schedule_word> sources_of(const schedule_word* step) {
+  return {step + 1, step->heading.sources};
+}
 
 inline std::span<const schedule_word> targets_of(const schedule_word* step) {
   return {step + 1 + step->heading.sources, step->heading.targets};
@@ -72,6 +77,15 @@ struct pair_reduction {
   bool is_peer_first;
   bool applies;
   bool is_inline;  ///< The whole call is one shm_queue::try_exchange().
+};
+
+/// The copy from the input to the output with which every slice of a long call starts, as at the
+/// root of a gather. It is taken out of the steps and made whole, so that a rank which comes first
+/// has no such work left when its peers come.
+struct leading_copy {
+  schedule_word from;
+  schedule_word to;
+  std::size_t bytes;  ///< Zero if there is none.
 };
 
 /// Calls `visit` with each number that describes the blocks of a `_v` call.
@@ -131,6 +145,7 @@ struct cached_schedule {
   std::uintptr_t in_place_gap;
   first_message first;
   pair_reduction pair;
+  leading_copy copy;
   std::size_t stride;
   std::size_t lead_slices;
   std::uint32_t lead_length;
@@ -168,6 +183,7 @@ class schedule_cache {
     empty.numbers = empty.lead_length = empty.length = 0;
     empty.first = {};
     empty.pair = {};
+    empty.copy.bytes = 0;
     return empty;
   }
 

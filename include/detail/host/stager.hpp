@@ -61,7 +61,7 @@ class stager {
     for (const schedule_word* step = all.data();
          step != end_of(all) && step->heading.kind == step_kind::send; step = next_step(step)) {
       if (std::ranges::any_of(targets_of(step), is_peer))
-        return step[1].operand.where != space::scratch ? step : nullptr;
+        return is_scratch(step[1]) ? nullptr : step;
       if (std::ranges::any_of(targets_of(step), is_local)) break;
     }
     return nullptr;

@@ -69,8 +69,10 @@ class host_transfer {
     return streams_ && target.operand.where == space::output;
   }
 
+  /// Copies to a region, unless `data` is there already.
   [[gnu::always_inline]] void keep(const schedule_word& target, const std::byte* data,
                                    std::size_t bytes) const {
+    if (address(target) == data) return;
     if (is_streamed(target)) return stream_bytes(address(target), data, bytes);
     copy_bytes(address(target), data, bytes);
   }
@@ -80,7 +82,7 @@ class host_transfer {
   template <class Locate>
   void perform_pieces(const schedule_word* step, int pieces, const Locate& locate) {
     const auto [bytes, sources, targets, kind] = step->heading;
-    const std::span from(step + 1, sources), to(step + 1 + sources, targets);
+    const side from = sources_of(step), to = targets_of(step);
     const bool streams = std::exchange(streams_, false);
     start(from, to, bytes, nullptr, kind == step_kind::multicast);
     streams_ = streams;
@@ -121,13 +123,12 @@ class host_transfer {
   }
 
   [[nodiscard]] bool is_stream(const schedule_word& each) const {
-    return each.operand.where == space::peers && !peers_.in_memory(*each.operand.peer);
+    return !is_local(each) && !peers_.in_memory(*each.operand.peer);
   }
 
   /// Peers that read from a stream or the outbox have no place of their own among the targets.
   [[nodiscard]] bool has_target(const schedule_word& each) const {
-    return each.operand.where != space::peers ||
-           !(is_stream(each) || each.operand.peer->reads_outbox);
+    return is_local(each) || !(is_stream(each) || each.operand.peer->reads_outbox);
   }
 
   /// One copy of the code that moves bytes serves both recording and playing.
@@ -140,8 +141,8 @@ class host_transfer {
   [[gnu::noinline]] void play_zero_copy(const schedule_word* first, const schedule_word* last) {
     while (first != last) {
       const auto [bytes, sources, targets, kind] = first->heading;
-      const side from(first + 1, sources), to(first + 1 + sources, targets);
-      const schedule_word* const step = std::exchange(first, to.data() + to.size());
+      const side from = sources_of(first), to = targets_of(first);
+      const schedule_word* const step = std::exchange(first, next_step(first));
       if (kind != step_kind::send && (any_in_place(from, bytes) || any_in_place(to, bytes))) {
         perform_in_place(from, to, bytes, kind == step_kind::multicast);
         continue;
@@ -152,7 +153,7 @@ class host_transfer {
   }
 
   [[nodiscard]] bool goes_in_place(const schedule_word& each, std::size_t bytes) const {
-    return each.operand.where == space::peers && peers_.goes_in_place(*each.operand.peer, bytes);
+    return !is_local(each) && peers_.goes_in_place(*each.operand.peer, bytes);
   }
   [[nodiscard]] bool any_in_place(side operands, std::size_t bytes) const {
     return std::ranges::any_of(operands, [&](auto& each) { return goes_in_place(each, bytes); });
@@ -160,12 +161,12 @@ class host_transfer {
 
   /// The region that a step only copies, or null.
   [[nodiscard]] std::byte* copied_region(side from) const {
-    return from.size() == 1 && from[0].operand.where != space::peers ? address(from[0]) : nullptr;
+    return from.size() == 1 && is_local(from[0]) ? address(from[0]) : nullptr;
   }
 
   void reclaim(side from, side to, std::size_t bytes) {
     for (const schedule_word& each : to) {
-      if (each.operand.where != space::peers && address(each) != copied_region(from))
+      if (is_local(each) && address(each) != copied_region(from))
         peers_.reclaim({address(each), bytes});
     }
   }
@@ -176,7 +177,7 @@ class host_transfer {
     std::byte* result = copied_region(from);
     bool is_free = true;
     for (const schedule_word& each : to) {
-      if (each.operand.where == space::peers) continue;
+      if (!is_local(each)) continue;
       if (result == nullptr) result = address(each);
       is_free &= !peers_.is_being_sent({address(each), bytes});
     }
@@ -201,7 +202,7 @@ class host_transfer {
   /// Returns the word after the step.
   [[gnu::always_inline]] const schedule_word* perform(const schedule_word* step) {
     const auto [bytes, sources, targets, kind] = step->heading;
-    const side from(step + 1, sources), to(step + 1 + sources, targets);
+    const side from = sources_of(step), to = targets_of(step);
     if (kind == step_kind::send) {
       distribute({address(from[0]), bytes}, to);
     } else if (kind == step_kind::receive) {
@@ -217,10 +218,9 @@ class host_transfer {
   }
 
   [[gnu::always_inline]] void combine(side from, side to, std::size_t bytes) {
-    const bool peer_first = from[0].operand.where == space::peers;
+    const bool peer_first = !is_local(from[0]);
     channel& source = *from[peer_first ? 0 : 1].operand.peer;
-    channel* const next =
-        to.back().operand.where == space::peers ? to.back().operand.peer : nullptr;
+    channel* const next = is_local(to.back()) ? nullptr : to.back().operand.peer;
     const std::byte* const own = address(from[peer_first ? 1 : 0]);
     const std::byte* const theirs = peers_.borrow(source, bytes);
     std::byte* const copy = next != nullptr ? peers_.reserve(*next, bytes) : address(to[0]);
@@ -251,11 +251,11 @@ class host_transfer {
   [[gnu::noinline]] void perform_any(side from, side to, std::size_t bytes, bool multicasts) {
     if (from.empty()) return divide({address(to[0]), bytes});
     // A message that is only copied can be read from its stream straight into its region.
-    const bool lands = from.size() == 1 && !to.empty() && to[0].operand.where != space::peers;
+    const bool lands = from.size() == 1 && !to.empty() && is_local(to[0]);
     start(from, to, bytes, lands ? address(to[0]) : nullptr, multicasts);
     // A loan can be revoked while it is read, so a stream gets it from a copy.
     const bool needs_copy =
-        from[0].operand.where == space::peers && from[0].operand.peer->loans.is_borrowing() &&
+        !is_local(from[0]) && from[0].operand.peer->loans.is_borrowing() &&
         std::ranges::any_of(to, [this](const schedule_word& each) { return is_stream(each); });
     const std::byte* const copy = needs_copy ? add_spare_target() : nullptr;
     const std::byte* const result = compute();
@@ -266,11 +266,7 @@ class host_transfer {
   /// as it can.
   [[gnu::always_inline]] void distribute(std::span<const std::byte> data, side targets) {
     for (const schedule_word& each : targets) {
-      if (each.operand.where == space::peers) {
-        peers_.send(*each.operand.peer, data);
-      } else if (address(each) != data.data()) {
-        keep(each, data.data(), data.size());
-      }
+      is_local(each) ? keep(each, data.data(), data.size()) : peers_.send(*each.operand.peer, data);
     }
   }
 
@@ -292,7 +288,7 @@ class host_transfer {
     streamed_ = nullptr;
     const std::byte** source = sources_.data();
     for (const schedule_word& each : from) {
-      *source++ = each.operand.where != space::peers ? address(each)
+      *source++ = is_local(each) ? address(each)
                   : overlaps && goes_in_place(each, bytes)
                       ? peers_.begin_read(*each.operand.peer, bytes)
                       : peers_.take(*each.operand.peer, bytes, landing);
@@ -301,7 +297,7 @@ class host_transfer {
     std::byte* const shared = multicasts ? peers_.reserve_shared() : nullptr;
     bool is_shared = false;
     for (const schedule_word& each : to) {
-      if (each.operand.where == space::peers) {
+      if (!is_local(each)) {
         if (is_stream(each)) continue;
         channel& peer = *each.operand.peer;
         *target = multicasts ? peers_.reserve_among_several(peer, bytes, shared)
@@ -362,7 +358,7 @@ class host_transfer {
                                      bool multicasts, bool is_kept) {
     const std::size_t bytes = data.size();
     for (const schedule_word& each : from) {
-      if (each.operand.where == space::peers) peers_.confirm(*each.operand.peer);
+      if (!is_local(each)) peers_.confirm(*each.operand.peer);
     }
     // Streams go first, since `data` may lie in a shared-memory queue; then releases, so that each
     // reply carries the credit for what it answers.
@@ -370,10 +366,10 @@ class host_transfer {
       if (is_stream(each)) peers_.write(*each.operand.peer, data, is_kept);
     }
     for (const schedule_word& each : from) {
-      if (each.operand.where == space::peers) peers_.release(*each.operand.peer);
+      if (!is_local(each)) peers_.release(*each.operand.peer);
     }
     for (const schedule_word& each : to) {
-      if (each.operand.where != space::peers || is_stream(each)) continue;
+      if (is_local(each) || is_stream(each)) continue;
       channel& peer = *each.operand.peer;
       multicasts ? peers_.post_among_several(peer, bytes) : peers_.post(peer, bytes);
     }

@@ -9,8 +9,8 @@
 #include "topology.hpp"
 
 // Every threshold that chooses an algorithm's form or a message size. Ranks must agree on all but
-// shortest_streamed(), prefers_multicast(), and those for loans and for the pieces of
-// point-to-point messages, so changing another changes the wire protocol's version.
+// shortest_streamed(), prefers_multicast(), `longest_leading_copy`, and those for loans and for the
+// pieces of point-to-point messages, so changing another changes the wire protocol's version.
 namespace coll::detail {
 
 /// The longest message that a link must hold, unless one element is longer.
@@ -143,6 +143,11 @@ inline constexpr std::size_t shortest_loan = 32 * kibibyte;
 constexpr std::size_t shortest_lent(cutting cut) {
   return cut == cutting::divided ? mebibyte : shortest_loan;
 }
+
+/// The longest block of its own that a rank copies whole, before it waits for the others. On Zen 3
+/// that takes up to a quarter off a gather whose root comes first. A longer block is better copied
+/// between the messages.
+inline constexpr std::size_t longest_leading_copy = 768 * kibibyte;
 
 /// Whether `direct` saves more by one step fewer than it pays to send everything to everyone.
 COLL_HOST_DEVICE constexpr bool prefers_one_shot(const call_shape& shape) {

@@ -5,21 +5,21 @@
 #include <cstdint>
 #include <span>
 
+#include "../schedule/thresholds.hpp"
 #include "schedule_cache.hpp"
 
-// Finds the short paths that the schedule of a call of one slice can take.
+// Takes out of a recorded schedule what is done more quickly in another way than step by step.
 namespace coll::detail {
 
-/// If the first step sends part of the input or the output to a peer whose link copies it, moves
-/// that from the steps to `draft.first`. Call it before add_blocks_of().
+/// For a call of one slice. If the first step sends part of the input or the output to a peer whose
+/// link copies it, moves that from the steps to `draft.first`. Call it before add_blocks_of().
 inline void extract_first_message(cached_schedule& draft) {
   schedule_word* const step = draft.words.data();
   if (draft.length == 0 || step->heading.kind != step_kind::send) return;
   const auto source = step[1].operand;
   const std::span targets(step + 2, step->heading.targets);
-  const auto to = std::ranges::find(targets, space::peers,
-                                    [](const schedule_word& each) { return each.operand.where; });
-  if (source.where == space::scratch || to == targets.end() ||
+  const auto to = std::ranges::find_if_not(targets, is_local);
+  if (is_scratch(step[1]) || to == targets.end() ||
       to->operand.peer->stream.is_long(step->heading.bytes))
     return;
   draft.first = {to->operand.peer, source.offset, step->heading.bytes,
@@ -45,6 +45,29 @@ inline void find_pair_reduction(cached_schedule& draft, bool may_be_inline) {
       theirs.peer == draft.first.peer && own.where == space::input &&
       result.where == space::output && result.offset == 0)
     draft.pair = {own.offset, is_peer_first, true, may_be_inline && fits};
+}
+
+/// For a draft that is complete. If it has several slices, and their first steps make up one copy,
+/// moves those to `draft.copy`.
+inline void extract_leading_copy(cached_schedule& draft) {
+  constexpr std::uint32_t length = 3;
+  schedule_word* const lead = draft.words.data();
+  schedule_word* const last = lead + draft.lead_length;
+  const auto is_copy = [lead](const schedule_word* step) {
+    return step->heading.sources == 1 && step->heading.targets == 1 &&
+           step[1].operand.where == space::input && step[2].operand.where == space::output &&
+           step[1].operand.offset == lead[1].operand.offset &&
+           step[2].operand.offset == lead[2].operand.offset;
+  };
+  if (draft.lead_length == 0 || draft.length == draft.lead_length || !is_copy(lead) ||
+      !is_copy(last) || lead->heading.bytes != draft.stride)
+    return;
+  const std::size_t bytes = draft.lead_slices * draft.stride + last->heading.bytes;
+  if (bytes > longest_leading_copy) return;
+  draft.copy = {lead[1], lead[2], bytes};
+  std::copy(last + length, lead + draft.length, std::copy(lead + length, last, lead));
+  draft.lead_length -= length;
+  draft.length -= 2 * length;
 }
 
 }  // namespace coll::detail
