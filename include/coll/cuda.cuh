@@ -21,8 +21,8 @@ namespace coll {
 
 /// The ranks of a communicator, each with a GPU: the counterpart of `ncclComm_t`.
 ///
-/// Every call that takes buffers runs on the GPU when its first argument is `gpu.on(stream)`. Such
-/// a call only enqueues work, and its output is unverified until `synchronize` or `check` has
+/// A call that takes buffers runs on the GPU when its first argument is `gpu.on(stream)`. Such a
+/// call only enqueues work, and its output is unverified until `synchronize` or `check` has
 /// returned. The calls have a sequence of their own, apart from the host communicator's, and run
 /// one at a time in the order made, whatever their streams.
 ///
