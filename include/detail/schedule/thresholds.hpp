@@ -52,7 +52,7 @@ constexpr bool overlaps_slices(const call_shape& shape, const plan& plan) {
 /// written to lines that the peer still holds. On Zen 3 that took up to twice as long.
 constexpr std::size_t even_piece(std::size_t bytes, std::size_t most) {
   if (bytes <= most) return bytes;
-  return smaller(round_up(divide_up(bytes, divide_up(bytes, most)), kibibyte), most);
+  return smaller(round_up(divide_up(bytes, divide_up(bytes, most)), cache_line), most);
 }
 
 /// How the host cuts a call into slices. If it `is_even`, every rank's blocks have one length.
