@@ -87,7 +87,7 @@ check_ucx() {
   stage "buffers after an error, after they are freed, and after a fork"
   local suite=(env "${variables[@]}" COLL_TEST_UCX=rdma "$bin/coll-ucx-tests")
   in_guest 0 "${suite[@]}" "[revoke]" &
-  in_guest 1 "${suite[@]}" "a buffer*,a forked child neither*,net::ucx can be named*"
+  in_guest 1 "${suite[@]}" "a buffer*,calls that fail*,a forked child neither*,net::ucx can be named*"
   wait $!
 }
 

@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <fstream>
+#include <future>
 #include <numeric>
 #include <span>
 #include <string>
@@ -179,6 +180,34 @@ TEST_CASE("a link holds a second message while its receiver waits for another ra
     if (comm.rank() == 2) coll::send(on, token, 1);
     expect(comm.rank() != 0 || std::ranges::count(out, 3) == std::ssize(out));
   }));
+}
+
+TEST_CASE("calls that fail while one buffer is on several links throw in time", "[ucx]") {
+  for (const bool has_other_call : {false, true}) {
+    INFO((has_other_call ? "on two communicators" : "on one"));
+    test::require_success(test::run_job(in_processes, 3, [=](coll::communicator& comm) {
+      coll::communicator failing = comm.split(0), other = comm.split(0);
+      for (coll::communicator* const each : {&comm, &failing, &other})
+        check_sum(*each, 10, coll::direct{});
+      // Nobody receives it, and it is more than is set aside.
+      std::vector<int> data(comm.rank() == 0 ? 1 << 20 : 0);
+      const auto send_in_vain = [&](coll::communicator& on, std::chrono::milliseconds limit) {
+        const auto start = std::chrono::steady_clock::now();
+        const test::outcome ended =
+            test::attempt([&] { coll::broadcast(on.within(limit).with(coll::direct{}), data, 0); });
+        expect(ended.code == coll::errc::timeout, ended.message);
+        expect(std::chrono::steady_clock::now() - start < 5s, "UCX kept the buffer");
+      };
+      if (comm.rank() == 0) {
+        auto beside = std::async(std::launch::async, [&] {
+          if (has_other_call) send_in_vain(other, 900ms);
+        });
+        send_in_vain(failing, 200ms);
+        beside.get();
+      }
+      coll::barrier(comm);
+    }));
+  }
 }
 
 TEST_CASE("messages that overtake one another are put back in order", "[ucx]") {

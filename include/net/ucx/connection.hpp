@@ -1,17 +1,12 @@
 #pragma once
 
 #include <chrono>
-#include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
-#include <span>
 #include <string>
 #include <utility>
 
-#include "../../detail/os/process.hpp"
-#include "../../detail/state/job.hpp"
 #include "handshake.hpp"
 
 namespace coll::detail {
@@ -27,13 +22,15 @@ class ucx_connection : immovable {
     done
   };
 
-  ucx_connection(ucx_peers& peers, int peer_rank, socket_link socket)
+  ucx_connection(ucx_peers& peers, int peer_rank, std::uint64_t on, socket_link socket)
       : peer(peer_rank),
+        channel(on),
         peers_(peers),
         socket_(new socket_link(std::move(socket))),
         handshake_(new ucx_handshake(peers, peer, *socket_, stream_)) {}
 
   const int peer;
+  const std::uint64_t channel;
   /// Why it falls back. It is empty if the peer has gone, which the socket will show.
   std::string failure;
 
@@ -46,10 +43,12 @@ class ucx_connection : immovable {
     return std::move(*socket_);
   }
 
+  /// Whether UCX may be using a buffer of a caller's.
+  bool holds_buffers() { return phase_ == phase::open && stream_->has_requests(true); }
+
   /// A handshake is finished first: UCX 1.13 may abort if an endpoint goes while it is connecting.
   void leave() {
     is_leaving_ = true;
-    if (phase_ == phase::open) stream_->revoke();
     waited_ = {};
     advance();
   }
@@ -112,76 +111,6 @@ class ucx_connection : immovable {
   bool is_leaving_ = false;  ///< Nobody uses it any more, but what it has sent must still arrive.
   bool has_said_goodbye_ = false;
   stopwatch waited_;
-};
-
-/// The library's handle to an open connection. Its thread makes the worker progress. The calls of a
-/// short message are flattened, since each return that follows a system call is mispredicted.
-class ucx_link final : public any_link {
- public:
-  ucx_link(ucx_peers& peers, ucx_connection& connection)
-      : peers_(peers), connection_(connection), stream_(connection.stream()) {}
-
-  ~ucx_link() override {
-    if (is_inherited()) return;
-    const std::lock_guard lock(peers_.mutex);
-    connection_.leave();
-  }
-
-  [[gnu::flatten]] std::size_t write(const_span head, const_span body) override {
-    const std::lock_guard lock(peers_.mutex);
-    return stream_.send(head, body, false);
-  }
-  [[gnu::flatten]] std::size_t read(mutable_span head, mutable_span body) override {
-    const std::lock_guard lock(peers_.mutex);
-    return stream_.receive(head, body, false);
-  }
-
-  /// Another thread may take the event that this one waits for, so it polls.
-  void wait(net::direction /*way*/, std::chrono::microseconds limit) override {
-    std::unique_lock lock(peers_.mutex);
-    stream_.tend();
-    if (peers_.worker->progress()) return;
-    lock.unlock();
-    sleep_for(limit / 8);
-  }
-
-  bool closed() override {
-    const std::lock_guard lock(peers_.mutex);
-    return connection_.closed();
-  }
-  std::span<std::byte> memory() override { return {}; }
-
-  std::size_t zero_copy_threshold() override { return stream_.zero_copy_threshold(); }
-  bool try_register(std::span<const std::byte> buffer) override {
-    const std::lock_guard lock(peers_.mutex);
-    return stream_.try_register(buffer);
-  }
-  std::size_t write_in_place(const_span head, const_span body) override {
-    const std::lock_guard lock(peers_.mutex);
-    return stream_.send(head, body, true);
-  }
-  std::size_t in_flight() override {
-    const std::lock_guard lock(peers_.mutex);
-    return stream_.in_flight();
-  }
-  std::size_t read_in_place(mutable_span head, mutable_span body) override {
-    const std::lock_guard lock(peers_.mutex);
-    return stream_.receive(head, body, true);
-  }
-  void revoke() noexcept override {
-    if (is_inherited()) return;
-    const std::lock_guard lock(peers_.mutex);
-    stream_.revoke();
-  }
-
- private:
-  /// A forked child must not touch its parent's connections.
-  [[nodiscard]] bool is_inherited() const { return process_id() != process_; }
-
-  ucx_peers& peers_;
-  ucx_connection& connection_;
-  ucx_stream& stream_;
-  int process_ = process_id();
 };
 
 }  // namespace coll::detail

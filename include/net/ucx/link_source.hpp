@@ -18,7 +18,7 @@
 #include "../../detail/os/futex.hpp"
 #include "../socket/erased_link.hpp"
 #include "../socket/rdma_source.hpp"
-#include "connection.hpp"
+#include "link.hpp"
 #include "start_up.hpp"
 
 namespace coll::detail {
@@ -68,7 +68,7 @@ class ucx_link_source final : public rdma_source {
     if (found.now() == phase::opening) return nullptr;
     if (found.now() == phase::open) {
       claimed_.append(waiting->take(peer));
-      return std::unique_ptr<any_link>(new ucx_link(peers_, found));
+      return std::unique_ptr<any_link>(new ucx_link(peers_, found, claimed_));
     }
     if (is_required_ && !found.failure.empty())
       throw_system_error(EHOSTUNREACH, "the ucx transport was asked for, but " + found.failure);
@@ -118,8 +118,8 @@ class ucx_link_source final : public rdma_source {
     lock.unlock();
     for (auto& [index, each] : taken) {
       if (each.socket) {
-        unclaimed_[each.channel][each.peer] =
-            std::make_unique<ucx_connection>(peers_, each.peer, std::move(*each.socket));
+        unclaimed_[each.channel][each.peer] = std::make_unique<ucx_connection>(
+            peers_, each.peer, each.channel, std::move(*each.socket));
       } else {
         give_up(unclaimed_.take(each.channel));
       }
@@ -184,7 +184,7 @@ class ucx_link_source final : public rdma_source {
 
   // The worker's lock guards these.
   int_map<std::uint64_t, int_map<int, connection_ptr>> unclaimed_;  ///< By channel and peer.
-  stable_list<connection_ptr> claimed_;
+  ucx_connections claimed_;
   int_map<int, bool> has_warned_;
 
   std::mutex events_mutex_;  ///< The monitor's thread must not wait for the worker's lock.

@@ -12,6 +12,7 @@
 
 #include "../../detail/base/hash.hpp"
 #include "../../detail/base/int_map.hpp"
+#include "../../detail/state/deadline.hpp"
 #include "stream.hpp"
 
 namespace coll::detail {

@@ -2,7 +2,6 @@
 
 #include <ucp/api/ucp.h>
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -12,7 +11,6 @@
 #include <utility>
 #include <vector>
 
-#include "../../detail/state/deadline.hpp"
 #include "receive_queue.hpp"
 #include "send_queue.hpp"
 
@@ -79,15 +77,6 @@ class ucx_stream final : ucx_receiver, immovable {
   void tend() {
     in_.set_aside();
     out_.give_credit(0);
-  }
-
-  /// Cancelling takes a few turns of the worker. The limit is for a device that has hung.
-  void revoke() noexcept {
-    if (has_requests(true)) close();
-    for (stopwatch waited; has_requests(true) && waited.elapsed() < std::chrono::seconds(10);) {
-      if (!worker_.progress()) yield_processor();
-      waited.advance(clock::now());
-    }
   }
 
   /// Whether UCX may be using any of this stream's buffers, or one of a caller's.
