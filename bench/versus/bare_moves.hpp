@@ -63,9 +63,8 @@ class bare_moves {
     const bool is_one_way = in.empty() || out.empty();
     const bool copies_once = how == way::kernel || how == way::mapped;
     const std::size_t chunk = coll::detail::chunk_in_memory(bytes, 1);
-    const std::size_t piece = copies_once                       ? bytes
-                              : is_one_way && bytes < 8 * chunk ? chunk / 4
-                                                                : chunk;
+    const std::size_t longest = is_one_way && bytes < 8 * chunk ? chunk / 4 : chunk;
+    const std::size_t piece = copies_once ? bytes : coll::detail::even_piece(bytes, longest);
     const bool swaps = how == way::swapped || how == way::refilled;
     const bool refills = how == way::refilled && !is_one_way;
     for (std::size_t at = 0; at < bytes; at += piece) {
