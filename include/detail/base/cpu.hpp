@@ -62,8 +62,11 @@ inline bool vector_copy_pays() { return is_amd() && !has_avx512(); }
 inline bool refilling_pays() { return vector_copy_pays() && has_avx2(); }
 
 /// Beyond this many bytes the processor's own prefetching does better (measured on Skylake and
-/// Zen 3).
-inline std::size_t longest_prefetch() { return (is_skylake() ? 2 : 8) * kibibyte; }
+/// Zen 3). The limit is lower while data goes both ways at once: between far cores of Zen 3, an
+/// exchange of 8 KiB takes a quarter longer if it is prefetched.
+inline std::size_t longest_prefetch(bool is_exchange) {
+  return (is_skylake() ? 2 : is_exchange ? 5 : 8) * kibibyte;
+}
 
 /// Fetches a line and its ownership together, which a read and then a write would do in two trips.
 inline void prefetch_to_write(const void* line) {

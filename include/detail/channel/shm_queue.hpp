@@ -81,7 +81,7 @@ class shm_queue : public shm_layout {
     peeked_ = speculate(next.buffer % with_offer, expected_) % buffers;
     std::byte* const data = address(peeked_);
     // This end writes the buffer next.
-    if (bytes <= longest_prefetch()) {
+    if (bytes <= longest_prefetch(in_flight() != 0)) {
       for (std::size_t at = 0; at < bytes; at += cache_line) prefetch_to_write(data + at);
     }
     return {data, bytes};
@@ -336,7 +336,7 @@ class shm_queue : public shm_layout {
   /// writing while it waits its turn.
   [[gnu::noinline]] void take_back(std::uint32_t buffer) {
     if (uses_few_) return owned_.push(buffer);
-    for (std::size_t at = 0; at < reserved_bytes_ && reserved_bytes_ <= longest_prefetch();
+    for (std::size_t at = 0; at < reserved_bytes_ && reserved_bytes_ <= longest_prefetch(false);
          at += cache_line)
       prefetch_to_write(address(buffer) + at);
     owned_.push_bottom(buffer);
