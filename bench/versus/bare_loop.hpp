@@ -22,10 +22,9 @@ class bare_loop {
  public:
   explicit bare_loop(int rank) : me_(static_cast<std::size_t>(rank)), held_(me_) {}
 
-  /// Whole chunks change hands.
+  /// Whole chunks, of that many elements, change hands.
   template <class T>
-  void one_shot(std::span<const T> in, std::span<T> out) {
-    const std::size_t chunk = chunk_of(in);
+  void one_shot(std::span<const T> in, std::span<T> out, std::size_t chunk) {
     for (std::size_t done = 0; done < in.size(); done += chunk) {
       const std::size_t count = std::min(chunk, in.size() - done);
       std::memcpy(outgoing(count * sizeof(T)), &in[done], count * sizeof(T));
@@ -35,13 +34,12 @@ class bare_loop {
 
   /// Each rank adds half of a chunk, in the buffer that it came in, and hands that back.
   template <class T>
-  void two_shot(std::span<const T> in, std::span<T> out, bool streams) {
+  void two_shot(std::span<const T> in, std::span<T> out, std::size_t chunk, bool streams) {
     const auto keep = [streams](T* to, const T* from, std::size_t count) {
       (streams ? coll::detail::stream_bytes : coll::detail::copy_bytes)(
           reinterpret_cast<std::byte*>(to), reinterpret_cast<const std::byte*>(from),
           count * sizeof(T));
     };
-    const std::size_t chunk = chunk_of(in);
     // Of the two chunks that start at `done`.
     const auto half = [chunk](auto all, std::size_t done, std::size_t which) {
       const auto both = all.subspan(done, std::min(2 * chunk, all.size() - done));
@@ -84,11 +82,6 @@ class bare_loop {
     line lines[2][2];
     alignas(4096) std::byte buffers[2][coll::detail::message_capacity];
   };
-
-  template <class T>
-  static std::size_t chunk_of(std::span<const T> in) {
-    return coll::detail::chunk_in_memory(in.size_bytes(), 1) / sizeof(T);
-  }
 
   static void add(const float* a, const float* b, float* sums, float* copy, std::size_t count) {
     const auto sum = [a, b](std::size_t i) { return a[i] + b[i]; };

@@ -29,6 +29,8 @@ class bare_moves {
     streamed,  ///< The same, written past the cache.
     swapped,   ///< Through two buffers that change hands.
     refilled,  ///< The same, each read and written in one pass. It is for an exchange.
+    whole,     ///< As `swapped`, in pieces that are as long as the buffers.
+    followed,  ///< Through one buffer, read while it is written. The ranks must take turns to send.
     kernel,    ///< By process_vm_readv, which copies once.
     mapped     ///< Straight from the sender's buffer, which must come from allocate().
   };
@@ -61,19 +63,21 @@ class bare_moves {
     const auto keep =
         bytes >= shortest_streamed ? coll::detail::stream_bytes : coll::detail::copy_bytes;
     const bool is_one_way = in.empty() || out.empty();
+    if (how == way::followed && is_one_way) return follow(in, out, from, to, keep);
     const bool copies_once = how == way::kernel || how == way::mapped;
     const std::size_t chunk = coll::detail::chunk_in_memory(bytes, 1);
-    const std::size_t longest = is_one_way && bytes < 8 * chunk ? chunk / 4 : chunk;
+    const std::size_t longest = how == way::whole                 ? slot
+                                : is_one_way && bytes < 8 * chunk ? chunk / 4
+                                                                  : chunk;
     const std::size_t piece = copies_once ? bytes : coll::detail::even_piece(bytes, longest);
-    const bool swaps = how == way::swapped || how == way::refilled;
     const bool refills = how == way::refilled && !is_one_way;
     for (std::size_t at = 0; at < bytes; at += piece) {
       const std::size_t length = std::min(piece, bytes - at);
       if (!in.empty() && (at == 0 || !refills)) send(how, in.subspan(at, length));
       if (copies_once) meet();
       if (!to.empty()) keep(&to[at], &from[at], length);
-      if (swaps) meet();
-      if (swaps) held_ = 1 - held_;
+      if (swaps(how)) meet();
+      if (swaps(how)) held_ = 1 - held_;
       if (refills && at + length < bytes) {
         const std::span next = in.subspan(at + length, std::min(piece, bytes - at - length));
         coll::detail::copy_and_refill(out.subspan(at, length), (*sides_)[held_].swapped, next,
@@ -99,11 +103,13 @@ class bare_moves {
     alignas(128) std::atomic<std::uint64_t> sent;
     alignas(128) std::atomic<std::uint64_t> received;
     alignas(128) std::atomic<std::uint64_t> turn;
+    alignas(128) std::atomic<std::uint64_t> parts;
     const void* source;
     std::ptrdiff_t offset;
     pid_t process;
     alignas(4096) std::byte ring[slots][slot];
     std::byte swapped[slot];
+    std::byte followed[slot];
   };
 
   side& own() { return (*sides_)[me_]; }
@@ -111,6 +117,32 @@ class bare_moves {
 
   static void await(const std::atomic<std::uint64_t>& count, std::uint64_t least) {
     while (count.load(std::memory_order_acquire) < least) coll::detail::pause_processor();
+  }
+
+  static bool swaps(way how) {
+    return how == way::swapped || how == way::refilled || how == way::whole;
+  }
+
+  void follow(std::span<const std::byte> in, std::span<std::byte> out,
+              std::span<const std::byte> from, std::span<std::byte> to, auto keep) {
+    constexpr std::size_t part = 16384;
+    const std::size_t bytes = std::max(in.size(), out.size());
+    for (std::size_t at = 0; at < bytes; at += part) {
+      const std::size_t length = std::min(part, bytes - at);
+      std::byte* const place = sides_->front().followed + at % slot;
+      ++parts_;
+      if (in.empty()) {
+        if (!to.empty()) keep(&to[at], &from[at], length);
+        await(peer().parts, parts_);
+        keep(&out[at], place, length);
+      } else {
+        if (at >= slot) await(peer().parts, parts_ - slot / part);
+        coll::detail::copy_bytes(place, &in[at], length);
+      }
+      own().parts.store(parts_, std::memory_order_release);
+      if (!in.empty() && !to.empty()) keep(&to[at], &from[at], length);
+    }
+    coll::detail::finish_streaming();
   }
 
   void meet() {
@@ -128,7 +160,7 @@ class bare_moves {
       own().source = in.data();
     } else if (how == way::mapped) {
       own().offset = in.data() - base_;
-    } else if (how == way::swapped || how == way::refilled) {
+    } else if (swaps(how)) {
       coll::detail::copy_bytes((*sides_)[held_].swapped, in.data(), in.size());
     } else {
       if (sent_ >= slots) await(peer().received, sent_ - slots + 1);
@@ -144,7 +176,7 @@ class bare_moves {
       read_from_peer(out);
     } else if (how == way::mapped) {
       keep(out.data(), base_ + peer().offset, out.size());
-    } else if (how == way::swapped || how == way::refilled) {
+    } else if (swaps(how)) {
       keep(out.data(), (*sides_)[held_].swapped, out.size());
     } else {
       await(peer().sent, received_ + 1);
@@ -161,6 +193,7 @@ class bare_moves {
   std::uint64_t sent_ = 0;
   std::uint64_t received_ = 0;
   std::uint64_t turn_ = 0;
+  std::uint64_t parts_ = 0;
   bool has_kernel_copy_ = false;
 };
 

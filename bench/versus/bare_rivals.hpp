@@ -23,7 +23,7 @@ class bare_rivals {
     if (call == "all_reduce") return sums(w);
     std::vector<runner> found;
     using enum bare_moves::way;
-    for (const bare_moves::way how : {cached, streamed, swapped})
+    for (const bare_moves::way how : {cached, streamed, swapped, whole, followed})
       found.push_back(moving(call, w, how));
     if (coll::detail::refilling_pays()) found.push_back(moving(call, w, refilled));
     if (moves_.has_kernel_copy()) found.push_back(moving(call, w, kernel));
@@ -32,9 +32,17 @@ class bare_rivals {
 
   template <class T>
   std::vector<runner> sums(workload<T>& w) {
-    return {w.runner_for([&] { loop_.one_shot<T>(w.in, w.out); }),
-            w.runner_for([&] { loop_.two_shot<T>(w.in, w.out, false); }),
-            w.runner_for([&] { loop_.two_shot<T>(w.in, w.out, true); })};
+    std::vector<runner> found;
+    const std::size_t shortest = coll::detail::chunk_in_memory(w.in.size_bytes(), 1);
+    for (const std::size_t bytes : {shortest, coll::detail::message_capacity}) {
+      const std::size_t chunk = bytes / sizeof(T);
+      found.push_back(w.runner_for([&, chunk] { loop_.one_shot<T>(w.in, w.out, chunk); }));
+      for (const bool streams : {false, true}) {
+        found.push_back(
+            w.runner_for([&, chunk, streams] { loop_.two_shot<T>(w.in, w.out, chunk, streams); }));
+      }
+    }
+    return found;
   }
 
   /// It moves `w` to memory that the ranks share.
