@@ -67,7 +67,7 @@ endfunction()
 # One program, with one CTest test for each file's tag.
 set(topics property sequence numbers types interface forms transform requests transfers split policy
   placement tuning compatibility refusal failure revoke ports startup launch report loss shrink chaos links trace process
-  halo resize elements eigen wildcards cancel sparse senders system sharing staging)
+  halo resize elements eigen wildcards cancel sparse senders system sharing staging parts)
 if(plain_build)
   list(APPEND topics footprint growth)
 endif()

@@ -99,7 +99,8 @@ TEST_CASE("when cancel races with a message, that is received exactly once", "[c
     INFO(how.name());
     test::require_success(test::run_job(how, 2, [](coll::communicator& comm) {
       for (int round = 0; round < 60; ++round) {
-        const std::vector<int> sent(round % 2 == 0 ? 3 : 30'000, round);
+        const std::vector<int> sent(
+            std::array{3U, 30'000U, 70'000U}[static_cast<std::size_t>(round % 3)], round);
         std::vector<int> got(sent.size(), -1);
         if (comm.rank() == 1) {
           coll::send(comm, sent, 0);
@@ -136,7 +137,7 @@ TEST_CASE("a send can be cancelled while it is queued, and then never arrives", 
 TEST_CASE("a collective, a send_recv and an announced send go on after cancel", "[cancel]") {
   test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
     const int other = 1 - comm.rank();
-    const std::vector<int> sent(50'000, comm.rank());
+    const std::vector<int> sent(100'000, comm.rank());
     std::vector<int> got(sent.size());
     int sum = 1;
     int swapped = -1;

@@ -22,7 +22,7 @@ using blocks = std::vector<std::pair<int, std::vector<int>>>;
 
 /// Some ranks send nothing, and some send twice to one rank, to themselves or to no_rank.
 blocks blocks_of(int rank, int ranks, int round) {
-  const std::size_t lengths[] = {0, 1, 300, 4097, 30'000};
+  const std::size_t lengths[] = {0, 1, 300, 4097, 70'000};
   blocks made;
   for (int i = 0; i < (rank + round) % 4; ++i) {
     const int peer = (rank * round + i / 2 * 3 + round) % (ranks + 1) - 1;

@@ -129,11 +129,11 @@ TEST_CASE("in memory, a rank with many sends unread leaves its peer room to send
 TEST_CASE("in memory, a receive takes its message whole or in pieces", "[transfers]") {
   test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
     const int peer = 1 - comm.rank();
-    for (const std::size_t count : {4096U, 4097U, 10'000U, 16'384U, 16'385U, 300'000U}) {
+    for (const std::size_t count : {4096U, 4097U, 10'000U, 16'385U, 65'536U, 65'537U, 300'000U}) {
       std::vector<int> sent(count), got(count);
       std::iota(sent.begin(), sent.end(), 0);
       const auto check = [&] { expect(std::exchange(got, std::vector<int>(count)) == sent); };
-      if (peer == 1) coll::send(comm, sent, peer);  // Only this one is cut into short pieces.
+      if (peer == 1) coll::send(comm, sent, peer);  // Only this one is written in parts.
       coll::recv(comm, got, peer);
       if (peer == 0) coll::send(comm.async(), sent, peer).wait();
       check();
@@ -146,7 +146,7 @@ TEST_CASE("in memory, a receive takes its message whole or in pieces", "[transfe
 TEST_CASE("a long exchange ends though its two messages differ in length", "[transfers]") {
   test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
     const int peer = 1 - comm.rank();
-    const std::size_t counts[] = {40'000, 900'000};
+    const std::size_t counts[] = {70'000, 900'000};
     std::vector<int> sent(counts[comm.rank()], comm.rank()), got(counts[peer], -1);
     coll::send_recv(comm, sent, peer, got, peer);
     expect(got == std::vector<int>(counts[peer], peer));

@@ -61,6 +61,10 @@ inline bool vector_copy_pays() { return is_amd() && !has_avx512(); }
 /// Whether to use copy_and_refill(), which is such a loop.
 inline bool refilling_pays() { return vector_copy_pays() && has_avx2(); }
 
+/// Whether two ranks do best with the longest messages, however short their call. On Zen 5 that
+/// takes 5 to 15% off an exchange of 192 KiB to 3 MiB. Zen 3 has half its level-2 cache.
+inline bool long_messages_pay() { return is_amd() && has_avx512(); }
+
 /// Beyond this many bytes the processor's own prefetching does better (measured on Skylake and
 /// Zen 3). The limit is lower while data goes both ways at once: between far cores of Zen 3, an
 /// exchange of 8 KiB takes a quarter longer if it is prefetched.

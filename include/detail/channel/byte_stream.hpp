@@ -47,9 +47,6 @@ class byte_stream : immovable {
   /// Given is_in_memory(): as shm_queue::is_ahead().
   bool is_ahead() { return queue_.is_ahead(); }
 
-  /// Given is_in_memory(): what is left of the message that is being read.
-  [[nodiscard]] std::size_t unread() const { return head_.size() + body_.size(); }
-
   /// How many bytes the link has taken, and from how many it is done with them all.
   [[nodiscard]] std::uint64_t sent() const { return sent_; }
   [[nodiscard]] std::uint64_t complete() {
@@ -58,9 +55,13 @@ class byte_stream : immovable {
     return loans_.is_lending() ? starts_[oldest % starts_.size()] : sent_;
   }
 
+  [[nodiscard]] bool is_shared(std::span<const std::byte> buffer) const {
+    return heap_.find(buffer) != nullptr;
+  }
+
   /// Whether parts of this buffer may go in place.
   bool try_register(std::span<const std::byte> buffer) {
-    if (queue_) return heap_.find(buffer) != nullptr;
+    if (queue_) return is_shared(buffer);
     return is_zero_copy() && buffer.size() >= threshold_ && link_.try_register(buffer);
   }
 
@@ -69,10 +70,11 @@ class byte_stream : immovable {
     link_.revoke();
   }
 
-  /// With `in_place`, the link may read `body` until that is complete.
+  /// With `in_place`, the link may read `body` until that is complete. `in_parts` lets a peer in
+  /// memory start reading a long copy before all of it is written.
   std::size_t try_send(std::span<const std::byte> head, std::span<const std::byte> body,
-                       bool in_place) {
-    const std::size_t taken = queue_ ? try_post(head, body, in_place)
+                       bool in_place, bool in_parts = false) {
+    const std::size_t taken = queue_ ? try_post(head, body, in_place, in_parts)
                               : in_place && body.size() >= threshold_
                                   ? link_.try_send_in_place(head, body)
                                   : link_.try_send(head, body);
@@ -99,7 +101,7 @@ class byte_stream : immovable {
       is_loan_ = loans_.is_borrowing();
     }
     std::size_t bytes = read(head_, into);
-    if (!next.empty() && body_.size() <= into.size() - bytes &&
+    if (!next.empty() && queue_.unwritten() == 0 && body_.size() <= into.size() - bytes &&
         queue_.try_read_and_stage(body_.data(), into.subspan(bytes, body_.size()), next,
                                   past_cache)) {
       if (past_cache) finish_streaming();
@@ -107,17 +109,42 @@ class byte_stream : immovable {
     } else if (bytes < into.size()) {
       // The sender of a loan that is revoked has failed, and the monitor will say so.
       if (is_loan_ && !loans_.begin_reading()) return bytes;
-      std::span<const std::byte> rest = body_;
+      std::span<const std::byte> rest = written();
       const std::size_t more = read(rest, into.subspan(bytes), past_cache);
       if (is_loan_ && !loans_.end_reading()) return bytes;
-      body_ = rest;
+      body_ = body_.subspan(more);
       bytes += more;
     }
     if (head_.empty() && body_.empty()) queue_.discard();
     return bytes;
   }
 
+  /// Given is_in_memory(): receives what is left of the message that is being read, if that fills
+  /// `into` exactly. It gives up on a sender that is still writing after so many fruitless `polls`,
+  /// and the message is then as it was. With none, `into` is written only if it succeeds.
+  bool try_receive_rest(std::span<std::byte> into, int polls) {
+    const std::span rest = body_;
+    if (into.size() != rest.size() || (polls == 0 && written().size() != rest.size())) return false;
+    while (!into.empty()) {
+      const std::size_t more = try_receive(into, false);
+      into = into.subspan(more);
+      if (more != 0) continue;
+      if (--polls <= 0) {
+        body_ = rest;
+        return false;
+      }
+      pause_processor();
+    }
+    return true;
+  }
+
  private:
+  /// What may be read of `body_`.
+  [[nodiscard]] std::span<const std::byte> written() const {
+    return body_.empty() ? body_
+                         : body_.first(body_.size() - smaller(body_.size(), queue_.unwritten()));
+  }
+
   static std::size_t read(std::span<const std::byte>& from, std::span<std::byte> into,
                           bool past_cache = false) {
     const std::size_t bytes = smaller(from.size(), into.size());
@@ -132,7 +159,7 @@ class byte_stream : immovable {
   }
 
   std::size_t try_post(std::span<const std::byte> head, std::span<const std::byte> body,
-                       bool in_place) {
+                       bool in_place, bool in_parts) {
     if (body.size() <= shm_queue::inline_bytes || head.size() > shm_queue::head_bytes) {
       body = body.first(smaller(body.size(), message_capacity - head.size()));
       const std::size_t bytes = head.size() + body.size();
@@ -147,12 +174,19 @@ class byte_stream : immovable {
     const bool lends = from != nullptr && loans_.can_lend(*from);
     if (!(lends ? queue_.has_room_for_loan() : queue_.has_room(body.size()))) return 0;
     body = body.first(smaller(body.size(), message_capacity));
-    if (!lends) queue_.write(body);
-    if (!lends && from != nullptr) loans_.offer(*from);
-    copy_bytes(queue_.reserve_head(), head.data(), head.size());
-    const std::uint32_t message =
-        lends ? loans_.lend(head.size(), body, *from) : queue_.post(head.size(), body.size());
-    starts_[message % starts_.size()] = sent_;
+    const auto post = [&] {
+      if (!lends && from != nullptr) loans_.offer(*from);
+      copy_bytes(queue_.reserve_head(), head.data(), head.size());
+      const std::uint32_t message =
+          lends ? loans_.lend(head.size(), body, *from) : queue_.post(head.size(), body.size());
+      starts_[message % starts_.size()] = sent_;
+    };
+    if (in_parts && !lends && body.size() > shortest_part) {
+      queue_.write_in_parts(body, post);
+    } else {
+      if (!lends) queue_.write(body);
+      post();
+    }
     return head.size() + body.size();
   }
 

@@ -39,6 +39,13 @@ class outgoing_messages {
   [[nodiscard]] bool has_short_offers() const { return short_offers_ != 0; }
   [[nodiscard]] bool is_completing() const { return completing_.front() != nullptr; }
 
+  /// Given that no other message is waiting to go: whether this one need not be asked for.
+  static bool may_go_whole(const p2p_message& message, const byte_stream& stream, bool is_one_way) {
+    if (message.bytes() <= eager_bytes_alone) return !stream.is_zero_copy();
+    return message.bytes() <= eager_bytes_in_memory && stream.is_in_memory() &&
+           (is_one_way || !refilling_pays()) && !stream.is_shared({message.data, message.bytes()});
+  }
+
   void push(p2p_transfer& item) {
     unsent_.push(item);
     if (item.bytes <= eager_bytes) unsent_bytes_ += item.bytes;
@@ -105,8 +112,8 @@ class outgoing_messages {
   kind choose_way(const p2p_transfer& item, const byte_stream& stream) {
     if (item.bytes > eager_bytes) {
       const bool is_alone = unsent_.front() == nullptr && short_offers_ == 0;
-      return is_alone && !stream.is_zero_copy() && item.bytes <= eager_bytes_alone ? kind::whole
-                                                                                   : kind::offer;
+      return is_alone && may_go_whole(item.what, stream, item.is_blocking) ? kind::whole
+                                                                           : kind::offer;
     }
     unsent_bytes_ -= item.bytes;
     if (item.bytes == 0 || (short_offers_ == 0 && unsent_bytes_ <= longest_backlog))

@@ -54,36 +54,35 @@ class p2p_channel {
     sends_.push(item);
   }
 
-  /// Given is_in_memory(): sends a message at once, if it is one piece and nothing is ahead of it.
-  /// `is_one_way` says that the caller waits for this send alone; see next_piece().
+  /// Given is_in_memory(): sends a message at once, if it may go whole and nothing is ahead of it.
+  /// `is_one_way` says that the caller waits for this send alone.
   bool try_send(const p2p_message& message, bool is_one_way) {
-    const std::size_t longest = is_one_way ? shortest_piece : eager_bytes_alone;
-    if (message.bytes() > longest || has_frames() || sends_.has_short_offers()) return false;
+    if (!outgoing_messages::may_go_whole(message, *stream_, is_one_way) || has_frames() ||
+        sends_.has_short_offers())
+      return false;
     const p2p_header head = p2p_header::announcing(message, kind::whole, 0);
-    return stream_->try_send(std::as_bytes(std::span(&head, 1)), {message.data, head.bytes},
-                             false) != 0;
+    return stream_->try_send(std::as_bytes(std::span(&head, 1)), {message.data, head.bytes}, false,
+                             is_one_way) != 0;
   }
 
   /// Given is_in_memory(), and that no transfer is unfinished: whether try_take_next() may be used.
   [[nodiscard]] bool can_take_next(const p2p_message& receive) {
-    return in_.done == 0 && receive.bytes() <= eager_bytes_alone &&
+    return in_.done == 0 && receive.bytes() <= eager_bytes_in_memory &&
            !receive.has(p2p_flag::any_tag | p2p_flag::probe) && early_.find(receive) == nullptr;
   }
 
   [[nodiscard]] bool has_frame() const { return stream_->has_message(); }
 
   /// Given has_frame(): receives it, if it is just what is asked for and is in one piece. If not,
-  /// the receive must be posted.
-  bool try_take_next(const p2p_message& receive) {
+  /// the receive must be posted. `polls` is as in byte_stream::try_receive_rest().
+  bool try_take_next(const p2p_message& receive, int polls) {
     const p2p_header& head = in_.head;
     in_.done = stream_->try_receive(std::as_writable_bytes(std::span(&in_.head, 1)), false);
     is_held_up_ = head.is() != kind::whole || head.key() != receive.key() ||
                   head.type != receive.type() || head.bytes != receive.bytes() ||
-                  head.bytes != stream_->unread();
-    if (is_held_up_) return false;
-    if (head.bytes != 0) stream_->try_receive({receive.data, head.bytes}, false);
-    in_.done = 0;
-    return true;
+                  !stream_->try_receive_rest({receive.data, head.bytes}, polls);
+    if (!is_held_up_) in_.done = 0;
+    return !is_held_up_;
   }
 
   /// Or a probe. If it is for any source, find_early() must have a message for it.
@@ -226,6 +225,9 @@ class p2p_channel {
     return accepted_.front() != nullptr && has_frames() && stream_->is_in_memory();
   }
 
+  /// Whether the peer is likely to be waiting for `out_`, with nothing of its own to send.
+  [[nodiscard]] bool is_one_way() const { return accepted_.front() == nullptr && posted_.empty(); }
+
   /// Whether `out_` is data that is copied in turn with the peer's.
   [[nodiscard]] bool takes_turns() const {
     return out_.item != nullptr && out_.head.is() == kind::data && !out_.item->in_place &&
@@ -244,20 +246,15 @@ class p2p_channel {
     }
   }
 
-  /// Of the body of `out_`. A request that nobody has accepted takes only one place in the queue,
+  /// Of the body of `out_`. A message that nobody has accepted takes only one place in the queue,
   /// which later sends may need.
   [[nodiscard]] std::span<const std::byte> next_piece() const {
     const std::span rest =
         out_.body.subspan(out_.done - smaller(out_.done, out_.body_start(*stream_)));
-    if (rest.size() <= shortest_piece || !stream_->is_in_memory()) return rest;
-    if (out_.head.is() == kind::whole && !out_.item->is_blocking) return rest;
+    if (out_.head.is() != kind::data || !stream_->is_in_memory()) return rest;
     const std::size_t all = out_.item->bytes;
-    const std::size_t longest =
-        accepted_.front() != nullptr || !posted_.empty()
-            ? chunk_in_memory(all, 1)
-            : one_way_piece(all,
-                            stream_->is_streamed(all, data_flow::without_input) && !has_avx512());
-    return rest.first(even_piece(rest.size(), longest));
+    const bool is_streamed = is_one_way() && stream_->is_streamed(all, data_flow::without_input);
+    return rest.first(even_piece(rest.size(), message_piece(all, is_streamed)));
   }
 
   bool write() {
@@ -270,7 +267,8 @@ class p2p_channel {
       std::memcpy(padded_head_.data(), &out_.head, sizeof out_.head);
       const std::span head = std::span(padded_head_).first(out_.body_start(*stream_));
       const std::span unsent = head.subspan(smaller(out_.done, head.size()));
-      const std::size_t more = stream_->try_send(unsent, next_piece(), out_.item->in_place);
+      const std::size_t more =
+          stream_->try_send(unsent, next_piece(), out_.item->in_place, is_one_way());
       if (more == 0) break;
       moved = true;
       out_.done += more;
@@ -351,7 +349,7 @@ class p2p_channel {
   /// For a message that has no receive. Returns false if there is no room for it yet.
   [[gnu::noinline]] bool keep_early(const p2p_header& head) {
     require(head.is() == kind::offer ||
-            (head.is() == kind::whole && head.bytes <= eager_bytes_alone));
+            (head.is() == kind::whole && head.bytes <= eager_bytes_in_memory));
     while (p2p_transfer* const probe = claim(&posted_receives::probes, head))
       finish_probe(*probe, head);
     if (head.is() == kind::whole && !early_.has_room() && !has_ended_) return false;

@@ -62,7 +62,9 @@ class shm_layout {
     std::atomic<std::uint32_t> sequence;
     std::uint32_t buffer;
     std::uint64_t signature;
-    std::uint64_t bytes;
+    std::uint32_t bytes;
+    /// How many of those the sender has still to copy. It is 0 again before the cell is reused.
+    std::atomic<std::uint32_t> unwritten;
     credit reverse;  ///< Spares a two-way exchange the cache miss of reading `side::granted`.
     std::array<std::byte, inline_bytes> data;
   };

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -11,11 +10,10 @@
 #include "../base/bits.hpp"
 #include "../base/copy.hpp"
 #include "../base/cpu.hpp"
-#include "../os/futex.hpp"
 #include "../schedule/thresholds.hpp"
 #include "buffer_stack.hpp"
 #include "buffer_writer.hpp"
-#include "shm_layout.hpp"
+#include "shm_end.hpp"
 
 namespace coll::detail {
 
@@ -29,7 +27,7 @@ namespace coll::detail {
 /// can still send short data, in an overflow area that goes with the message's line.
 ///
 /// Data may instead stay in the sender's own memory; see `shm_loans`.
-class shm_queue : public shm_layout {
+class shm_queue : public shm_end {
  public:
   /// What a message says of a segment of the sender's: where in it the data is, or how long it is.
   struct reference {
@@ -44,15 +42,11 @@ class shm_queue : public shm_layout {
   /// share a core. Their many queues then share its cache too, and are 7% faster if each `uses_few`
   /// buffers; but only two long messages are then sure of room, and not a whole window.
   shm_queue(std::span<std::byte> memory, bool lower, bool is_crowded = false, bool uses_few = false)
-      : mine_(reinterpret_cast<side*>(memory.data()) + (lower ? 0 : 1)),
-        theirs_(reinterpret_cast<side*>(memory.data()) + (lower ? 1 : 0)),
-        pool_(memory.data() + control_bytes),
+      : shm_end(memory, lower),
         uses_few_(uses_few),
         streams_(!is_crowded && streaming_to_peer_pays()) {
     for (std::uint32_t i = 0; i < buffers / 2; ++i) owned_.push(lower ? i : i + buffers / 2);
   }
-
-  explicit operator bool() const { return pool_ != nullptr; }
 
   /// The acquire pairs with the release in publish().
   [[nodiscard]] bool has_message() const {
@@ -89,6 +83,12 @@ class shm_queue : public shm_layout {
 
   [[nodiscard]] std::span<const std::byte> peek_head() const {
     return std::span(incoming().data).first(head_bytes);
+  }
+
+  /// How much of the next message's end may not be read yet. The acquire pairs with the release in
+  /// write_in_parts().
+  [[nodiscard]] std::size_t unwritten() const {
+    return incoming().unwritten.load(std::memory_order_acquire);
   }
 
   void discard() {
@@ -128,7 +128,7 @@ class shm_queue : public shm_layout {
 
   bool has_room(std::size_t bytes) {
     if (knows_of_room(bytes)) return true;
-    accept({theirs_->granted.load(std::memory_order_acquire)});
+    accept({theirs().granted.load(std::memory_order_acquire)});
     return knows_of_room(bytes);
   }
 
@@ -157,6 +157,24 @@ class shm_queue : public shm_layout {
   void write(std::span<const std::byte> data) {
     if (data.size() > longest_plain_write) return write_long(data);
     copy_bytes(reserve(data.size()), data.data(), data.size());
+  }
+
+  /// As write(), but it calls `post` after the first part, so that the peer reads while the rest is
+  /// written. The peer must heed unwritten().
+  template <class Post>
+  [[gnu::noinline]] void write_in_parts(std::span<const std::byte> data, const Post& post) {
+    const bool may_stream = streams_ && !has_cached_buffer();
+    const std::size_t longest = message_part(data.size(), may_stream);
+    cell& own = outgoing();
+    std::byte* to = reserve(data.size());
+    for (std::span rest = data; !rest.empty();) {
+      const std::span part = rest.first(even_piece(rest.size(), longest));
+      may_stream ? writer_.copy(to, part) : copy_bytes(to, part.data(), part.size());
+      to += part.size();
+      rest = rest.subspan(part.size());
+      own.unwritten.store(static_cast<std::uint32_t>(rest.size()), std::memory_order_release);
+      if (part.data() == data.data()) post();
+    }
   }
 
   /// Copies the message that is being read, which is at `message`, to `to`, and puts `next` in its
@@ -191,7 +209,7 @@ class shm_queue : public shm_layout {
     staged_in_ = no_buffer;
     publish(next, signature, bytes);
     // In an exchange this would slow the reply.
-    if (std::exchange(has_sent_last_, true)) prefetch_to_write(&mine_->cell_for(sent_ + 3));
+    if (std::exchange(has_sent_last_, true)) prefetch_to_write(&mine().cell_for(sent_ + 3));
     return sent_;
   }
 
@@ -229,7 +247,7 @@ class shm_queue : public shm_layout {
   /// The number of the last message that the peer has finished with. The acquire is as in
   /// has_room().
   std::uint32_t released() {
-    accept({theirs_->granted.load(std::memory_order_acquire)});
+    accept({theirs().granted.load(std::memory_order_acquire)});
     return granted_.consumed();
   }
 
@@ -240,29 +258,11 @@ class shm_queue : public shm_layout {
   /// Whether the peer has neither answered the last buffer with one, nor finished with it.
   bool is_ahead() { return unanswered_ == 0 && !has_released(sent_); }
 
-  [[nodiscard]] loan_flags& own_flags() const { return mine_->flags; }
-  [[nodiscard]] const loan_flags& peer_flags() const { return theirs_->flags; }
-
-  /// Sleeps until the peer posts or releases, for at most `limit`.
-  ///
-  /// wake() has no fence before it looks at the flag, since every message would pay for one. The
-  /// yield gives the peer's last store time to land, and `limit` bounds the cost if it has not.
-  template <class Ready>
-  void sleep_unless(Ready&& ready, std::chrono::microseconds limit) {
-    mine_->asleep.store(1, std::memory_order_seq_cst);
-    yield_processor();
-    if (!ready()) futex_wait(mine_->asleep, 1, limit);
-    mine_->asleep.store(0, std::memory_order_relaxed);
-  }
-
  private:
   static constexpr std::size_t longest_plain_write = 8 * kibibyte;
 
-  [[nodiscard]] cell& incoming() const { return theirs_->cell_for(granting_.consumed()); }
-  [[nodiscard]] cell& outgoing() const { return mine_->cell_for(sent_); }
-  [[nodiscard]] std::byte* address(std::uint32_t buffer) const {
-    return pool_ + buffer * message_capacity;
-  }
+  [[nodiscard]] cell& incoming() const { return theirs().cell_for(granting_.consumed()); }
+  [[nodiscard]] cell& outgoing() const { return mine().cell_for(sent_); }
 
   [[gnu::noinline]] void write_long(std::span<const std::byte> data) {
     const bool may_stream = streams_ && !has_cached_buffer();
@@ -275,7 +275,7 @@ class shm_queue : public shm_layout {
   void publish(cell& next, std::uint64_t signature, std::size_t bytes) {
     const std::uint32_t sequence = ++sent_;
     next.signature = signature;
-    next.bytes = bytes;
+    next.bytes = static_cast<std::uint32_t>(bytes);
     next.reverse = granting_;
     next.sequence.store(sequence, std::memory_order_release);
     wake();
@@ -284,7 +284,7 @@ class shm_queue : public shm_layout {
   void consume() {
     granting_.consume();
     // Pairs with the acquire in has_room(): this end has finished reading what it hands back.
-    mine_->granted.store(granting_.word, std::memory_order_release);
+    mine().granted.store(granting_.word, std::memory_order_release);
     wake();
   }
 
@@ -298,11 +298,6 @@ class shm_queue : public shm_layout {
 
   [[nodiscard]] bool knows_of_buffer() const {
     return in_flight() < window && (borrowed_ != no_buffer || owned_.size() > 0);
-  }
-
-  [[nodiscard]] std::byte* overflow(bool is_own, std::uint32_t message) const {
-    const bool is_lower = (mine_ < theirs_) == is_own;
-    return pool_ - (is_lower ? 2 : 1) * overflow_area + message % cells * overflow_bytes;
   }
 
   [[nodiscard, gnu::noinline]] std::byte* reserve_overflow(std::size_t bytes) const {
@@ -351,20 +346,6 @@ class shm_queue : public shm_layout {
     granted_ = news;
   }
 
-  void wake() const {
-    if (theirs_->asleep.load(std::memory_order_relaxed) != 0) [[unlikely]] {
-      wake_sleeper();
-    }
-  }
-
-  [[gnu::cold, gnu::noinline]] void wake_sleeper() const {
-    theirs_->asleep.store(0, std::memory_order_relaxed);
-    futex_wake(theirs_->asleep);
-  }
-
-  side* mine_ = nullptr;
-  side* theirs_ = nullptr;
-  std::byte* pool_ = nullptr;
   bool uses_few_ = false;
   bool streams_ = false;
   bool has_sent_last_ = false;  ///< And has received nothing since.

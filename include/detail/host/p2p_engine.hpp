@@ -39,7 +39,7 @@ class p2p_engine : immovable {
     std::unique_lock lock = enter();
     const bool is_sent = try_send(outgoing, !incoming);
     if (is_sent && !incoming) return {};
-    if (is_sent && calls_.oldest() == nullptr && try_receive(incoming))
+    if (is_sent && calls_.oldest() == nullptr && try_receive(incoming, true))
       return {incoming.peer(), incoming.tag(), incoming.made.count, incoming.bytes()};
     engine_task own(*this, outgoing, incoming, timeout);
     add(own, is_sent);
@@ -174,8 +174,9 @@ class p2p_engine : immovable {
     return !outgoing || (state_.trace() == nullptr && peers_.try_send(outgoing, is_one_way));
   }
 
-  /// Given that no call is older.
-  [[gnu::flatten]] bool try_receive(const p2p_message& incoming) {
+  /// Given that no call is older. A request may yet be cancelled, so unless the call `is_blocking`,
+  /// a try that fails writes nothing.
+  [[gnu::flatten]] bool try_receive(const p2p_message& incoming, bool is_blocking) {
     p2p_channel* const from = peers_.find_in_memory(incoming.peer());
     if (from == nullptr || owes_fetches_ || state_.trace() != nullptr ||
         !from->can_take_next(incoming))
@@ -184,7 +185,7 @@ class p2p_engine : immovable {
       if (spins == 0 || posting_ != 0) return false;
       pause_processor();
     }
-    return from->try_take_next(incoming);
+    return from->try_take_next(incoming, is_blocking ? spins_ : 0);
   }
 
   void add(p2p_task& call, bool is_sent) {
@@ -203,7 +204,7 @@ class p2p_engine : immovable {
 
   void try_finish_unposted(p2p_task& call) {
     p2p_transfer& received = call.halves[1];
-    if (!calls_.is_oldest_and_unposted(call) || !try_receive(received.what)) return;
+    if (!calls_.is_oldest_and_unposted(call) || !try_receive(received.what, false)) return;
     received.bytes = received.what.bytes();
     retire(call, nullptr);
   }

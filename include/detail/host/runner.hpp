@@ -196,7 +196,8 @@ class host_runner {
     const plan promised = call.type.plan_for(shape);
     const bool keeps_elements = form.rules.reduces() || form.kind.clear_padding != nullptr;
     const std::size_t element = keeps_elements ? form.element : 1;
-    const slicing cuts = slice_on_host(buffers, shape, promised, element, !form.rules.uneven);
+    const slicing cuts = slice_on_host(buffers, shape, promised, element, !form.rules.uneven,
+                                       facts_.prefers_long_messages && form.rules.synchronises());
     const bool oversized = cuts.longest_message > message_capacity;
     const int divisor = call.type.with.averages && promised.folds_once ? facts_.size : 1;
     const bool streams = shape.hosts == 1 && fills_cache(form.rules, buffers) && streaming_pays();

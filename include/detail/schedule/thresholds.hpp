@@ -5,12 +5,14 @@
 
 #include "../../coll/policy.hpp"
 #include "../base/bits.hpp"
+#include "../base/cpu.hpp"
 #include "slice.hpp"
 #include "topology.hpp"
 
 // Every threshold that chooses an algorithm's form or a message size. Ranks must agree on all but
 // shortest_streamed(), prefers_multicast(), `longest_leading_copy`, and those for loans and for the
-// pieces of point-to-point messages, so changing another changes the wire protocol's version.
+// parts and pieces of point-to-point messages, so changing another changes the wire protocol's
+// version.
 namespace coll::detail {
 
 /// The longest message that a link must hold, unless one element is longer.
@@ -29,8 +31,12 @@ constexpr std::size_t chunk_in_memory(std::size_t bytes, int peers) {
 /// longer.
 inline constexpr std::size_t chunk_in_segments = 250 * kibibyte;
 
-/// How long the host makes its messages, at most, when a buffer needs several.
-constexpr std::size_t chunk_bytes(const call_shape& shape, const plan& plan) {
+/// How long the host makes its messages, at most, when a buffer needs several. `prefers_long` is
+/// for a call in which every rank both sends and receives, if they all say that
+/// long_messages_pay().
+constexpr std::size_t chunk_bytes(const call_shape& shape, const plan& plan,
+                                  bool prefers_long = false) {
+  if (prefers_long && shape.ranks == 2 && shape.hosts == 1) return message_capacity;
   // Sockets want few system calls, but a long buffer does not mind one more message.
   const std::size_t on_socket = shape.bytes >= 2 * mebibyte ? chunk_in_segments : message_capacity;
   const std::size_t chunk =
@@ -57,12 +63,12 @@ constexpr std::size_t even_piece(std::size_t bytes, std::size_t most) {
 
 /// How the host cuts a call into slices. If it `is_even`, every rank's blocks have one length.
 constexpr slicing slice_on_host(const frame& call, const call_shape& shape, const plan& plan,
-                                std::size_t element, bool is_even) {
+                                std::size_t element, bool is_even, bool prefers_long = false) {
   constexpr std::size_t longest_slice = 4 * mebibyte;
   const auto with = [&](std::size_t chunk) {
     return slicing::of(call, shape.ranks, plan, chunk, longest_slice, element, cache_line);
   };
-  const slicing longest = with(chunk_bytes(shape, plan));
+  const slicing longest = with(chunk_bytes(shape, plan, prefers_long && is_even));
   if (!overlaps_slices(shape, plan) || plan.pipeline_depth == 1) {
     if (!is_even || call.bytes <= longest.stride) return longest;
     // Shorter messages are better, if there need be no more of them.
@@ -116,16 +122,24 @@ constexpr bool prefers_multicast(std::size_t bytes, std::size_t readers, bool is
 inline constexpr std::size_t eager_bytes = 16 * kibibyte;
 /// The same on a link that copies it anyway, while no other message is waiting to go.
 inline constexpr std::size_t eager_bytes_alone = 64 * kibibyte;
+/// The same in shared memory, for a message that would be neither lent nor staged.
+inline constexpr std::size_t eager_bytes_in_memory = message_capacity;
 
-/// A point-to-point message of at most this length is not cut.
-inline constexpr std::size_t shortest_piece = 16 * kibibyte;
+/// A longer point-to-point message that goes one way is read while it is being written.
+inline constexpr std::size_t shortest_part = 16 * kibibyte;
 
-/// How long to make the pieces, at most, of a message that goes one way through shared memory. The
-/// receiver starts sooner on a short piece, but reads a long one faster. If it `streams_slowly`, as
-/// Zen 3 does past the cache, long pieces can halve the speed.
-constexpr std::size_t one_way_piece(std::size_t bytes, bool streams_slowly) {
-  return smaller(round_up(bytes / 4, shortest_piece),
-                 streams_slowly ? 64 * kibibyte : chunk_in_memory(bytes, 1));
+/// How much more to write of such a message before its receiver is told. Each part costs the sender
+/// a cache miss, or a longer wait if it `may_stream` the part past the cache.
+constexpr std::size_t message_part(std::size_t bytes, bool may_stream) {
+  return round_up(bytes / (may_stream ? 4 : 8), shortest_part);
+}
+
+/// How long to make the pieces, at most, of a point-to-point message in shared memory.
+/// `is_streamed` is for one that goes one way and is received past the cache: on Zen 3, long pieces
+/// can halve its speed.
+inline std::size_t message_piece(std::size_t bytes, bool is_streamed) {
+  if (long_messages_pay()) return message_capacity;
+  return is_streamed && !has_avx512() ? 64 * kibibyte : chunk_in_memory(bytes, 1);
 }
 
 /// How far into its message a body starts on a link without shared memory. A long one starts a

@@ -39,6 +39,7 @@ inline job_facts facts_among(const job_facts& whole, const std::vector<int>& mem
                  .is_one_machine = whole.is_one_machine,
                  .crowded = whole.crowded,
                  .has_one_core_each = whole.has_one_core_each,
+                 .prefers_long_messages = whole.prefers_long_messages,
                  .cache_bytes = whole.cache_bytes,
                  .timeout = whole.timeout,
                  .tuning = whole.tuning,

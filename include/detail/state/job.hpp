@@ -66,10 +66,11 @@ struct job_facts {
   std::vector<location> places{{}};  ///< The same, with its NUMA node and cache.
   int hosts = 1;
   int local_group = 0;  ///< A label that this rank shares with those that could share its memory.
-  bool is_one_machine = true;      ///< All the job's ranks could share memory.
-  bool crowded = false;            ///< This machine has more ranks than cores for them.
-  bool has_one_core_each = false;  ///< It has exactly as many.
-  std::size_t cache_bytes = 0;     ///< Of one level-3 cache, or 0 if unknown.
+  bool is_one_machine = true;          ///< All the job's ranks could share memory.
+  bool crowded = false;                ///< This machine has more ranks than cores for them.
+  bool has_one_core_each = false;      ///< It has exactly as many.
+  bool prefers_long_messages = false;  ///< Every rank of the job says that long_messages_pay().
+  std::size_t cache_bytes = 0;         ///< Of one level-3 cache, or 0 if unknown.
   seconds timeout{};
   std::shared_ptr<const tuning_table> tuning{};
   std::shared_ptr<trace_sink> trace{};  ///< Null unless COLL_TRACE is set.

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "../../detail/base/cpu.hpp"
 #include "../../detail/os/machine.hpp"
 #include "../../detail/trace/trace_writer.hpp"
 #include "../bootstrap/rendezvous_client.hpp"
@@ -162,11 +163,13 @@ class connected_job final : public job {
     const location here = locate_self(given, own.cores);
     own.numa_node = here.numa_node;
     own.cache = here.cache;
+    own.prefers_long_messages = facts_.prefers_long_messages = long_messages_pay();
     member_table members;
     for (const std::string& info : meeting.all_gather(encode(own))) {
       member_info& next = members.append();
       if (!decode(info, next)) throw std::runtime_error("a malformed greeting");
       facts_.places.push_back({facts_.host_of[facts_.places.size()], next.numa_node, next.cache});
+      facts_.prefers_long_messages &= next.prefers_long_messages;
     }
     facts_.crowded = is_crowded(members, own.machine, quotas);
     facts_.has_one_core_each = spare_cores(members, own.machine) == 0;
