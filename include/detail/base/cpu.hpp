@@ -26,14 +26,6 @@ inline void pause_briefly() {
 #endif
 }
 
-/// Holds later loads back until the earlier stores have reached the cache. It is only for speed.
-inline void await_stores() {
-#if defined(__x86_64__)
-  [[maybe_unused]] int unused;  // Not initialised, since one more store would take time.
-  __asm__ __volatile__("lock or {%1, %0|%0, %1}" : "=m"(unused) : "r"(0) : "memory", "cc");
-#endif
-}
-
 /// The Skylake family of servers: the only ones with AVX-512 but not VBMI.
 inline bool is_skylake() {
 #if defined(__x86_64__)
@@ -51,11 +43,28 @@ inline bool is_amd() {
 #endif
 }
 
+/// Zen 4 was AMD's first processor with AVX-512. What depends on this was measured on Zen 5.
+inline bool is_zen4_or_later() { return is_amd() && has_avx512(); }
+
+/// Holds later loads back until the earlier stores have reached the cache. It is only for speed.
+inline void await_stores() {
+#if defined(__x86_64__)
+  [[maybe_unused]] int unused;  // Not initialised, since one more store would take time.
+  __asm__ __volatile__("lock or {%1, %0|%0, %1}" : "=m"(unused) : "r"(0) : "memory", "cc");
+  // Zen 5 seems to start them all the same: a short all-reduce is 15% faster with this.
+  if (is_zen4_or_later()) pause_briefly();
+#endif
+}
+
+/// Whether to call await_stores() between sending a buffer and polling for the peer's. On Zen 5
+/// that makes an all-reduce of 128 bytes to 4 KiB 5 to 10% faster.
+inline bool awaiting_buffer_pays() { return is_zen4_or_later(); }
+
 /// Skylake lowers its clock for a while after any AVX-512 arithmetic.
 inline bool avx512_pays() { return has_avx512() && !is_skylake(); }
 
 /// Whether a loop of vectors copies between cores faster than `rep movsb` does. On Zen 3 it is 10
-/// to 20% faster, and on Zen 5 up to 40% slower. Zen 4 was AMD's first processor with AVX-512.
+/// to 20% faster, and on Zen 5 up to 40% slower.
 inline bool vector_copy_pays() { return is_amd() && !has_avx512(); }
 
 /// Whether to use copy_and_refill(), which is such a loop.
@@ -84,7 +93,7 @@ inline void prefetch_to_write(const void* line) {
 
 /// Whether a loop with little arithmetic should prefetch. On Zen 5 that makes an all-reduce 10 to
 /// 20% faster between cores that share no cache, and on Zen 3 up to 15% slower.
-inline bool prefetch_pays() { return is_amd() && has_avx512(); }
+inline bool prefetch_pays() { return is_zen4_or_later(); }
 
 /// How far ahead to prefetch in a reduction of so many bytes. A short one would be slower for it.
 inline std::size_t prefetch_distance(std::size_t bytes) {

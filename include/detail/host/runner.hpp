@@ -148,6 +148,7 @@ class host_runner {
 
   void reduce_with_peer(const host_call& call, const cached_schedule& known, bool is_unsent) {
     channel& peer = *known.first.peer;
+    if (!is_unsent && awaiting_buffer_pays()) await_stores();
     combine_with(is_unsent ? peers_.exchange(peer, known.first.in(call.given))
                            : peers_.borrow(peer, known.first.bytes),
                  call, known);
