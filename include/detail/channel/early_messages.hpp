@@ -88,7 +88,7 @@ class early_messages {
       held_ -= cost_of(used);
       full_for_ = {};
     }
-    if (spare_.size() < (used.body.capacity() > eager_bytes ? most_spare / 8 : most_spare)) {
+    if (spare_.size() < most_spare && spare_.size() * used.body.capacity() < spare_bytes) {
       spare_.splice(spare_.begin(), all_, used.place);
     } else {
       all_.erase(used.place);
@@ -118,6 +118,7 @@ class early_messages {
  private:
   static constexpr std::size_t step = 8 * mebibyte;
   static constexpr std::size_t most_spare = 64;
+  static constexpr std::size_t spare_bytes = mebibyte / 2;
 
   static std::size_t cost_of(const early_message& each) { return sizeof each + each.head.bytes; }
 
