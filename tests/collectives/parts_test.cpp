@@ -13,6 +13,9 @@
 #include <thread>
 #include <vector>
 
+#include <detail/channel/byte_stream.hpp>
+#include <detail/channel/peer_wait.hpp>
+
 #include "../support/catch.hpp"
 #include "../support/job.hpp"
 
@@ -149,18 +152,48 @@ TEST_CASE("a receive fails if its sender dies in the middle of the message", "[p
   const auto send = stalled_send::make();
   const test::outcomes ended = test::run_job(in_processes, 2, [&](coll::communicator& comm) {
     send->start(comm);
-    std::vector<int> got(count);
+    std::vector<int> got(count, -1);
     coll::request pending = coll::recv(comm.async(), got, 0);
     expect(!coll::try_probe(comm, 0));
     send->kill_sender();
     const test::outcome received = test::attempt([&] { pending.wait(); });
     expect(received.code == coll::errc::peer_lost && received.ranks == std::vector{0});
     expect(got.front() == 1, "nothing was read before the message was whole");
-    expect(std::all_of(got.begin() + readable, got.end(), [](int each) { return each == 0; }));
+    expect(std::all_of(got.begin() + readable, got.end(), [](int each) { return each == -1; }));
     test::succeed_abruptly();
   });
   CHECK(ended[0].signal == SIGKILL);
   test::require_success({ended[1]});
+}
+
+TEST_CASE("a try at half a message takes none of it, and without polls writes nothing", "[parts]") {
+  test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
+    using namespace coll::detail;
+    const call_state& state = access::context(comm).state();
+    deadline limit(20s);
+    const std::unique_ptr link = open_link(state, limit, 1 - comm.rank(), 12345, [] {});
+    std::vector<int> data(count, -1);
+    const std::span bytes = std::as_writable_bytes(std::span(data));
+    if (comm.rank() == 0) {
+      std::iota(data.begin(), data.end(), 1);
+      shm_queue queue(link->memory(), true);
+      queue.write_in_parts(bytes, [&] {
+        queue.post(0, bytes.size());
+        coll::barrier(comm);
+        coll::barrier(comm);
+      });
+      return coll::barrier(comm);
+    }
+    byte_stream stream(*link, false, *state.owner());
+    coll::barrier(comm);
+    expect(stream.try_receive({}, false) == 0);
+    expect(!stream.try_receive_rest(bytes, 0) && data.front() == -1);
+    expect(!stream.try_receive_rest(bytes, 5) && data.front() == 1 && data.back() == -1);
+    coll::barrier(comm);
+    coll::barrier(comm);
+    std::ranges::fill(data, -1);
+    expect(stream.try_receive_rest(bytes, 0) && is_whole(data));
+  }));
 }
 
 }  // namespace parts_test

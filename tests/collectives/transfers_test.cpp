@@ -95,6 +95,24 @@ TEST_CASE("in memory, four messages wait for no receiver, whatever came before",
   }));
 }
 
+TEST_CASE("in memory, long sends that fill the queue hold up no short one", "[transfers]") {
+  test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
+    int value = 0;
+    coll::send_recv(comm, comm.rank(), 1 - comm.rank(), value, 1 - comm.rank());  // Opens the link.
+    coll::barrier(comm);
+    std::vector<int> data(32'768, comm.rank());
+    std::vector<coll::request> sends;
+    for (int i = 0; i < 6 && comm.rank() == 0; ++i)
+      sends.push_back(coll::send(comm.async(), data, 1));
+    if (comm.rank() == 0) coll::send(comm, 7, 1);
+    coll::barrier(comm);
+    if (comm.rank() == 0) return coll::wait_all(sends);
+    for (int i = 0; i < 6; ++i) coll::recv(comm, data, 0);
+    coll::recv(comm, value, 0);
+    expect(data.back() == 0 && value == 7);
+  }));
+}
+
 TEST_CASE("in memory, 32 short messages wait for no receiver", "[transfers]") {
   test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
     int value = 0;

@@ -38,6 +38,11 @@ int main() {
                finds_last_rank<long double>(comm, 3);
   const std::vector<double> terms(static_cast<std::size_t>(comm.rank()), 1.0);
   right &= coll::transform_all_reduce(comm, terms, 0.0, coll::sum{}, std::negate<>{}) == -3;
+  coll::communicator pair = comm.split(comm.rank() / 2);
+  std::vector<float> ones(100'000, 1);
+  coll::all_reduce(pair, ones);
+  right &= ones.back() == static_cast<float>(pair.size());
+  pair.close();
   comm.close();
   return right ? 0 : 1;
 }

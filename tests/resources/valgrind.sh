@@ -7,3 +7,7 @@ for transport in tcp shm; do
   COLL_TRANSPORT=$transport expect 0 "" "$1/coll-run" -n 3 \
     valgrind --quiet --error-exitcode=9 --leak-check=full "$1/padded"
 done
+# valgrind hides AVX-512. So on Zen 4 or later, rank 0 alone would prefer shorter messages.
+# shellcheck disable=SC2016  # The rank's own shell expands them.
+expect 0 "" "$1/coll-run" -n 3 \
+  bash -c '((COLL_RANK != 0)) || set -- valgrind --quiet --tool=none "$@"; exec "$@"' - "$1/padded"

@@ -65,7 +65,7 @@ inline bool avx512_pays() { return has_avx512() && !is_skylake(); }
 
 /// Whether a loop of vectors copies between cores faster than `rep movsb` does. On Zen 3 it is 10
 /// to 20% faster, and on Zen 5 up to 40% slower.
-inline bool vector_copy_pays() { return is_amd() && !has_avx512(); }
+inline bool vector_copy_pays() { return is_amd() && !is_zen4_or_later(); }
 
 /// Whether to use copy_and_refill(), which is such a loop.
 inline bool refilling_pays() { return vector_copy_pays() && has_avx2(); }

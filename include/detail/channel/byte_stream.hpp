@@ -44,7 +44,8 @@ class byte_stream : immovable {
   /// Given is_in_memory(), and that the last message has been read to its end.
   [[nodiscard]] bool has_message() const { return queue_.has_message(); }
 
-  /// Given is_in_memory(): as shm_queue::is_ahead().
+  /// Given is_in_memory(): as in `shm_queue`, as is the next.
+  bool has_room(std::size_t bytes) { return queue_.has_room(bytes); }
   bool is_ahead() { return queue_.is_ahead(); }
 
   /// How many bytes the link has taken, and from how many it is done with them all.

@@ -39,11 +39,13 @@ class outgoing_messages {
   [[nodiscard]] bool has_short_offers() const { return short_offers_ != 0; }
   [[nodiscard]] bool is_completing() const { return completing_.front() != nullptr; }
 
-  /// Given that no other message is waiting to go: whether this one need not be asked for.
-  static bool may_go_whole(const p2p_message& message, const byte_stream& stream, bool is_one_way) {
+  /// Given that no other message is waiting to go: whether this one need not be asked for. A long
+  /// one must not wait for room, since it would hold up short ones that have room.
+  static bool may_go_whole(const p2p_message& message, byte_stream& stream, bool is_one_way) {
     if (message.bytes() <= eager_bytes_alone) return !stream.is_zero_copy();
     return message.bytes() <= eager_bytes_in_memory && stream.is_in_memory() &&
-           (is_one_way || !refilling_pays()) && !stream.is_shared({message.data, message.bytes()});
+           (is_one_way || !refilling_pays()) &&
+           !stream.is_shared({message.data, message.bytes()}) && stream.has_room(message.bytes());
   }
 
   void push(p2p_transfer& item) {
@@ -59,7 +61,7 @@ class outgoing_messages {
   }
 
   /// Given has_frames(). A new message goes before more of a long one.
-  frame next_frame(const byte_stream& stream) {
+  frame next_frame(byte_stream& stream) {
     if (unsent_.front() == nullptr) {
       p2p_transfer& item = *sending_.front();
       const std::span body = body_of(item, next_piece(item, stream), stream);
@@ -109,11 +111,11 @@ class outgoing_messages {
   static constexpr std::size_t longest_backlog = mebibyte;
 
   /// An empty message is never offered, since no data would follow.
-  kind choose_way(const p2p_transfer& item, const byte_stream& stream) {
+  kind choose_way(const p2p_transfer& item, byte_stream& stream) {
     if (item.bytes > eager_bytes) {
       const bool is_alone = unsent_.front() == nullptr && short_offers_ == 0;
-      return is_alone && may_go_whole(item.what, stream, item.is_blocking) ? kind::whole
-                                                                           : kind::offer;
+      return is_alone && may_go_whole(item.what, stream, item.is_one_way) ? kind::whole
+                                                                          : kind::offer;
     }
     unsent_bytes_ -= item.bytes;
     if (item.bytes == 0 || (short_offers_ == 0 && unsent_bytes_ <= longest_backlog))

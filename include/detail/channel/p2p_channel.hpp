@@ -73,8 +73,8 @@ class p2p_channel {
 
   [[nodiscard]] bool has_frame() const { return stream_->has_message(); }
 
-  /// Given has_frame(): receives it, if it is just what is asked for and is in one piece. If not,
-  /// the receive must be posted. `polls` is as in byte_stream::try_receive_rest().
+  /// Given has_frame(): receives it, if it is just what is asked for and its sender finishes it in
+  /// time. If not, the receive must be posted. `polls` is as in byte_stream::try_receive_rest().
   bool try_take_next(const p2p_message& receive, int polls) {
     const p2p_header& head = in_.head;
     in_.done = stream_->try_receive(std::as_writable_bytes(std::span(&in_.head, 1)), false);

@@ -74,7 +74,7 @@ class p2p_peers : immovable {
     peer_state* const from = received.done || is_open_to_all ? nullptr : &activate(received.what);
     peer_state* const to = sent.done ? nullptr : &activate(sent.what);
     if (from != nullptr) from->channel.receive(received);
-    sent.is_blocking = waits;
+    sent.is_one_way = waits && !received.what;
     if (to != nullptr) to->channel.send(sent);
     if (to != nullptr) pump(*to, waits);
     if (from != nullptr && from != to && (waits || from->channel.link() == nullptr))

@@ -13,9 +13,9 @@ namespace coll::detail {
 struct p2p_transfer {
   p2p_message what{};
   bool done = false;
-  bool is_early = false;  ///< It belongs to an `early_message`, and not to a call.
-  bool is_blocking = false;
-  bool in_place = false;  ///< Its data is read or written where it lies.
+  bool is_early = false;    ///< It belongs to an `early_message`, and not to a call.
+  bool is_one_way = false;  ///< Its caller waits for this send alone.
+  bool in_place = false;    ///< Its data is read or written where it lies.
   std::uint64_t key =
       0;  ///< Its message's, or once it has been offered, the sender's number for it.
   std::uint64_t serial = 0;  ///< Of two receives that match a message, the lower gets it.
