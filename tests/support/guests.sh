@@ -61,8 +61,10 @@ boot_guest() {
   (cd "$root" && find . | busybox cpio -o -H newc -R 0:0 2>/dev/null) >"$root.cpio"
   mkfifo "$guest_files/calls-$1".{in,out}
   # The signal at its parent's death covers a test that is killed, and so runs no trap.
+  # Where no second processor is possible, QEMU 7.2 leaves out the guest's memory barriers. virtio then loses a
+  # notification now and then, and the guest sends nothing more.
   setpriv --pdeathsig KILL qemu-system-x86_64 -nodefaults -no-user-config -display none -no-reboot \
-    -accel tcg -cpu Nehalem -smp 1 -m 1536 \
+    -accel tcg -cpu Nehalem -smp 1,maxcpus=2 -m 1536 \
     -kernel "$2/vmlinuz" -initrd "$root.cpio" \
     -append 'console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check' \
     -serial stdio -chardev "pipe,id=calls,path=$files/calls-$1" -serial chardev:calls \
