@@ -9,6 +9,8 @@
 #include <thread>
 #include <vector>
 
+#include <detail/host/progress_thread.hpp>
+
 #include "../support/catch.hpp"
 #include "../support/driven_clock.hpp"
 #include "../support/job.hpp"
@@ -72,6 +74,31 @@ TEST_CASE("a thread that waits for a call runs it, and one left alone still runs
     ++served;
     expect(sum[0] == 2 && heard.back() == 1 - comm.rank());
   }));
+}
+
+TEST_CASE("the progress thread helps a caller that finishes a call in every nap", "[requests]") {
+  using coll::detail::progress_thread;
+  std::atomic<bool> leaves_calls{};
+  std::atomic<int> served{};
+  progress_thread thread;
+  thread.start([&] {
+    if (!leaves_calls) return progress_thread::finding::left_to_caller;
+    ++served;
+    return progress_thread::finding::served;
+  });
+  const auto call_after = [&](std::chrono::microseconds computing) {
+    thread.notify();
+    for (const auto end = std::chrono::steady_clock::now() + computing;
+         std::chrono::steady_clock::now() < end;)
+      std::this_thread::yield();
+    thread.note_caller();
+  };
+  for (int calls = 0; calls < 2000; ++calls) call_after(10us);
+  leaves_calls = true;
+  int calls = 0;
+  while (served == 0 && ++calls < 1000) call_after(400us);
+  thread.stop();
+  CHECK(calls < 1000);
 }
 
 TEST_CASE("many requests take effect in the order made, with blocking calls among them",

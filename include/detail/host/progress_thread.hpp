@@ -18,7 +18,10 @@ namespace coll::detail {
 ///
 /// Waking a thread costs more than a short call does. So a new call wakes this one only if it is
 /// *parked*, which it is once it has found nothing to do, or a caller in a long wait. Otherwise it
-/// looks for work after a nap, and its naps grow while callers finish their calls themselves.
+/// looks for work after a *quiet* nap, which is one in which no caller has finished all the work.
+///
+/// Its naps grow while callers finish their calls themselves. A long nap that was not quiet is
+/// followed by a short one, or a caller that computes before it waits might never be helped again.
 class progress_thread : immovable {
  public:
   enum class finding : std::uint8_t { nothing, left_to_caller, served };
@@ -53,30 +56,56 @@ class progress_thread : immovable {
   void note_caller() { has_caller_.store(true, std::memory_order_relaxed); }
 
  private:
-  /// A look takes about 10 us from the core that it runs on.
-  static constexpr std::chrono::microseconds shortest_nap{50};
-  static constexpr std::chrono::microseconds longest_nap{1000};
+  using microseconds = std::chrono::microseconds;
+
+  /// On a virtual machine, the end of a nap takes about 25 us from the core, and so from every rank
+  /// that waits for this one. With a nap every millisecond, an exchange is up to 10% slower.
+  static constexpr microseconds shortest_nap{50};
+  static constexpr microseconds long_nap{1000};
+  static constexpr microseconds longest_nap{8000};
+  /// Parking starts the naps short again, so after long ones it waits for this many quiet ones.
+  static constexpr std::size_t most_quiet_naps = 16;
+
+  /// A long nap grows by a sixteenth of the time that passes, which bounds the overlap that is lost
+  /// when the program next leaves a call to this thread.
+  static microseconds grown(microseconds nap) {
+    return std::min(nap + (nap < long_nap ? nap : nap / 16), longest_nap);
+  }
 
   void run() {
-    std::chrono::microseconds nap = shortest_nap;
+    microseconds nap = shortest_nap;
+    std::size_t quiet_naps = 0;
     for (std::uint32_t answered = wakeup_.value() - 1;;) {
       const std::uint32_t seen = wakeup_.value();
       const bool is_last = is_stopping_;
       const bool is_woken = std::exchange(answered, seen) != seen;
+      const bool is_long = nap >= long_nap;
+      quiet_naps = has_caller_.exchange(false) || is_woken ? 0 : quiet_naps + 1;
       finding found = finding::left_to_caller;
-      if (!has_caller_.exchange(false) || is_woken || is_last) {
-        is_parked_ = !is_woken;  // Before it looks, so that work which it misses wakes it.
+      if (quiet_naps != 0 || is_woken || is_last || (is_long && is_short_nap_quiet(seen))) {
+        // Before it looks, so that work which it misses wakes it.
+        is_parked_ = quiet_naps > (is_long ? most_quiet_naps : 0);
         found = serve_();
         if (is_last) return;
         const bool is_spare =
-            found == finding::nothing || (found == finding::left_to_caller && nap == longest_nap);
+            found == finding::nothing || (found == finding::left_to_caller && is_long);
         if (is_parked_ && is_spare) wakeup_.await_change(seen);
+        if (found == finding::served || (is_parked_ && is_spare)) nap = shortest_nap;
         is_parked_ = false;
       }
-      nap = found == finding::left_to_caller ? std::min(2 * nap, longest_nap) : shortest_nap;
-      const timespec length = to_timespec(nap);
-      if (wakeup_.value() == seen) wakeup_.sleep_on(seen, &length);
+      if (found == finding::left_to_caller) nap = grown(nap);
+      sleep(seen, nap);
     }
+  }
+
+  bool is_short_nap_quiet(std::uint32_t seen) {
+    sleep(seen, shortest_nap);
+    return !has_caller_.exchange(false);
+  }
+
+  void sleep(std::uint32_t seen, microseconds nap) {
+    const timespec length = to_timespec(nap);
+    if (wakeup_.value() == seen) wakeup_.sleep_on(seen, &length);
   }
 
   std::function<finding()> serve_;
