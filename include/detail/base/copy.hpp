@@ -43,16 +43,19 @@ using half_line = long long __attribute__((vector_size(cache_line / 2), may_alia
 /// Copies `Streams` stretches of `length` bytes that follow one another, a line of each in turn.
 /// The processor prefetches only so far ahead in one stream, so from memory or from a distant cache
 /// several are faster: on Zen 3, by 10 to 50%. `to` and `length` are multiples of a line.
-template <std::size_t Streams, bool PastCache>
+template <std::size_t Streams, bool PastCache, bool Prefetches = false>
 [[gnu::always_inline]] COLL_DETAIL_AVX2 inline void copy_lines(std::byte* to, const std::byte* from,
                                                                std::size_t length, bool backwards) {
+  const std::size_t ahead = prefetch_distance(length);
   for (std::size_t done = 0; done < length; done += cache_line) {
     const std::size_t line = backwards ? length - cache_line - done : done;
     const auto at = [&](std::size_t part) { return part / 2 * length + line + part % 2 * 32; };
     half_line loaded[2 * Streams];
     COLL_DETAIL_HOST_UNROLLED
-    for (std::size_t part = 0; part < 2 * Streams; ++part)
+    for (std::size_t part = 0; part < 2 * Streams; ++part) {
+      if (Prefetches && part % 2 == 0) prefetch_ahead(from + at(part), backwards ? -ahead : ahead);
       std::memcpy(&loaded[part], from + at(part), sizeof(half_line));
+    }
     COLL_DETAIL_HOST_UNROLLED
     for (std::size_t part = 0; part < 2 * Streams; ++part) {
       if constexpr (PastCache) {
@@ -115,7 +118,11 @@ inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t bytes) 
   const bool backwards = lead_in_page(to, from) < 1024;
   const std::size_t length = bytes / streams / 4096 * 4096;
   const std::size_t done = streams * length;
-  copy_lines<streams, true>(to, from, length, backwards);
+  if (prefetch_pays()) {
+    copy_lines<streams, true, true>(to, from, length, backwards);
+  } else {
+    copy_lines<streams, true>(to, from, length, backwards);
+  }
   copy_lines<1, true>(to + done, from + done, bytes - done, backwards);
 }
 
