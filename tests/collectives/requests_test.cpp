@@ -76,29 +76,56 @@ TEST_CASE("a thread that waits for a call runs it, and one left alone still runs
   }));
 }
 
-TEST_CASE("the progress thread helps a caller that finishes a call in every nap", "[requests]") {
+TEST_CASE("the progress thread looks seldom while it is not needed, and notices when it is",
+          "[requests]") {
   using coll::detail::progress_thread;
-  std::atomic<bool> leaves_calls{};
-  std::atomic<int> served{};
+  const test::driven_clock clock;
+  std::atomic<bool> waits_at_once{true}, has_call{};
+  std::atomic<int> looks{};
   progress_thread thread;
   thread.start([&] {
-    if (!leaves_calls) return progress_thread::finding::left_to_caller;
-    ++served;
-    return progress_thread::finding::served;
-  });
-  const auto call_after = [&](std::chrono::microseconds computing) {
-    thread.notify();
-    for (const auto end = std::chrono::steady_clock::now() + computing;
-         std::chrono::steady_clock::now() < end;)
-      std::this_thread::yield();
+    using enum progress_thread::finding;
+    ++looks;
+    if (!waits_at_once) return has_call.exchange(false) ? served : nothing;
     thread.note_caller();
+    return left_to_caller;
+  });
+  const auto wait_at_once_for_long = [&] {
+    waits_at_once = true;
+    thread.notify();
+    test::pause(200ms);
+    waits_at_once = false;
   };
-  for (int calls = 0; calls < 2000; ++calls) call_after(10us);
-  leaves_calls = true;
+  const auto looks_within = [&](std::chrono::milliseconds time) {
+    looks = 0;
+    test::pause(time);
+    return looks.load();
+  };
+  const auto is_served_within = [&](std::chrono::milliseconds computing) {
+    has_call = true;
+    thread.notify();
+    test::pause(computing);
+    if (!has_call.exchange(false)) return true;
+    thread.note_caller();
+    return false;
+  };
+
+  wait_at_once_for_long();
+  const int looks_after_waits = looks_within(40ms);
+  CHECK((looks_after_waits >= 3 && looks_after_waits <= 6));
+  CHECK(is_served_within(10ms));
+
+  // No long nap is quiet here.
+  wait_at_once_for_long();
+  thread.note_caller();
   int calls = 0;
-  while (served == 0 && ++calls < 1000) call_after(400us);
-  thread.stop();
-  CHECK(calls < 1000);
+  while (calls < 20 && !is_served_within(5ms)) ++calls;
+  CHECK(calls < 20);
+
+  wait_at_once_for_long();
+  test::pause(170ms);
+  CHECK(looks_within(50ms) == 0);
+  CHECK(is_served_within(1ms));
 }
 
 TEST_CASE("many requests take effect in the order made, with blocking calls among them",

@@ -92,8 +92,8 @@ inline void prefetch_to_write(const void* line) {
 }
 
 /// Whether a loop with little arithmetic should prefetch. On Zen 5 that makes an all-reduce 10 to
-/// 20% faster between cores that share no cache, and a copy from memory in pieces as much. On Zen 3
-/// it makes an all-reduce up to 15% slower.
+/// 20% faster between cores that share no cache, and on Zen 3 up to 15% slower. On Zen 5 it also
+/// takes 10 to 20% off a long copy from memory that is made in pieces.
 inline bool prefetch_pays() { return is_zen4_or_later(); }
 
 /// How far ahead to prefetch in a loop over so many bytes. A short one would be slower for it.

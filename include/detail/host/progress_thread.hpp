@@ -17,11 +17,12 @@ namespace coll::detail {
 /// The thread that moves asynchronous calls on while no caller waits for them.
 ///
 /// Waking a thread costs more than a short call does. So a new call wakes this one only if it is
-/// *parked*, which it is once it has found nothing to do, or a caller in a long wait. Otherwise it
-/// looks for work after a *quiet* nap, which is one in which no caller has finished all the work.
+/// *parked*. Otherwise it looks for work after a *quiet* nap, which is one in which no caller has
+/// finished all the work. It parks if it then finds nothing to do, or a caller in a long wait.
 ///
 /// Its naps grow while callers finish their calls themselves. A long nap that was not quiet is
-/// followed by a short one, or a caller that computes before it waits might never be helped again.
+/// followed by a short one. Without that, a caller that computes for less than a nap before each
+/// wait would never be helped.
 class progress_thread : immovable {
  public:
   enum class finding : std::uint8_t { nothing, left_to_caller, served };
@@ -63,7 +64,7 @@ class progress_thread : immovable {
   static constexpr microseconds shortest_nap{50};
   static constexpr microseconds long_nap{1000};
   static constexpr microseconds longest_nap{8000};
-  /// Parking starts the naps short again, so after long ones it waits for this many quiet ones.
+  /// Parking makes the naps short again, so this many long ones in a row may be quiet without it.
   static constexpr std::size_t most_quiet_naps = 16;
 
   /// A long nap grows by a sixteenth of the time that passes, which bounds the overlap that is lost
@@ -93,7 +94,7 @@ class progress_thread : immovable {
         if (found == finding::served || (is_parked_ && is_spare)) nap = shortest_nap;
         is_parked_ = false;
       }
-      if (found == finding::left_to_caller) nap = grown(nap);
+      if (found == finding::left_to_caller && !is_woken) nap = grown(nap);
       sleep(seen, nap);
     }
   }
