@@ -345,7 +345,7 @@ class host_runner {
     const data_flow kind = rules.synchronises()             ? data_flow::two_way
                            : is_divided && !rules.reduces() ? data_flow::without_input
                                                             : data_flow::one_way;
-    return output >= shortest_streamed(facts_.cache_bytes, facts_.size, kind);
+    return output >= shortest_streamed_call(facts_.cache_bytes, facts_.size, kind);
   }
 
   /// A reduction in place has just read the lines that it writes.

@@ -10,7 +10,7 @@
 #include "topology.hpp"
 
 // Every threshold that chooses an algorithm's form or a message size. Ranks must agree on all but
-// shortest_streamed(), prefers_multicast(), `longest_leading_copy`, and those for loans and for the
+// those for streaming, prefers_multicast(), `longest_leading_copy`, and those for loans and for the
 // parts and pieces of point-to-point messages, so changing another changes the wire protocol's
 // version.
 namespace coll::detail {
@@ -97,13 +97,29 @@ enum class data_flow : std::uint8_t {
   two_way = 4,        ///< Every rank both sends and receives.
 };
 
+inline constexpr std::size_t least_streamed = 4 * mebibyte;
+
 /// The shortest output that is better written past the cache. It is usually that at which the
 /// ranks' inputs and outputs fill it. Other programs share a large cache, hence the upper limit.
-constexpr std::size_t shortest_streamed(std::size_t cache_bytes, int ranks, data_flow kind) {
+constexpr std::size_t shortest_streamed(std::size_t cache_bytes, int ranks, data_flow kind,
+                                        bool is_halved = false) {
   const std::size_t share =
       smaller(cache_bytes / 2 / static_cast<std::size_t>(ranks), 8 * mebibyte);
-  return larger(share * static_cast<std::size_t>(kind),
-                (kind == data_flow::one_way ? 4 : 8) * mebibyte);
+  return larger(share * static_cast<std::size_t>(kind) / (is_halved ? 2 : 1),
+                (kind == data_flow::one_way ? 1 : 2) * least_streamed);
+}
+
+// On Zen 5 these two gain up to a quarter if streaming starts at half the length. A broadcast and
+// an exchange of messages lose by that.
+
+inline std::size_t shortest_streamed_call(std::size_t cache_bytes, int ranks, data_flow kind) {
+  return shortest_streamed(cache_bytes, ranks, kind,
+                           kind == data_flow::two_way && is_zen4_or_later());
+}
+
+inline std::size_t shortest_streamed_message(std::size_t cache_bytes, int ranks, data_flow kind) {
+  return shortest_streamed(cache_bytes, ranks, kind,
+                           kind != data_flow::two_way && is_zen4_or_later());
 }
 
 /// A rank makes at most this many calls in a row that need not wait for the others, so the call at
