@@ -88,10 +88,10 @@ class progress_thread : immovable {
         is_parked_ = quiet_naps > (is_long ? most_quiet_naps : 0);
         found = serve_();
         if (is_last) return;
-        const bool is_spare =
-            found == finding::nothing || (found == finding::left_to_caller && is_long);
-        if (is_parked_ && is_spare) wakeup_.await_change(seen);
-        if (found == finding::served || (is_parked_ && is_spare)) nap = shortest_nap;
+        const bool parks = is_parked_ && (found == finding::nothing ||
+                                          (found == finding::left_to_caller && is_long));
+        if (parks) wakeup_.await_change(seen);
+        if (parks || found == finding::served) nap = shortest_nap;
         is_parked_ = false;
       }
       if (found == finding::left_to_caller && !is_woken) nap = grown(nap);
