@@ -80,6 +80,7 @@ concept mapped_link = link<L> && requires(L& l) {
 ///   `body`. The library calls it again with just that rest, until it has been filled.
 /// - `revoke()` ends all reading and writing of the library's buffers before it returns, without
 ///   waiting for the peer. If a transfer was in flight, the link may be of no use afterwards.
+///   coll's UCX link has one case in which it does wait, for up to 10 s; see docs/rdma.md.
 template <class L>
 concept zero_copy_link =
     link<L> && requires(L& l, std::span<const std::byte> out, std::span<std::byte> in) {
