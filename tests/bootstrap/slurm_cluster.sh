@@ -3,19 +3,20 @@
 # daemons end with the namespaces. Slurm calls the hosts n1 to n3, and those names do not resolve.
 # shellcheck disable=SC2154 # That file sets $scratch and $on.
 export SLURM_CONF=$scratch/slurm.conf
-mkdir -p "$scratch"/slurm/{state,n1,n2,n3}
+# Not in $scratch, which is removed while the daemons still write. This /run ends with them.
+mkdir -p /run/slurm/{state,n1,n2,n3}
 cat >"$SLURM_CONF" <<CONF
 ClusterName=test
 SlurmctldHost=node-c(10.7.0.3)
 SlurmUser=root
 AuthType=auth/munge
 AuthInfo=socket=/run/munge.socket
-StateSaveLocation=$scratch/slurm/state
-SlurmdSpoolDir=$scratch/slurm/%n
+StateSaveLocation=/run/slurm/state
+SlurmdSpoolDir=/run/slurm/%n
 SlurmctldPidFile=/run/slurmctld.pid
 SlurmdPidFile=/run/slurmd-%n.pid
-SlurmctldLogFile=$scratch/slurm/controller.log
-SlurmdLogFile=$scratch/slurm/%n.log
+SlurmctldLogFile=/run/slurm/controller.log
+SlurmdLogFile=/run/slurm/%n.log
 ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
