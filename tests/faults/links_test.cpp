@@ -56,7 +56,11 @@ socket_table own_connections() {
 }
 
 /// Collective. This rank's sockets that lead to `peer`, which is -1 on ranks that want none.
-std::vector<int> sockets_to(coll::communicator& comm, const socket_table& own, int peer) {
+std::vector<int> sockets_to(coll::communicator& comm, int peer) {
+  // Two ranks may have connected to each other at once. The spare connection is closed before the
+  // driven clock moves.
+  test::pause(20ms);
+  const socket_table own = own_connections();
   std::vector<socket_end> all(own.size() * static_cast<std::size_t>(comm.size()));
   coll::all_gather(comm, own, all);
   std::vector<int> found;
@@ -114,7 +118,7 @@ struct scenario {
     const auto start = std::chrono::steady_clock::now();
     exchange(comm);
     const int peer = comm.rank() == near ? far : comm.rank() == far ? near : -1;
-    std::vector<int> sockets = sockets_to(comm, own_connections(), peer);
+    std::vector<int> sockets = sockets_to(comm, peer);
     std::erase_if(sockets, [this](int socket) { return is_control(socket) != on_control; });
     expect(peer < 0 || !sockets.empty());
     std::this_thread::sleep_until(start + 500ms);
@@ -201,7 +205,7 @@ TEST_CASE("a rank that leaves just after its control connection was cut has not 
   const test::driven_clock clock;
   const auto body = [&](coll::communicator& comm) {
     coll::barrier(comm);
-    for (const int socket : sockets_to(comm, own_connections(), leaver)) {
+    for (const int socket : sockets_to(comm, leaver)) {
       if (is_control(socket)) test::drop_packets(socket, 60);
     }
     test::pause(100ms);
@@ -245,8 +249,8 @@ TEST_CASE("a peer that is late for longer than the silence timeout is no cut lin
 TEST_CASE("a call does not wait for its deadline if the sender left behind a cut link", "[links]") {
   const test::driven_clock clock;
   const auto body = [](coll::communicator& comm) {
-    const std::vector<int> sockets = (coll::barrier(comm), sockets_to(comm, own_connections(), 1));
-    for (const int socket : sockets) {
+    coll::barrier(comm);
+    for (const int socket : sockets_to(comm, 1)) {
       if (!is_control(socket)) test::drop_packets(socket);
     }
     test::pause(100ms);
