@@ -78,6 +78,23 @@ TEST_CASE("any callable is an operator, applied in rank order", "[interface]") {
   }));
 }
 
+TEST_CASE("an operator gets aligned operands from a short message", "[interface]") {
+  struct alignas(64) line {
+    int value;
+  };
+  test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
+    const auto add = [](const line& a, const line& b) {
+      // Else the compiler would take the alignment on trust.
+      const volatile std::uintptr_t both =
+          reinterpret_cast<std::uintptr_t>(&a) | reinterpret_cast<std::uintptr_t>(&b);
+      expect(both % alignof(line) == 0);
+      return line{a.value + b.value};
+    };
+    for (int turn = 0; turn < 3; ++turn)
+      expect(coll::all_reduce(comm, line{turn + comm.rank()}, add).value == 2 * turn + 1);
+  }));
+}
+
 TEST_CASE("types of one kind and width match, as do users' operators", "[interface]") {
   test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
     if (comm.rank() == 0) {

@@ -187,12 +187,12 @@ TEST_CASE("a try at half a message takes none of it, and without polls writes no
     byte_stream stream(*link, false, *state.owner());
     coll::barrier(comm);
     expect(stream.try_receive({}, false) == 0);
-    expect(!stream.try_receive_rest(bytes, 0) && data.front() == -1);
-    expect(!stream.try_receive_rest(bytes, 5) && data.front() == 1 && data.back() == -1);
+    expect(!stream.try_receive_body(0, bytes, 0) && data.front() == -1);
+    expect(!stream.try_receive_body(0, bytes, 5) && data.front() == 1 && data.back() == -1);
     coll::barrier(comm);
     coll::barrier(comm);
     std::ranges::fill(data, -1);
-    expect(stream.try_receive_rest(bytes, 0) && is_whole(data));
+    expect(stream.try_receive_body(0, bytes, 0) && is_whole(data));
   }));
 }
 

@@ -161,6 +161,28 @@ TEST_CASE("in memory, a receive takes its message whole or in pieces", "[transfe
   }));
 }
 
+TEST_CASE("in memory, a short message of any length arrives, however it is received",
+          "[transfers]") {
+  test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
+    const int peer = 1 - comm.rank();
+    for (std::size_t bytes = 0; bytes <= 130; ++bytes) {
+      const auto made_by = [bytes](int rank, int tag) {
+        std::vector<unsigned char> made(bytes);
+        std::iota(made.begin(), made.end(), static_cast<unsigned char>(100 * rank + 7 * tag + 1));
+        return made;
+      };
+      for (int tag = 0; tag < 4; ++tag) coll::send(comm, made_by(comm.rank(), tag), peer, tag);
+      // Straight from the queue, in both ways; then past an early message; then that one.
+      for (const int tag : {0, 1, 3, 2}) {
+        std::vector<unsigned char> got(bytes);
+        tag == 1 ? coll::recv(comm.async(), got, peer, tag).wait()
+                 : coll::recv(comm, got, peer, tag);
+        expect(got == made_by(peer, tag));
+      }
+    }
+  }));
+}
+
 TEST_CASE("a long exchange ends though its two messages differ in length", "[transfers]") {
   test::require_success(test::run_job({}, 2, [](coll::communicator& comm) {
     const int peer = 1 - comm.rank();

@@ -149,8 +149,9 @@ TEST_CASE("a shared-memory queue keeps order, and room for four, under any traff
                         {{{memory.data(), memory.size()}, false}}};
   const auto length = [](std::size_t serial) -> std::size_t {
     constexpr std::size_t overflow = shm_queue::overflow_bytes;
-    constexpr std::size_t spells[]{8, overflow + 1, overflow, overflow + 1, 100, overflow + 1};
-    return spells[serial % 7 == 0 ? serial % 6 : serial / 64 % 6];
+    constexpr std::size_t spells[]{8,   overflow + 1, overflow, overflow + 1,
+                                   100, overflow + 1, 33,       64};
+    return spells[serial % 7 == 0 ? serial % 8 : serial / 64 % 8];
   };
   const auto stamp = [](std::size_t side, std::size_t serial) {
     return static_cast<std::byte>(2 * serial + side);

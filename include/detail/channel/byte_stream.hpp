@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <new>
 #include <span>
 #include <utility>
 
@@ -20,8 +21,8 @@ namespace coll::detail {
 /// A link's stream of bytes, carried by its shared memory if it has any. What goes in place is as
 /// in net::zero_copy_link; over shared memory, that is a buffer of the shared heap.
 ///
-/// In a queue, a short head travels in the message's first line, and the message's signature says
-/// how long it is. What fits in a message is taken whole or not at all.
+/// In a queue, the head travels in the message's first line, so it may have at most
+/// `shm_queue::head_bytes`. What fits in a message is taken whole or not at all.
 class byte_stream : immovable {
  public:
   byte_stream(any_link& link, bool lower, job& owner)
@@ -85,6 +86,17 @@ class byte_stream : immovable {
     return taken;
   }
 
+  /// Given is_in_memory(): as try_send(), for a body that fits a message and is copied at once. The
+  /// head is made in its place, since a copy of it would wait for the body to reach the cache.
+  template <class MakeHead>
+  bool try_send_short(const MakeHead& make_head, std::span<const std::byte> body) {
+    using head = decltype(make_head());
+    const auto write_head = [&](std::byte* to) { ::new (to) head(make_head()); };
+    const std::size_t taken = try_post_copy(sizeof(head), write_head, body);
+    sent_ += taken;
+    return taken != 0;
+  }
+
   /// With `in_place`, the next call must be given the rest of `into`, to which the link may go on
   /// writing. A message stays in the shared-memory queue until all of it has been read.
   /// `past_cache` is from is_streamed(). Without shared memory, `padding` bytes are skipped first,
@@ -97,11 +109,9 @@ class byte_stream : immovable {
       return in_place ? link_.try_receive_in_place(skipped, into)
                       : link_.try_receive(skipped, into);
     }
-    if (head_.empty() && body_.empty()) {
+    if (!is_open()) {
       if (!queue_.has_message()) return 0;
-      head_ = queue_.peek_head().first(queue_.next_signature());
-      body_ = queue_.peek([this](const auto& to) { return loans_.resolve(to); });
-      is_loan_ = loans_.is_borrowing();
+      open();
     }
     std::size_t bytes = read(head_, into);
     if (!next.empty() && queue_.unwritten() == 0 && body_.size() <= into.size() - bytes &&
@@ -118,22 +128,69 @@ class byte_stream : immovable {
       body_ = body_.subspan(more);
       bytes += more;
     }
-    if (head_.empty() && body_.empty()) queue_.discard();
+    if (!is_open()) queue_.discard();
     return bytes;
   }
 
-  /// Given is_in_memory(): receives what is left of the message that is being read, if that fills
-  /// `into` exactly. It gives up on a sender that is still writing after so many fruitless `polls`,
-  /// and the message is then as it was. With none, `into` is written only if it succeeds.
-  bool try_receive_rest(std::span<std::byte> into, int polls) {
-    const std::span rest = body_;
-    if (into.size() != rest.size() || (polls == 0 && written().size() != rest.size())) return false;
+  /// Given has_message(), and that the message was sent with such a head.
+  template <class Head>
+  [[nodiscard]] const Head& next_head() const {
+    static_assert(sizeof(Head) <= shm_queue::head_bytes);
+    return *reinterpret_cast<const Head*>(queue_.peek_head().data());
+  }
+
+  /// Given has_message(), and that it was not sent in place: skips its head, and receives its body
+  /// if that fills `into` exactly. It gives up on a sender that is still writing after so many
+  /// fruitless `polls`, and the message is then as it was. With none, `into` is written only if it
+  /// succeeds.
+  bool try_receive_body(std::size_t head_bytes, std::span<std::byte> into, int polls) {
+    if (is_open() || queue_.unwritten() != 0) return try_receive_parts(into, polls);
+    // The body's address depends on nothing in the first line, so both can be fetched at once.
+    const framing expected = framing::of(head_bytes, into.size());
+    const std::byte* const data = queue_.take(expected.signature(), expected.start + into.size());
+    if (data == nullptr) return false;
+    copy_bytes(into.data(), data + expected.start, into.size());
+    queue_.release();
+    return true;
+  }
+
+ private:
+  /// What a message's signature says.
+  struct framing {
+    /// A body that is short enough to be put in the first line leaves room there for the head.
+    static framing of(std::size_t head, std::size_t body) {
+      return {head, body <= shm_queue::first_line_bytes ? head : 0};
+    }
+    static framing in(std::uint64_t signature) { return {signature % 256, signature / 256}; }
+
+    [[nodiscard]] std::uint64_t signature() const { return head_bytes + 256 * start; }
+
+    std::size_t head_bytes;
+    std::size_t start;  ///< Of the body, in the message's data.
+  };
+
+  /// Whether a message of the queue is being read.
+  [[nodiscard]] bool is_open() const { return !head_.empty() || !body_.empty(); }
+
+  void open() {
+    const framing next = framing::in(queue_.next_signature());
+    head_ = queue_.peek_head().first(next.head_bytes);
+    body_ = queue_.peek([this](const auto& to) { return loans_.resolve(to); }).subspan(next.start);
+    is_loan_ = loans_.is_borrowing();
+  }
+
+  [[gnu::noinline]] bool try_receive_parts(std::span<std::byte> into, int polls) {
+    if (!is_open()) open();
+    if (into.size() != body_.size() || (polls == 0 && queue_.unwritten() != 0)) return false;
+    const std::span head = std::exchange(head_, {});
+    const std::span body = body_;
     while (!into.empty()) {
       const std::size_t more = try_receive(into, false);
       into = into.subspan(more);
       if (more != 0) continue;
       if (--polls <= 0) {
-        body_ = rest;
+        head_ = head;
+        body_ = body;
         return false;
       }
       pause_processor();
@@ -141,7 +198,6 @@ class byte_stream : immovable {
     return true;
   }
 
- private:
   /// What may be read of `body_`.
   [[nodiscard]] std::span<const std::byte> written() const {
     return body_.empty() ? body_
@@ -161,27 +217,37 @@ class byte_stream : immovable {
     return bytes;
   }
 
+  /// `write_head` is given the head's place.
+  template <class WriteHead>
+  std::size_t try_post_copy(std::size_t head_bytes, const WriteHead& write_head,
+                            std::span<const std::byte> body) {
+    const framing next = framing::of(head_bytes, body.size());
+    const std::size_t bytes = next.start + body.size();
+    if (!queue_.has_room(bytes)) return 0;
+    if (next.start == 0) {
+      queue_.write(body);
+    } else {
+      copy_bytes(queue_.reserve(bytes) + next.start, body.data(), body.size());
+    }
+    write_head(queue_.reserve_head());
+    starts_[queue_.post(next.signature(), bytes) % starts_.size()] = sent_;
+    return head_bytes + body.size();
+  }
+
   std::size_t try_post(std::span<const std::byte> head, std::span<const std::byte> body,
                        bool in_place, bool in_parts) {
-    if (body.size() <= shm_queue::inline_bytes || head.size() > shm_queue::head_bytes) {
-      body = body.first(smaller(body.size(), message_capacity - head.size()));
-      const std::size_t bytes = head.size() + body.size();
-      if (!queue_.has_room(bytes)) return 0;
-      std::byte* const message = queue_.reserve(bytes);
-      copy_bytes(message, head.data(), head.size());
-      copy_bytes(message + head.size(), body.data(), body.size());
-      starts_[queue_.post(0, bytes) % starts_.size()] = sent_;
-      return bytes;
-    }
+    const auto write_head = [head](std::byte* to) { copy_bytes(to, head.data(), head.size()); };
+    if (body.size() <= shm_queue::inline_bytes) return try_post_copy(head.size(), write_head, body);
     const shared_segment* const from = in_place ? heap_.find(body) : nullptr;
     const bool lends = from != nullptr && loans_.can_lend(*from);
     if (!(lends ? queue_.has_room_for_loan() : queue_.has_room(body.size()))) return 0;
     body = body.first(smaller(body.size(), message_capacity));
     const auto post = [&] {
       if (!lends && from != nullptr) loans_.offer(*from);
-      copy_bytes(queue_.reserve_head(), head.data(), head.size());
+      write_head(queue_.reserve_head());
+      const std::uint64_t signature = framing::of(head.size(), body.size()).signature();
       const std::uint32_t message =
-          lends ? loans_.lend(head.size(), body, *from) : queue_.post(head.size(), body.size());
+          lends ? loans_.lend(signature, body, *from) : queue_.post(signature, body.size());
       starts_[message % starts_.size()] = sent_;
     };
     if (in_parts && !lends && body.size() > shortest_part) {

@@ -60,9 +60,11 @@ class p2p_channel {
     if (!outgoing_messages::may_go_whole(message, *stream_, is_one_way) || has_frames() ||
         sends_.has_short_offers())
       return false;
-    const p2p_header head = p2p_header::announcing(message, kind::whole, 0);
-    return stream_->try_send(std::as_bytes(std::span(&head, 1)), {message.data, head.bytes}, false,
-                             is_one_way) != 0;
+    const auto announce = [&] { return p2p_header::announcing(message, kind::whole, 0); };
+    const std::span body(message.data, message.bytes());
+    if (!is_one_way || body.size() <= shortest_part) return stream_->try_send_short(announce, body);
+    const p2p_header head = announce();
+    return stream_->try_send(std::as_bytes(std::span(&head, 1)), body, false, true) != 0;
   }
 
   /// Given is_in_memory(), and that no transfer is unfinished: whether try_take_next() may be used.
@@ -74,15 +76,12 @@ class p2p_channel {
   [[nodiscard]] bool has_frame() const { return stream_->has_message(); }
 
   /// Given has_frame(): receives it, if it is just what is asked for and its sender finishes it in
-  /// time. If not, the receive must be posted. `polls` is as in byte_stream::try_receive_rest().
+  /// time. If not, the receive must be posted. `polls` is as in byte_stream::try_receive_body().
   bool try_take_next(const p2p_message& receive, int polls) {
-    const p2p_header& head = in_.head;
-    in_.done = stream_->try_receive(std::as_writable_bytes(std::span(&in_.head, 1)), false);
-    is_held_up_ = head.is() != kind::whole || head.key() != receive.key() ||
-                  head.type != receive.type() || head.bytes != receive.bytes() ||
-                  !stream_->try_receive_rest({receive.data, head.bytes}, polls);
-    if (!is_held_up_) in_.done = 0;
-    return !is_held_up_;
+    const auto& head = stream_->next_head<p2p_header>();
+    return head.is() == kind::whole && head.key() == receive.key() && head.type == receive.type() &&
+           head.bytes == receive.bytes() &&
+           stream_->try_receive_body(sizeof head, {receive.data, receive.bytes()}, polls);
   }
 
   /// Or a probe. If it is for any source, find_early() must have a message for it.

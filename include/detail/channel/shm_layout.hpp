@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "../base/bits.hpp"
+#include "../base/cpu.hpp"
 #include "../schedule/thresholds.hpp"
 
 namespace coll::detail {
@@ -20,10 +21,12 @@ class shm_layout {
   /// The same for any other. A sender is sure of room for this many, and with more on their way the
   /// receiver could come to hold every buffer.
   static constexpr std::uint32_t window = 4;
-  static constexpr std::size_t inline_bytes = 32;
+  /// A message's cell has two lines. Data goes in the first if it fits, or else all in the second.
+  static constexpr std::size_t first_line_bytes = 32;
+  static constexpr std::size_t inline_bytes = cache_line;
   static constexpr std::size_t overflow_bytes = 256;
-  /// What a message whose data is elsewhere may carry in its line.
-  static constexpr std::size_t head_bytes = inline_bytes - sizeof(std::uint64_t);
+  /// What a message whose data is elsewhere may carry in its first line.
+  static constexpr std::size_t head_bytes = first_line_bytes - sizeof(std::uint64_t);
 
   /// What each end shows the other for `shm_loans`.
   struct loan_flags {
@@ -59,6 +62,18 @@ class shm_layout {
   };
 
   struct alignas(apart) cell {
+    /// For data of at most `inline_bytes`.
+    std::byte* place_of(std::size_t length) {
+      return length <= first_line_bytes ? data.data() : second_line.data();
+    }
+
+    /// Of the lines that data of that length needs.
+    void prefetch_to_write(std::size_t length) const {
+      detail::prefetch_to_write(this);
+      if (length > first_line_bytes && length <= inline_bytes)
+        detail::prefetch_to_write(second_line.data());
+    }
+
     std::atomic<std::uint32_t> sequence;
     std::uint32_t buffer;
     std::uint64_t signature;
@@ -66,7 +81,8 @@ class shm_layout {
     /// How many of those the sender has still to copy. It is 0 again before the cell is reused.
     std::atomic<std::uint32_t> unwritten;
     credit reverse;  ///< Spares a two-way exchange the cache miss of reading `side::granted`.
-    std::array<std::byte, inline_bytes> data;
+    std::array<std::byte, first_line_bytes> data;
+    std::array<std::byte, inline_bytes> second_line;
   };
 
   struct side {
@@ -81,7 +97,7 @@ class shm_layout {
   };
   static constexpr std::size_t overflow_area = cells * overflow_bytes;
   static_assert(2 * (sizeof(side) + overflow_area) <= control_bytes);
-  static_assert(offsetof(cell, data) + inline_bytes == cache_line);
+  static_assert(offsetof(cell, second_line) == cache_line && sizeof(cell) == apart);
 
  public:
   static constexpr std::size_t shared_bytes = control_bytes + buffers * message_capacity;

@@ -20,11 +20,11 @@ namespace coll::detail {
 /// One end of a two-way message queue in memory that two ranks share. It waits only where it says
 /// so.
 ///
-/// A message is a cache line with a flag, the signature and up to 32 bytes of data. Longer data
-/// goes in one of a pool of buffers, whose ownership travels with the message: the receiver uses
-/// that buffer for its next send, and so writes to lines that it has just read. When traffic is
-/// one-way, it hands back what it holds beyond its window. A sender that has filled its window
-/// can still send short data, in an overflow area that goes with the message's line.
+/// A message is a cell with a flag, the signature and up to 64 bytes of data. Longer data goes in
+/// one of a pool of buffers, whose ownership travels with the message: the receiver uses that
+/// buffer for its next send, and so writes to lines that it has just read. When traffic is one-way,
+/// it hands back what it holds beyond its window. A sender that has filled its window can still
+/// send short data, in an overflow area that goes with the message's cell.
 ///
 /// Data may instead stay in the sender's own memory; see `shm_loans`.
 class shm_queue : public shm_end {
@@ -60,25 +60,7 @@ class shm_queue : public shm_end {
   /// returns the address of a loan.
   template <class Resolve>
   std::span<const std::byte> peek(const Resolve& resolve) {
-    const cell& next = incoming();
-    const auto bytes = smaller<std::size_t>(next.bytes, message_capacity);
-    accept(next.reverse);
-    if (bytes <= inline_bytes) return {next.data.data(), bytes};
-    if (next.buffer >= buffers) [[unlikely]] {
-      reference to{(next.buffer & on_loan) != 0, next.buffer >> segment_shift, 0};
-      std::memcpy(&to.number, next.data.data() + head_bytes, sizeof to.number);
-      if (const std::byte* const lent = next.buffer == no_buffer ? nullptr : resolve(to))
-        return {lent, bytes};
-      if (next.buffer % with_offer == no_buffer) return peek_overflow(bytes);
-    }
-    // The data's lines are then fetched together with the flag's, and not one trip later.
-    peeked_ = speculate(next.buffer % with_offer, expected_) % buffers;
-    std::byte* const data = address(peeked_);
-    // This end writes the buffer next.
-    if (bytes <= longest_prefetch(in_flight() != 0)) {
-      for (std::size_t at = 0; at < bytes; at += cache_line) prefetch_to_write(data + at);
-    }
-    return {data, bytes};
+    return locate(smaller<std::size_t>(incoming().bytes, message_capacity), resolve);
   }
 
   [[nodiscard]] std::span<const std::byte> peek_head() const {
@@ -104,13 +86,13 @@ class shm_queue : public shm_end {
   template <class Resolve>
   const std::byte* take(std::uint64_t signature, std::size_t bytes, const Resolve& resolve) {
     if (incoming().signature != signature || incoming().bytes != bytes) return nullptr;
-    const std::byte* const data = peek(resolve).data();
+    const std::byte* const data = locate(bytes, resolve).data();
     borrowed_ = std::exchange(peeked_, no_buffer);
     return data;
   }
 
   void release() {
-    prefetch_to_write(&outgoing());  // A reply usually follows.
+    outgoing().prefetch_to_write(incoming().bytes);  // A reply usually follows.
     if (borrowed_ != no_buffer) {
       cached_ |= 1U << borrowed_;
       owned_.push(std::exchange(borrowed_, no_buffer));
@@ -137,7 +119,7 @@ class shm_queue : public shm_end {
   /// Where to write the next message, given has_room(). While a message is on loan this is that
   /// message's own buffer, so a reply is reduced in place.
   std::byte* reserve(std::size_t bytes) {
-    if (bytes <= inline_bytes) return outgoing().data.data();
+    if (bytes <= inline_bytes) return outgoing().place_of(bytes);
     if (!knows_of_buffer() && bytes <= overflow_bytes) [[unlikely]] {
       return reserve_overflow(bytes);
     }
@@ -192,10 +174,10 @@ class shm_queue : public shm_end {
     return true;
   }
 
-  /// For a message that is longer than `inline_bytes`.
+  /// It is also where reserve() puts data of at most `first_line_bytes`.
   [[nodiscard]] std::byte* reserve_head() const { return outgoing().data.data(); }
 
-  /// Likewise, before post(). A loan needs no reserve().
+  /// For a message that is longer than `inline_bytes`, before post(). A loan needs no reserve().
   void add_reference(const reference& to) {
     reserved_ = (to.is_loan ? on_loan : with_offer | reserved_) | to.segment << segment_shift;
     std::memcpy(outgoing().data.data() + head_bytes, &to.number, sizeof to.number);
@@ -209,7 +191,7 @@ class shm_queue : public shm_end {
     staged_in_ = no_buffer;
     publish(next, signature, bytes);
     // In an exchange this would slow the reply.
-    if (std::exchange(has_sent_last_, true)) prefetch_to_write(&mine().cell_for(sent_ + 3));
+    if (std::exchange(has_sent_last_, true)) mine().cell_for(sent_ + 3).prefetch_to_write(bytes);
     return sent_;
   }
 
@@ -227,9 +209,9 @@ class shm_queue : public shm_end {
                         const Read& read) {
     if (data.size() > inline_bytes || in_flight() >= cells) return progress::unsent;
     cell& own = outgoing();
-    const cell& next = incoming();
+    cell& next = incoming();
     const std::uint32_t sequence = granting_.consumed() + 1;
-    copy_bytes(own.data.data(), data.data(), data.size());
+    copy_bytes(own.place_of(data.size()), data.data(), data.size());
     publish(own, signature, data.size());
     await_stores();
     for (int polls = 0; next.sequence.load(std::memory_order_acquire) != sequence; ++polls) {
@@ -237,9 +219,9 @@ class shm_queue : public shm_end {
       polls < 3 ? pause_briefly() : pause_processor();
     }
     if (next.signature != signature || next.bytes != data.size()) return progress::sent;
-    prefetch_to_write(&outgoing());
+    outgoing().prefetch_to_write(data.size());
     accept(next.reverse);
-    read(next.data.data());
+    read(next.place_of(data.size()));
     consume();
     return progress::done;
   }
@@ -263,6 +245,29 @@ class shm_queue : public shm_end {
 
   [[nodiscard]] cell& incoming() const { return theirs().cell_for(granting_.consumed()); }
   [[nodiscard]] cell& outgoing() const { return mine().cell_for(sent_); }
+
+  /// As peek(), for a message of that length.
+  template <class Resolve>
+  std::span<const std::byte> locate(std::size_t bytes, const Resolve& resolve) {
+    cell& next = incoming();
+    accept(next.reverse);
+    if (bytes <= inline_bytes) return {next.place_of(bytes), bytes};
+    if (next.buffer >= buffers) [[unlikely]] {
+      reference to{(next.buffer & on_loan) != 0, next.buffer >> segment_shift, 0};
+      std::memcpy(&to.number, next.data.data() + head_bytes, sizeof to.number);
+      if (const std::byte* const lent = next.buffer == no_buffer ? nullptr : resolve(to))
+        return {lent, bytes};
+      if (next.buffer % with_offer == no_buffer) return peek_overflow(bytes);
+    }
+    // The data's lines are then fetched together with the flag's, and not one trip later.
+    peeked_ = speculate(next.buffer % with_offer, expected_) % buffers;
+    std::byte* const data = address(peeked_);
+    // This end writes the buffer next.
+    if (bytes <= longest_prefetch(in_flight() != 0)) {
+      for (std::size_t at = 0; at < bytes; at += cache_line) prefetch_to_write(data + at);
+    }
+    return {data, bytes};
+  }
 
   [[gnu::noinline]] void write_long(std::span<const std::byte> data) {
     const bool may_stream = streams_ && !has_cached_buffer();

@@ -46,7 +46,8 @@ class host_executor {
   /// For the calls that one call is made of: it has this deadline and turn, and no algorithm.
   [[nodiscard]] host_executor<> blocking() const { return {*engine_, timeout_, queued_}; }
 
-  [[nodiscard]] host_executor executor() const { return *this; }
+  /// Member by member, since one wide load would wait for the stores that have just made this.
+  [[nodiscard]] host_executor executor() const { return {*engine_, timeout_, queued_}; }
   [[nodiscard]] host_engine& engine() const { return *engine_; }
   [[nodiscard]] seconds timeout() const { return timeout_; }
   [[nodiscard]] int rank() const { return engine_->rank(); }

@@ -41,6 +41,7 @@ class p2p_engine : immovable {
     if (is_sent && !incoming) return {};
     if (is_sent && calls_.oldest() == nullptr && try_receive(incoming, true))
       return {incoming.peer(), incoming.tag(), incoming.made.count, incoming.bytes()};
+    state_.throw_if_failed();
     engine_task own(*this, outgoing, incoming, timeout);
     add(own, is_sent);
     guarded([this] { post_new_calls(); });
@@ -52,21 +53,22 @@ class p2p_engine : immovable {
 
   /// A receive from shared memory is posted only when something else is, or when the channels are
   /// next moved. If its request is waited for before that, it needs no matching.
-  request start(const p2p_message& outgoing, const p2p_message& incoming, seconds timeout) {
+  [[gnu::flatten]] request start(const p2p_message& outgoing, const p2p_message& incoming,
+                                 seconds timeout) {
     std::unique_lock lock = enter();
     if (!incoming && try_send(outgoing)) return request(nullptr);
-    const std::shared_ptr<engine_task>& made = tasks_.make(*this, outgoing, incoming, timeout);
-    add(*made, incoming && try_send(outgoing));
+    state_.throw_if_failed();
+    p2p_task& made = tasks_.make(*this, outgoing, incoming, timeout);
+    const bool is_sent = incoming && try_send(outgoing);
+    add(made, is_sent);
     guarded([&] {
-      if (!made->halves[0].done || peers_.find_in_memory(incoming.peer()) == nullptr)
-        post_new_calls();
-      if (!made->is_done()) start_thread();
+      if (!is_sent || peers_.find_in_memory(incoming.peer()) == nullptr) post_new_calls();
+      if (!made.is_done()) need_thread();
     });
-    const bool is_done = made->is_done();
-    request started(made);
+    const bool is_done = made.is_done();
     lock.unlock();
     if (!is_done) thread_.notify();
-    return started;
+    return request({std::shared_ptr<void>(), &made});  // It counts its owners itself.
   }
 
   /// Empty if no message for the probe has come.
@@ -117,8 +119,10 @@ class p2p_engine : immovable {
       if (by.state_.trace() != nullptr) start = clock::now();
     }
 
-    void await() noexcept override {
+    [[gnu::flatten]] void await() noexcept override {
       std::unique_lock lock = owner.enter();
+      owner.guarded([this] { owner.try_finish_unposted(*this); });
+      if (is_done()) return owner.end_wait();
       owner.await(lock, this, [this] { return is_done(); });
     }
 
@@ -171,6 +175,7 @@ class p2p_engine : immovable {
   /// gone or come.
   [[gnu::flatten]] bool try_send(const p2p_message& outgoing, bool is_one_way = false) {
     calls_.end_try_note();
+    has_sent_last_ |= static_cast<bool>(outgoing);
     return !outgoing || (state_.trace() == nullptr && peers_.try_send(outgoing, is_one_way));
   }
 
@@ -181,6 +186,8 @@ class p2p_engine : immovable {
     if (from == nullptr || owes_fetches_ || state_.trace() != nullptr ||
         !from->can_take_next(incoming))
       return false;
+    // As in shm_queue::try_exchange(). Taking the mutex has waited for the send's stores.
+    if (std::exchange(has_sent_last_, false)) hold_loads();
     for (int spins = spins_; !from->has_frame(); --spins) {
       if (spins == 0 || posting_ != 0) return false;
       pause_processor();
@@ -189,14 +196,13 @@ class p2p_engine : immovable {
   }
 
   void add(p2p_task& call, bool is_sent) {
-    state_.throw_if_failed();
     auto& [sent, received] = call.halves;
     sent.done = is_sent;
     call.unfinished = (sent.done ? 0 : 1) + (received.done ? 0 : 1);
     calls_.add(call);
   }
 
-  void post_new_calls() {
+  [[gnu::noinline]] void post_new_calls() {
     while (p2p_task* const call = calls_.take_unposted())
       peers_.post(call->halves[0], call->halves[1], call->is_blocking());
     retire_finished();
@@ -206,7 +212,8 @@ class p2p_engine : immovable {
     p2p_transfer& received = call.halves[1];
     if (!calls_.is_oldest_and_unposted(call) || !try_receive(received.what, false)) return;
     received.bytes = received.what.bytes();
-    retire(call, nullptr);
+    const p2p_task::reference kept = remove(call);
+    call.set_done();
   }
 
   /// A call that both sends and receives is never taken back, since half of it may be done.
@@ -221,8 +228,12 @@ class p2p_engine : immovable {
     return true;
   }
 
-  void start_thread() {
-    if (!thread_.is_started()) thread_.start([this] { return serve(); });
+  void need_thread() {
+    if (!thread_.is_started()) start_thread();
+  }
+
+  [[gnu::cold, gnu::noinline]] void start_thread() {
+    thread_.start([this] { return serve(); });
   }
 
   [[nodiscard]] bool has_background_work() const {
@@ -242,10 +253,9 @@ class p2p_engine : immovable {
   /// For a thread of the application's. `own` is the call that it waits for, if it is one in
   /// particular. Most waits end in the first loop, which reads no clock.
   template <class Done>
-  void await(std::unique_lock<spin_mutex>& lock, p2p_task* own, const Done& done) noexcept {
-    caller_has_waited_ = true;
+  [[gnu::noinline]] void await(std::unique_lock<spin_mutex>& lock, p2p_task* own,
+                               const Done& done) noexcept {
     guarded([&] {
-      if (own != nullptr) try_finish_unposted(*own);
       for (int spins = spins_; spins > 0 && !done() && posting_ == 0; --spins) {
         if (!pump_all()) pause_processor();
       }
@@ -253,6 +263,11 @@ class p2p_engine : immovable {
     ++callers_;
     if (!done()) drive(lock, own, true, done);
     --callers_;
+    end_wait();
+  }
+
+  void end_wait() {
+    caller_has_waited_ = true;
     has_background_work() ? thread_.notify() : thread_.note_caller();
   }
 
@@ -303,10 +318,15 @@ class p2p_engine : immovable {
       retire(*calls_.oldest(), std::make_exception_ptr(*state_.history().failure()));
   }
 
-  void retire(p2p_task& call, std::exception_ptr failure) {
+  /// Returns what keeps it alive, if the pool does not.
+  [[nodiscard]] p2p_task::reference remove(p2p_task& call) {
     calls_.remove(call);
     call.unfinished = 0;
-    const std::shared_ptr<p2p_task> kept = std::move(call.self);
+    return std::move(call.self);
+  }
+
+  void retire(p2p_task& call, std::exception_ptr failure) {
+    const p2p_task::reference kept = remove(call);
     if (trace_sink* const trace = state_.trace()) {
       for (const p2p_transfer& each : call.halves) {
         if (each.what && each.what.peer() != any_peer && !call.is_cancelled)
@@ -324,7 +344,7 @@ class p2p_engine : immovable {
     }
     const bool owes = peers_.owes_fetches();
     if (std::exchange(owes_fetches_, owes) || !owes) return;
-    start_thread();
+    need_thread();
     thread_.notify();
   }
 
@@ -359,6 +379,7 @@ class p2p_engine : immovable {
   task_pool<engine_task> tasks_{state_};
   int callers_ = 0;                 ///< The application's threads in drive().
   bool caller_has_waited_ = false;  ///< Since the last inspection.
+  bool has_sent_last_ = false;      ///< And has not tried to receive since.
   bool owes_fetches_ = false;
   clock::time_point next_inspection_;
   std::atomic<int> posting_{};

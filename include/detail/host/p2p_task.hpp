@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <memory>
 #include <optional>
@@ -19,6 +20,13 @@ struct p2p_task : task {
     p2p_task* call;
   };
 
+  struct disown {
+    void operator()(p2p_task* owned) const noexcept {
+      if (owned->owners.fetch_sub(1, std::memory_order_acq_rel) == 1) delete owned;
+    }
+  };
+  using reference = std::unique_ptr<p2p_task, disown>;
+
   p2p_task(const p2p_message& sent, const p2p_message& received, seconds timeout)
       : allowed(timeout), halves{{{sent, *this}, {received, *this}}} {}
 
@@ -28,6 +36,11 @@ struct p2p_task : task {
 
   [[nodiscard]] std::chrono::milliseconds patience() const final {
     return std::chrono::milliseconds(250);
+  }
+
+  void release() noexcept final {
+    task::release();
+    disown{}(this);
   }
 
   [[nodiscard]] bool is_blocking() const { return state == nullptr; }
@@ -42,8 +55,11 @@ struct p2p_task : task {
   bool is_cancelled = false;
   clock::time_point start;  ///< Only if there is a trace.
   std::array<half, 2> halves;
-  int unfinished = 0;              ///< Of its halves, while its engine has it.
-  std::shared_ptr<p2p_task> self;  ///< From when `task_pool` drops it until it is done.
+  int unfinished = 0;  ///< Of its halves, while its engine has it.
+  /// Behind a request, its owners are that and its pool. They are counted here since they start as
+  /// two, for which a shared_ptr would need a locked instruction.
+  std::atomic<int> owners{2};
+  reference self;  ///< The pool's, from when that drops it until it is done.
   p2p_task* older = nullptr;
   p2p_task* newer = nullptr;
 };

@@ -23,7 +23,8 @@ class task : public pending_call {
   std::shared_ptr<const call_history> history;
   const call_state* state = nullptr;  ///< Likewise. It lasts as long as the task runs.
 
-  [[nodiscard]] bool is_done() const { return done_.value() != 0; }
+  /// The acquire pairs with the release in set_done().
+  [[nodiscard]] bool is_done() const { return is_done_.load(std::memory_order_acquire); }
   [[nodiscard]] bool is_running() const final { return !is_done() && !history->is_disowned(); }
 
   /// Given that it is running: the caller is about to sleep, so another thread must move it on.
@@ -74,26 +75,28 @@ class task : public pending_call {
 
   /// For a task that is behind a request: sleeps until it is done, after hand_over(), for at most
   /// `limit`.
-  void wait_for(const timespec& limit) { done_.await_change(0, &limit); }
+  void wait_for(const timespec& limit) {
+    if (!is_done()) wakeup_.await_change(0, &limit);
+  }
 
   void throw_if_failed() const final {
     if (!is_done()) throw error(*history->failure());
     if (failure_) std::rethrow_exception(failure_);
   }
 
-  void release() noexcept final {
-    if (!is_done()) return;
-    failure_ = nullptr;
-    is_released_.store(true, std::memory_order_release);
+  void release() noexcept override {
+    if (is_done()) failure_ = nullptr;
   }
-
-  /// Whether it is done, and its request has finished with it. The acquire pairs with release().
-  [[nodiscard]] bool is_released() const { return is_released_.load(std::memory_order_acquire); }
 
   void complete(std::exception_ptr failure = nullptr) {
     failure_ = std::move(failure);
-    done_.advance();
+    set_done();
+    wakeup_.advance();
   }
+
+  /// As complete(), but it wakes nobody, and so needs no locked instruction. It is for the thread
+  /// that waits for the task.
+  void set_done() { is_done_.store(true, std::memory_order_release); }
 
  private:
   static void set_all_hold_caller(std::span<pending_call* const> calls, bool holds) {
@@ -107,8 +110,8 @@ class task : public pending_call {
   /// How long an exception waits for it without any.
   [[nodiscard]] virtual std::chrono::milliseconds patience() const = 0;
 
-  event_count done_;
-  std::atomic<bool> is_released_{};
+  event_count wakeup_;
+  std::atomic<bool> is_done_{};
   std::exception_ptr failure_;
 };
 

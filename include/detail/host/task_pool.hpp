@@ -1,11 +1,13 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <utility>
 
 #include "../state/call_state.hpp"
+#include "p2p_task.hpp"
 
 namespace coll::detail {
 
@@ -17,27 +19,35 @@ class task_pool {
  public:
   explicit task_pool(const call_state& state) : state_(state) {}
 
-  /// The reference is good until the next call. The task's constructor must not throw.
+  /// The task must be given to a request, or released. Its constructor must not throw.
   template <class... Given>
-  const std::shared_ptr<Task>& make(Given&... given) {
-    std::shared_ptr<Task>& slot = slots_[next_++ % slots_.size()];
-    if (slot && slot->is_released()) {
+  Task& make(Given&... given) {
+    owned_task& slot = slots_[next_++ % slots_.size()];
+    // The acquire pairs with the request's release of it.
+    if (slot && slot->owners.load(std::memory_order_acquire) == 1) {
       auto history = std::move(slot->history);
       std::destroy_at(slot.get());
       std::construct_at(slot.get(), given...)->history = std::move(history);
     } else {
-      std::shared_ptr<Task> older = std::exchange(slot, std::make_shared<Task>(given...));
-      if (older && older->unfinished != 0) older->self = older;
-      slot->history = state_.shared_history();
+      replace(slot, given...);
     }
     slot->state = &state_;
-    return slot;
+    return *slot;
   }
 
  private:
+  using owned_task = std::unique_ptr<Task, p2p_task::disown>;
+
+  [[gnu::noinline]] void replace(owned_task& slot, auto&... given) {
+    owned_task older = std::exchange(slot, owned_task(new Task(given...)));
+    if (p2p_task* const call = older.get(); call != nullptr && call->unfinished != 0)
+      call->self = std::move(older);
+    slot->history = state_.shared_history();
+  }
+
   const call_state& state_;
   /// Enough for a receive from each neighbour in a grid of three dimensions.
-  std::array<std::shared_ptr<Task>, 32> slots_;
+  std::array<owned_task, 32> slots_;
   std::size_t next_ = 0;
 };
 

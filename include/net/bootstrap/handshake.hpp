@@ -21,7 +21,7 @@ namespace coll::detail {
 /// Ranks that differ in this do not connect. It covers the control messages, the shared-memory
 /// queue, the built-in thresholds and the costs. A Mac and Linux cannot read each other's
 /// addresses, so a Mac's is 1000 more.
-inline constexpr std::uint32_t protocol_version = 17 + (has_bsd_sockets ? 1000 : 0);
+inline constexpr std::uint32_t protocol_version = 18 + (has_bsd_sockets ? 1000 : 0);
 
 /// The first frame that a rank sends to rank 0. Its fields up to `process` are the same in every
 /// version, so that versions that differ can say so.
