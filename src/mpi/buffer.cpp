@@ -54,6 +54,9 @@ void send_to_self(const typed_array& from, const typed_array& to) {
 
 }  // namespace
 
+// Out of line, since otherwise `buffer()` is first zeroed, by an instruction that is slow to start.
+buffer::buffer() = default;
+
 buffer::buffer(const datatypes& types, const void* base, MPI_Count count, MPI_Datatype type,
                int blocks)
     : base_(displaced(base, 0)),
@@ -62,7 +65,8 @@ buffer::buffer(const datatypes& types, const void* base, MPI_Count count, MPI_Da
       is_valid_(count >= 0) {
   describe(types, count == 0);
   longest_ = static_cast<std::size_t>(count) * layout_.size;
-  side_ = {displaced(base, layout_.offset), longest_ * blocks_};
+  data_ = displaced(base, layout_.offset);
+  bytes_ = longest_ * blocks_;
 }
 
 buffer::buffer(const datatypes& types, const void* base, integers counts, integers displacements,
@@ -80,23 +84,22 @@ buffer::buffer(const datatypes& types, const void* base, integers counts, intege
   }
   describe(types, first == PTRDIFF_MAX);
   const std::span lengths = room.first(blocks_), starts = room.last(blocks_);
-  side_ = {.counts = lengths, .displacements = starts, .displaced = true};
+  room_ = room.data();
   for (std::size_t rank = 0; rank < blocks_; ++rank) {
     lengths[rank] = static_cast<std::size_t>(counts[rank]) * layout_.size;
     starts[rank] = lengths[rank] == 0 || !layout_.is_contiguous
-                       ? side_.size
+                       ? bytes_
                        : static_cast<std::size_t>(displacements[rank] - first) * layout_.size;
-    side_.size = std::max(side_.size, starts[rank] + lengths[rank]);
+    bytes_ = std::max(bytes_, starts[rank] + lengths[rank]);
     longest_ = std::max(longest_, lengths[rank]);
   }
-  if (longest_ != 0) side_.data = displaced(base, layout_.offset + first * layout_.extent);
+  if (longest_ != 0) data_ = displaced(base, layout_.offset + first * layout_.extent);
 }
 
 /// Nothing is asked of an empty buffer: were this rank alone to refuse it, the others would wait.
 void buffer::describe(const datatypes& types, bool is_empty) {
   if (is_empty) return;
-  const std::optional<layout> found = types.layout_of(type_);
-  if (found) layout_ = *found;
+  const bool found = types.find_layout(type_, layout_);
   const bool is_null =
       base_ == nullptr && layout_.offset == 0 && layout_.size != 0 && displacements_.is_null();
   is_valid_ &= found && base_ != MPI_IN_PLACE && !is_null;
@@ -104,15 +107,15 @@ void buffer::describe(const datatypes& types, bool is_empty) {
 
 detail::arguments::side buffer::block(int rank) const {
   const auto index = static_cast<std::size_t>(rank);
-  const std::size_t start = side_.displaced ? side_.displacements[index] : index * longest_;
-  return {displaced(side_.data, static_cast<std::ptrdiff_t>(start)),
-          side_.displaced ? side_.counts[index] : longest_};
+  const std::size_t start = room_ != nullptr ? room_[blocks_ + index] : index * longest_;
+  return {displaced(data_, static_cast<std::ptrdiff_t>(start)),
+          room_ != nullptr ? room_[index] : longest_};
 }
 
 void buffer::stage(bool is_read) {
   if (!has_gaps()) return;
-  copy_ = std::make_unique_for_overwrite<std::byte[]>(side_.size);
-  side_.data = copy_.get();
+  copy_ = std::make_unique_for_overwrite<std::byte[]>(bytes_);
+  data_ = copy_.get();
   if (is_read) convert(true);
 }
 
@@ -126,7 +129,7 @@ void buffer::convert(bool packs) const {
     if (packed.size == 0) continue;
     const auto count = static_cast<std::ptrdiff_t>(packed.size / layout_.size);
     const std::ptrdiff_t start =
-        side_.displaced ? displacements_[rank] : static_cast<std::ptrdiff_t>(rank) * count;
+        room_ != nullptr ? displacements_[rank] : static_cast<std::ptrdiff_t>(rank) * count;
     const typed_array elements{displaced(base_, start * layout_.extent), count, type_};
     // MPICH 4.0 will not pack from MPI_BOTTOM.
     if (packed.size > INT_MAX || elements.data == MPI_BOTTOM) {

@@ -38,7 +38,7 @@ class integers {
 class buffer {
  public:
   /// One that this rank does not have.
-  buffer() = default;
+  buffer();
   /// `blocks` blocks of `count` elements, one after another.
   buffer(const datatypes& types, const void* base, MPI_Count count, MPI_Datatype type,
          int blocks = 1);
@@ -52,7 +52,10 @@ class buffer {
   [[nodiscard]] std::size_t longest_block() const { return longest_; }
 
   /// With gaps, these have the right sizes at once, but an address only after stage().
-  [[nodiscard]] const detail::arguments::side& whole() const { return side_; }
+  [[nodiscard]] detail::arguments::side whole() const {
+    const std::size_t listed = room_ != nullptr ? blocks_ : 0;
+    return {data_, bytes_, {room_, listed}, {room_ + listed, listed}, room_ != nullptr};
+  }
   [[nodiscard]] detail::arguments::side block(int rank) const;
 
   /// Where there are gaps, these move the bytes to and from a copy that has none.
@@ -69,7 +72,9 @@ class buffer {
   std::size_t blocks_ = 0;
   std::size_t longest_ = 0;
   integers displacements_;
-  detail::arguments::side side_;
+  std::byte* data_ = nullptr;
+  std::size_t bytes_ = 0;
+  const std::size_t* room_ = nullptr;  ///< With displacements: each block's length, then its start.
   std::unique_ptr<std::byte[]> copy_;
   bool is_valid_ = true;
 };

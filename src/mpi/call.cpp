@@ -41,14 +41,15 @@ outcome call::vote(const detail::host_form& form, const detail::arguments& given
 }
 
 outcome call::choose_by_vote(compiled::collective which, const detail::host_form& form,
-                             const detail::arguments& given, ballot own) {
+                             const detail::arguments& given, const ballot& known) {
   const bool all_know_length = form.form.rules.cut != detail::cutting::pairs;
   standing_choice& standing =
-      on.choices[{which, all_know_length ? static_cast<int>(std::bit_width(own.bytes)) : 0}];
+      on.choices[{which, all_know_length ? static_cast<int>(std::bit_width(known.bytes)) : 0}];
   if (const std::optional<outcome> chosen = standing.use()) {
     if (*chosen != outcome::served) record(form, given);
     return *chosen;
   }
+  ballot own = known;
   outcome chosen = vote(form, given, own);
   if (chosen != outcome::device_buffer && own.bytes < shortest_raced) {
     chosen = outcome::served;

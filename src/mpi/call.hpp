@@ -48,7 +48,7 @@ class call {
 
   /// Collective, on one host. Which library is to run a call that gives the same result on either.
   outcome choose_library(compiled::collective which, const detail::host_form& form,
-                         const detail::arguments& given, ballot own) {
+                         const detail::arguments& given, const ballot& own) {
     const bool is_short =
         form.form.rules.cut != detail::cutting::pairs && own.bytes < shortest_raced;
     return is_short && !may_be_on_device() ? outcome::served
@@ -78,7 +78,7 @@ class call {
   static constexpr std::size_t shortest_raced = 4096;
 
   outcome choose_by_vote(compiled::collective which, const detail::host_form& form,
-                         const detail::arguments& given, ballot own);
+                         const detail::arguments& given, const ballot& known);
   /// Puts the call in the history without running it. Later messages then carry its signature.
   void record(const detail::host_form& form, const detail::arguments& given) const;
   /// Collective. Each number becomes the greatest over all ranks.

@@ -105,10 +105,10 @@ datatypes::datatypes() {
 
 datatypes::~datatypes() { PMPI_Type_free_keyval(&keyval_); }
 
-std::optional<layout> datatypes::ask_for_layout(MPI_Datatype type) const {
-  if (type == MPI_DATATYPE_NULL || type == MPI_Datatype{}) return std::nullopt;
-  layout found = measure(type);
-  if (!found.is_contiguous || found.size == 0) return found;
+bool datatypes::ask_for_layout(MPI_Datatype type, layout& found) const {
+  if (type == MPI_DATATYPE_NULL || type == MPI_Datatype{}) return false;
+  found = measure(type);
+  if (!found.is_contiguous || found.size == 0) return true;
   static constinit std::array<bool, 2> answers{false, true};
   bool* answer = nullptr;
   int is_known = 0;
@@ -118,7 +118,7 @@ std::optional<layout> datatypes::ask_for_layout(MPI_Datatype type) const {
     PMPI_Type_set_attr(type, keyval_, answer);
   }
   found.is_contiguous = *answer;
-  return found;
+  return true;
 }
 
 /// Of a type without gaps: whether its bytes are sent in the order of their addresses. A type that

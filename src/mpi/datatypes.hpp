@@ -48,14 +48,16 @@ class datatypes : detail::immovable {
     return nullptr;
   }
 
-  /// None if the handle is null.
-  [[nodiscard]] std::optional<layout> layout_of(MPI_Datatype type) const {
+  /// Returns false, and leaves `found` as it is, if the handle is null.
+  [[nodiscard]] bool find_layout(MPI_Datatype type, layout& found) const {
     const predefined_type* const known = find(type);
-    return known != nullptr ? known->bytes : ask_for_layout(type);
+    if (known == nullptr) return ask_for_layout(type, found);
+    found = known->bytes;
+    return true;
   }
 
  private:
-  [[nodiscard]] std::optional<layout> ask_for_layout(MPI_Datatype type) const;
+  [[nodiscard]] bool ask_for_layout(MPI_Datatype type, layout& found) const;
   [[nodiscard]] bool is_in_order(MPI_Datatype type) const;
 
   std::vector<predefined_type> predefined_;  ///< The commonest first.

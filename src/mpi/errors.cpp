@@ -13,7 +13,8 @@
 namespace coll::mpi {
 namespace {
 
-void replace_all(std::string& text, std::string_view old, std::string_view by) {
+/// Inlined, it draws a false warning from g++ 12 at -O3.
+[[gnu::noinline]] void replace_all(std::string& text, std::string_view old, std::string_view by) {
   for (std::size_t at = 0; (at = text.find(old, at)) != std::string::npos;)
     text.replace(at, old.size(), by);
 }

@@ -13,8 +13,9 @@ using compiled::collective;
 /// What stands in for a buffer that was given as MPI_IN_PLACE.
 enum class in_place { no, input_in_output, output_in_input, same_buffer };
 
+/// It lasts for one expression. Moving the buffers into it would slow a short call.
 struct movement {
-  [[nodiscard]] detail::arguments arguments(int rank) const {
+  [[nodiscard, gnu::always_inline]] detail::arguments arguments(int rank) const {
     switch (shares) {
       case in_place::input_in_output: return {output.block(rank), output.whole(), root};
       case in_place::output_in_input: return {input.whole(), input.block(rank), root};
@@ -24,13 +25,14 @@ struct movement {
   }
 
   collective which;
-  buffer input{};
-  buffer output{};
+  buffer&& input;
+  buffer&& output;
   in_place shares = in_place::no;
   int root = 0;
 };
 
-outcome choose_library(call& made, const movement& given, const detail::host_form& form) {
+outcome choose_library(call& made, const movement& given, const detail::host_form& form,
+                       const detail::arguments& bytes) {
   const ballot own{.bytes = std::max(given.input.longest_block(), given.output.longest_block()),
                    .has_gaps = given.input.has_gaps() || given.output.has_gaps(),
                    .input = given.input.whole().data,
@@ -41,25 +43,29 @@ outcome choose_library(call& made, const movement& given, const detail::host_for
                ? made.choose_faster(given.which, own.bytes)
                : outcome::crosses_hosts;
   }
-  return made.choose_library(given.which, form, given.arguments(made.on.rank), own);
+  return made.choose_library(given.which, form, bytes, own);
 }
 
-outcome move(call& made, movement given) {
+outcome move(call& made, const movement& given) {
   if (!given.input.is_valid() || !given.output.is_valid() || given.root < 0 ||
       given.root >= made.on.size) {
     return outcome::bad_argument;
   }
   const detail::host_form& form = moving_form(given.which);
-  if (const outcome chosen = choose_library(made, given, form); chosen != outcome::served)
+  detail::arguments bytes = given.arguments(made.on.rank);
+  if (const outcome chosen = choose_library(made, given, form, bytes); chosen != outcome::served)
     return chosen;
   const bool is_broadcast = given.which == collective::broadcast;
   const bool is_source = is_broadcast && given.root == made.on.rank;
-  given.input.stage(true);
-  given.output.stage(is_broadcast ? is_source : given.shares != in_place::no);
+  if (given.input.has_gaps() || given.output.has_gaps()) [[unlikely]] {
+    given.input.stage(true);
+    given.output.stage(is_broadcast ? is_source : given.shares != in_place::no);
+    bytes = given.arguments(made.on.rank);
+  }
   if (made.on.is_whole()) {
-    made.run(form, given.arguments(made.on.rank));
+    made.run(form, bytes);
   } else {
-    move_across_hosts(made, given.which, given.arguments(made.on.rank));
+    move_across_hosts(made, given.which, bytes);
   }
   if (!is_source) given.output.unstage();
   return made.on.is_whole() ? outcome::served : outcome::served_within_hosts;
@@ -73,14 +79,14 @@ std::span<std::size_t> room_for(const call& made, std::size_t which) {
 
 /// Every rank sends one block, which one that `receives` may have in `output` already.
 outcome gather_into(call& made, collective which, const void* send, MPI_Count count,
-                    MPI_Datatype type, buffer output, bool receives, int root = 0) {
+                    MPI_Datatype type, buffer&& output, bool receives, int root = 0) {
   if (receives && send == MPI_IN_PLACE)
     return move(made, {which, {}, std::move(output), in_place::input_in_output, root});
   return move(made,
               {which, {made.types, send, count, type}, std::move(output), in_place::no, root});
 }
 
-outcome scatter_from(call& made, collective which, buffer input, void* receive, MPI_Count count,
+outcome scatter_from(call& made, collective which, buffer&& input, void* receive, MPI_Count count,
                      MPI_Datatype type, int root) {
   if (made.on.rank == root && receive == MPI_IN_PLACE)
     return move(made, {which, std::move(input), {}, in_place::output_in_input, root});
@@ -91,7 +97,7 @@ outcome scatter_from(call& made, collective which, buffer input, void* receive, 
 }  // namespace
 
 outcome barrier(call& made, MPI_Comm /*comm*/) {
-  if (!made.on.is_whole()) return move(made, {collective::barrier});
+  if (!made.on.is_whole()) return move(made, {collective::barrier, {}, {}});
   made.run(moving_form(collective::barrier), {});
   return outcome::served;
 }

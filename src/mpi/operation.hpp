@@ -20,12 +20,10 @@ class operation : detail::immovable {
       : type(given_type), op(given_op) {
     const std::optional<compiled::reduction> named = reduction_of(op);
     const predefined_type* const known = types.find(type);
-    const std::optional<layout> found = known != nullptr ? known->bytes : types.layout_of(type);
-    if (!named || !found) {
+    if (!named || !types.find_layout(type, bytes)) {
       obstacle = outcome::bad_argument;
       return;
     }
-    bytes = *found;
     reduction_ = *named;
     if (is_users()) {
       int is_commutative = 0;
