@@ -171,7 +171,8 @@ TEST_CASE("a result that bypasses the cache is right", "[property]") {
   add<double, coll::avg, coll::ring>(all);
   add<test::affine, test::compose, coll::direct>(all);
   using coll::detail::data_flow;
-  constexpr std::size_t bytes = coll::detail::shortest_streamed(SIZE_MAX, 2, data_flow::two_way);
+  constexpr std::size_t bytes =
+      coll::detail::shortest_streamed(SIZE_MAX, 2, data_flow::two_way, false);
   test::require_success(test::run_job({}, 2, [&](coll::communicator& comm) {
     std::mt19937_64 own(test::seed() + static_cast<std::uint64_t>(comm.rank()));
     for (const reduction& what : all)

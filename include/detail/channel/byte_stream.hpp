@@ -40,8 +40,7 @@ class byte_stream : immovable {
   /// Whether a message of so many bytes is received past the cache.
   [[nodiscard]] bool is_streamed(std::size_t bytes, data_flow kind) const {
     return bytes >= least_streamed &&
-           bytes >= shortest_streamed_message(facts_.cache_bytes, facts_.size, kind) &&
-           streaming_pays();
+           bytes >= shortest_streamed(facts_.cache_bytes, facts_.size, kind) && streaming_pays();
   }
 
   /// Given is_in_memory(), and that the last message has been read to its end.

@@ -252,7 +252,7 @@ class p2p_channel {
         out_.body.subspan(out_.done - smaller(out_.done, out_.body_start(*stream_)));
     if (out_.head.is() != kind::data || !stream_->is_in_memory()) return rest;
     const std::size_t all = out_.item->bytes;
-    const bool is_streamed = is_one_way() && stream_->is_streamed(all, data_flow::without_input);
+    const bool is_streamed = is_one_way() && stream_->is_streamed(all, data_flow::receive);
     return rest.first(even_piece(rest.size(), message_piece(all, is_streamed)));
   }
 
@@ -317,7 +317,7 @@ class p2p_channel {
     const p2p_transfer* const of = in_.head.is() == kind::data ? accepted_.front() : nullptr;
     const std::size_t start = in_.body_start(*stream_);
     const std::size_t before = smaller(in_.done, start);
-    const data_flow flow = is_swapping() ? data_flow::two_way : data_flow::without_input;
+    const data_flow flow = is_swapping() ? data_flow::exchange : data_flow::receive;
     return stream_->try_receive(in_.body.subspan(in_.done - before), of != nullptr && of->in_place,
                                 of != nullptr && stream_->is_streamed(of->bytes, flow),
                                 start - before,

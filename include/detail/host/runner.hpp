@@ -343,9 +343,9 @@ class host_runner {
     const std::size_t output =
         buffers.bytes * (is_wide ? static_cast<std::size_t>(facts_.size) : 1);
     const data_flow kind = rules.synchronises()             ? data_flow::two_way
-                           : is_divided && !rules.reduces() ? data_flow::without_input
+                           : is_divided && !rules.reduces() ? data_flow::broadcast
                                                             : data_flow::one_way;
-    return output >= shortest_streamed_call(facts_.cache_bytes, facts_.size, kind);
+    return output >= shortest_streamed(facts_.cache_bytes, facts_.size, kind);
   }
 
   /// A reduction in place has just read the lines that it writes.

@@ -89,37 +89,30 @@ constexpr slicing slice_on_host(const frame& call, const call_shape& shape, cons
   return chunk < longest.longest_message ? with(chunk) : longest;
 }
 
-/// How a call's data moves. The value is the multiple of the usual length from which writing past
-/// the cache pays, as measured on 2 ranks of Zen 3.
+/// How the data of a collective or a point-to-point call moves.
 enum class data_flow : std::uint8_t {
-  one_way = 1,
-  without_input = 2,  ///< The receiver has nothing of its own in the cache, as in a broadcast.
-  two_way = 4,        ///< Every rank both sends and receives.
+  one_way,    ///< A collective in which some ranks only send, or only receive.
+  broadcast,  ///< The same, if the receiver has nothing of its own in the cache.
+  two_way,    ///< A collective in which every rank both sends and receives.
+  receive,    ///< A message, while none goes the other way.
+  exchange,   ///< A message, while one does.
 };
 
 inline constexpr std::size_t least_streamed = 4 * mebibyte;
 
-/// The shortest output that is better written past the cache. It is usually that at which the
-/// ranks' inputs and outputs fill it. Other programs share a large cache, hence the upper limit.
+/// The shortest output that is better written past the cache. It is a multiple of that at which the
+/// ranks' inputs and outputs fill the cache, as measured on 2 ranks of Zen 3 and of Zen 5. Other
+/// programs share a large cache, hence the upper limit.
 constexpr std::size_t shortest_streamed(std::size_t cache_bytes, int ranks, data_flow kind,
-                                        bool is_halved = false) {
+                                        bool is_from_zen4 = is_zen4_or_later()) {
   const std::size_t share =
       smaller(cache_bytes / 2 / static_cast<std::size_t>(ranks), 8 * mebibyte);
-  return larger(share * static_cast<std::size_t>(kind) / (is_halved ? 2 : 1),
-                (kind == data_flow::one_way ? 1 : 2) * least_streamed);
-}
-
-// On Zen 5 these two gain up to a quarter if streaming starts at half the length. A broadcast and
-// an exchange of messages lose by that.
-
-inline std::size_t shortest_streamed_call(std::size_t cache_bytes, int ranks, data_flow kind) {
-  return shortest_streamed(cache_bytes, ranks, kind,
-                           kind == data_flow::two_way && is_zen4_or_later());
-}
-
-inline std::size_t shortest_streamed_message(std::size_t cache_bytes, int ranks, data_flow kind) {
-  return shortest_streamed(cache_bytes, ranks, kind,
-                           kind != data_flow::two_way && is_zen4_or_later());
+  if (kind == data_flow::one_way) return larger(share, least_streamed);
+  const std::size_t multiple = kind == data_flow::broadcast ? 2
+                               : kind == data_flow::two_way ? (is_from_zen4 ? 2 : 4)
+                               : kind == data_flow::receive ? (is_from_zen4 ? 1 : 2)
+                                                            : 4;
+  return larger(share * multiple, 2 * least_streamed);
 }
 
 /// A rank makes at most this many calls in a row that need not wait for the others, so the call at
