@@ -48,9 +48,10 @@ class pending_call : immovable {
   [[nodiscard]] virtual message_status status() const { return {}; }
   /// Call only once it is not running.
   virtual void throw_if_failed() const = 0;
-  /// The request's last use of it, once it is not running. It drops its failure: the thread that
-  /// ran the call may outlast the request, and if that destroyed an exception that the caller has
-  /// caught, ThreadSanitizer would report a race.
+  /// The request's last use of it, made once, when it is not running. A call that counts its own
+  /// owners may delete itself here. It drops its failure: the thread that ran the call may outlast
+  /// the request, and if that destroyed an exception that the caller has caught, ThreadSanitizer
+  /// would report a race.
   virtual void release() noexcept = 0;
 };
 

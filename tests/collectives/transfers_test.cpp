@@ -168,7 +168,8 @@ TEST_CASE("in memory, a short message of any length arrives, however it is recei
     for (std::size_t bytes = 0; bytes <= 130; ++bytes) {
       const auto made_by = [bytes](int rank, int tag) {
         std::vector<unsigned char> made(bytes);
-        std::iota(made.begin(), made.end(), static_cast<unsigned char>(100 * rank + 7 * tag + 1));
+        const std::size_t first = bytes + static_cast<std::size_t>(100 * rank + 7 * tag + 1);
+        std::iota(made.begin(), made.end(), static_cast<unsigned char>(first));
         return made;
       };
       for (int tag = 0; tag < 4; ++tag) coll::send(comm, made_by(comm.rank(), tag), peer, tag);

@@ -46,8 +46,8 @@ inline bool is_amd() {
 /// Zen 4 was AMD's first processor with AVX-512. What depends on this was measured on Zen 5.
 inline bool is_zen4_or_later() { return is_amd() && has_avx512(); }
 
-/// After a locked instruction, holds later loads back until that has finished. Zen 5 seems to start
-/// them all the same: with this, a short all-reduce or exchange is up to 15% faster.
+/// Holds later loads back until the earlier instructions have finished. Zen 5 seems to start them
+/// even past a locked one: with this, a short all-reduce or exchange is up to 15% faster.
 inline void hold_loads() {
   if (is_zen4_or_later()) pause_briefly();
 }

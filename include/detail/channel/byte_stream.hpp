@@ -90,6 +90,7 @@ class byte_stream : immovable {
   template <class MakeHead>
   bool try_send_short(const MakeHead& make_head, std::span<const std::byte> body) {
     using head = decltype(make_head());
+    static_assert(sizeof(head) <= shm_queue::head_bytes);
     const auto write_head = [&](std::byte* to) { ::new (to) head(make_head()); };
     const std::size_t taken = try_post_copy(sizeof(head), write_head, body);
     sent_ += taken;
@@ -134,7 +135,6 @@ class byte_stream : immovable {
   /// Given has_message(), and that the message was sent with such a head.
   template <class Head>
   [[nodiscard]] const Head& next_head() const {
-    static_assert(sizeof(Head) <= shm_queue::head_bytes);
     return *reinterpret_cast<const Head*>(queue_.peek_head().data());
   }
 
@@ -183,6 +183,7 @@ class byte_stream : immovable {
     if (into.size() != body_.size() || (polls == 0 && queue_.unwritten() != 0)) return false;
     const std::span head = std::exchange(head_, {});
     const std::span body = body_;
+    if (body.empty()) queue_.discard();
     while (!into.empty()) {
       const std::size_t more = try_receive(into, false);
       into = into.subspan(more);

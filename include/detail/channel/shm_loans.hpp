@@ -37,7 +37,7 @@ class shm_loans : immovable {
     return (queue_.peer_flags().mapped.load(std::memory_order_relaxed) & bit(from.number)) != 0;
   }
 
-  /// Between reserve() and post(), for a message whose data is not in its line.
+  /// Between reserve() and post(), for a message whose data is not in its cell.
   void offer(const shared_segment& segment) {
     if ((offered_ & bit(segment.number)) != 0 || !link_.send_file(segment.file)) return;
     offered_ |= bit(segment.number);

@@ -66,6 +66,7 @@ class proxy {
 
     [[nodiscard]] std::size_t payload() const { return bytes >= goodbye_heard ? 0 : bytes; }
   };
+  static_assert(sizeof(frame) <= shm_queue::head_bytes);
 
   struct progress {
     std::uint32_t message = inbox::origin;

@@ -186,7 +186,7 @@ class p2p_engine : immovable {
     if (from == nullptr || owes_fetches_ || state_.trace() != nullptr ||
         !from->can_take_next(incoming))
       return false;
-    // As in shm_queue::try_exchange(). Taking the mutex has waited for the send's stores.
+    // As in shm_queue::try_exchange(), an early poll would take the line from the peer.
     if (std::exchange(has_sent_last_, false)) hold_loads();
     for (int spins = spins_; !from->has_frame(); --spins) {
       if (spins == 0 || posting_ != 0) return false;
