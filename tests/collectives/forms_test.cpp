@@ -146,13 +146,15 @@ TEST_CASE("elements larger than a message go through the policies that join bloc
 }
 
 TEST_CASE("no rank leaves a barrier before the last has come", "[forms]") {
+  const int ranks = GENERATE(2, 11);
+  const test::setting how{.transport = GENERATE("shm", "tcp")};
   std::atomic<int> arrived{};
-  test::require_success(test::run_job({}, 11, [&](coll::communicator& comm) {
-    for (int round = 0; round < 11; ++round) {
-      if (comm.rank() == round) test::pause(std::chrono::milliseconds(5));
+  test::require_success(test::run_job(how, ranks, [&](coll::communicator& comm) {
+    for (int round = 0; round < 100; ++round) {
+      if (round < 11 && comm.rank() == round % ranks) test::pause(std::chrono::milliseconds(5));
       ++arrived;
       coll::barrier(comm);
-      expect(arrived >= 11 * (round + 1));
+      expect(arrived >= ranks * (round + 1));
     }
   }));
 }

@@ -157,6 +157,7 @@ class host_runner {
 
   static void combine_with(const std::byte* theirs, const host_call& call,
                            const cached_schedule& known) {
+    if (known.first.bytes == 0) return;  // A barrier has no operator.
     const std::byte* const own = call.given.input.data + known.pair.own_offset;
     std::byte* const out = call.given.output.data;
     const bool is_peer_first = known.pair.is_peer_first;
@@ -294,7 +295,7 @@ class host_runner {
     const call_rules& rules = call.type.form.rules;
     if (is_short && call.type.prepare == nullptr && rules.cut != cutting::pairs)
       extract_first_message(draft);
-    if (transfer_.can_combine())
+    if (transfer_.can_combine() || draft.first.bytes == 0)
       find_pair_reduction(draft, rules.synchronises() && !facts_.crowded);
     return !rules.uneven || draft.add_blocks_of(call.given);
   }

@@ -29,8 +29,8 @@ inline void extract_first_message(cached_schedule& draft) {
   draft.length = static_cast<std::uint32_t>(std::copy(&*to + 1, step + draft.length, gap) - step);
 }
 
-/// After that, for an operator that has a loop for two sources. `may_be_inline` says that the call
-/// synchronises the ranks, and that this one may spin.
+/// After that, for an operator that has a loop for two sources, or for an empty message.
+/// `may_be_inline` says that the call synchronises the ranks, and that this one may spin.
 inline void find_pair_reduction(cached_schedule& draft, bool may_be_inline) {
   const schedule_word* const step = draft.words.data();
   if (draft.first.peer == nullptr || draft.length != 4 || step->heading.sources != 2 ||
