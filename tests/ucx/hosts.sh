@@ -48,9 +48,22 @@ ip link add name far type veth peer name near netns c
 ip -n c link set dev near master apart up
 ip link set dev far up
 eventually is_up c apart
-expect 0 "the pair of ranks 0 and 2, and 1 more, will use TCP" on_c UCX_NET_DEVICES=apart "$bin/coll-bench-ucx" --doctor
+# Host c still reaches them. If it connects first, UCX uses that connection both ways, and the pair
+# is found out only when its link opens.
+expect 0 "the pair of ranks 0 and 2" on_c UCX_NET_DEVICES=apart "$bin/coll-bench-ucx" --doctor
+says "the pair of ranks (0 and 2, and 1 more,|1 and 2) will use TCP"
+says "0 +1 +ucx "
+says "0 +2 +tcp "
+says "1 +2 +tcp "
+
+# If it does not reach them either, start-up finds both pairs.
+ports=20000-20099
+ip -n c rule add dport $ports unreachable
+UCX_TCP_PORT_RANGE=$ports expect 0 "the pair of ranks 0 and 2, and 1 more, will use TCP" \
+  on_c UCX_NET_DEVICES=apart "$bin/coll-bench-ucx" --doctor
 says "0 +1 +ucx "
 says "1 +2 +tcp "
+ip -n c rule delete dport $ports unreachable
 
 # A link that is cut while the sockets beside it live.
 for host in a b; do
