@@ -20,7 +20,8 @@ class operation : detail::immovable {
       : type(given_type), op(given_op) {
     const std::optional<compiled::reduction> named = reduction_of(op);
     const predefined_type* const known = types.find(type);
-    if (!named || !types.find_layout(type, bytes)) {
+    if (known != nullptr) bytes = known->bytes;
+    if (!named || (known == nullptr && !types.find_layout(type, bytes))) {
       obstacle = outcome::bad_argument;
       return;
     }
