@@ -43,8 +43,8 @@ class outgoing_messages {
   /// one must not wait for room, since it would hold up short ones that have room.
   static bool may_go_whole(const p2p_message& message, byte_stream& stream, bool is_one_way) {
     if (message.bytes() <= eager_bytes_alone) return !stream.is_zero_copy();
-    return message.bytes() <= eager_bytes_in_memory && stream.is_in_memory() &&
-           (is_one_way || !refilling_pays()) &&
+    const std::size_t longest = is_one_way ? eager_bytes_in_memory : eager_bytes_in_exchange();
+    return message.bytes() <= longest && stream.is_in_memory() &&
            !stream.is_shared({message.data, message.bytes()}) && stream.has_room(message.bytes());
   }
 

@@ -92,7 +92,8 @@ class shm_queue : public shm_end {
   }
 
   void release() {
-    outgoing().prefetch_to_write(incoming().bytes);  // A reply usually follows.
+    // A reply usually follows. If it is long, the peer's polls would take the line back meanwhile.
+    if (is_prefetched(incoming().bytes)) outgoing().prefetch_to_write(incoming().bytes);
     if (borrowed_ != no_buffer) {
       cached_ |= 1U << borrowed_;
       owned_.push(std::exchange(borrowed_, no_buffer));
@@ -218,6 +219,8 @@ class shm_queue : public shm_end {
       if (polls == 256) return progress::sent;
       polls < 3 ? pause_briefly() : pause_processor();
     }
+    // Without this, 40 to 60 bytes take twice as long between far cores of Zen 3.
+    if (data.size() > first_line_bytes) __builtin_prefetch(next.second_line.data());
     if (next.signature != signature || next.bytes != data.size()) return progress::sent;
     outgoing().prefetch_to_write(data.size());
     accept(next.reverse);
@@ -246,6 +249,10 @@ class shm_queue : public shm_end {
   [[nodiscard]] cell& incoming() const { return theirs().cell_for(granting_.consumed()); }
   [[nodiscard]] cell& outgoing() const { return mine().cell_for(sent_); }
 
+  [[nodiscard]] bool is_prefetched(std::size_t bytes) const {
+    return bytes <= inline_bytes || bytes <= longest_prefetch(in_flight() != 0);
+  }
+
   /// As peek(), for a message of that length.
   template <class Resolve>
   std::span<const std::byte> locate(std::size_t bytes, const Resolve& resolve) {
@@ -263,7 +270,7 @@ class shm_queue : public shm_end {
     peeked_ = speculate(next.buffer % with_offer, expected_) % buffers;
     std::byte* const data = address(peeked_);
     // This end writes the buffer next.
-    if (bytes <= longest_prefetch(in_flight() != 0)) {
+    if (is_prefetched(bytes)) {
       for (std::size_t at = 0; at < bytes; at += cache_line) prefetch_to_write(data + at);
     }
     return {data, bytes};

@@ -131,8 +131,14 @@ constexpr bool prefers_multicast(std::size_t bytes, std::size_t readers, bool is
 inline constexpr std::size_t eager_bytes = 16 * kibibyte;
 /// The same on a link that copies it anyway, while no other message is waiting to go.
 inline constexpr std::size_t eager_bytes_alone = 64 * kibibyte;
-/// The same in shared memory, for a message that would be neither lent nor staged.
+/// The same in shared memory, for a message that would not be lent.
 inline constexpr std::size_t eager_bytes_in_memory = message_capacity;
+
+/// The same for one that may be half of an exchange. If it is asked for, its pieces can be staged,
+/// which on Zen 3 makes up for the asking from about 100 KiB.
+inline std::size_t eager_bytes_in_exchange() {
+  return refilling_pays() ? 96 * kibibyte : eager_bytes_in_memory;
+}
 
 /// A longer point-to-point message that goes one way is read while it is being written.
 inline constexpr std::size_t shortest_part = 16 * kibibyte;
