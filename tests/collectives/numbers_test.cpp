@@ -268,6 +268,27 @@ TEST_CASE("an element may be larger than a chunk, and than a shared-memory queue
   }
 }
 
+TEST_CASE("a short loop reduces every element once, and writes nothing past the end", "[numbers]") {
+  const auto check_lengths = []<class T>(T past_end) {
+    coll::sum op;
+    for (std::size_t length = 0; length <= 70; ++length) {
+      std::vector<T> in_place(length + 1, past_end), right = in_place, copy = in_place;
+      std::vector<T> expected = in_place;
+      for (std::size_t i = 0; i < length; ++i) {
+        in_place[i] = static_cast<T>(i);
+        right[i] = static_cast<T>(1 + i % 5);
+        expected[i] = static_cast<T>(i + 1 + i % 5);
+      }
+      coll::detail::combine(in_place.data(), right.data(), in_place.data(), copy.data(), length,
+                            op);
+      REQUIRE(in_place == expected);
+      REQUIRE(copy == expected);
+    }
+  };
+  check_lengths(std::int8_t{-1});
+  check_lengths(-1.0F);
+}
+
 TEST_CASE("two streams visit each element once", "[numbers]") {
   for (std::size_t count = 0; count < 9000; count += 16) {
     std::vector<int> visits(count);

@@ -38,6 +38,14 @@ COLL_DETAIL_AVX2 inline float_vector widen(half_vector narrow) {
   return wide;
 }
 
+/// On Zen 3 a loop is a third faster if the conversion does the load.
+COLL_DETAIL_AVX2 inline float_vector load_widened(const float16* narrow) {
+  using loaded = float16[float_lanes];
+  float_vector wide;
+  __asm__("vcvtph2ps {%1, %0|%0, %1}" : "=x"(wide) : "m"(*reinterpret_cast<const loaded*>(narrow)));
+  return wide;
+}
+
 COLL_DETAIL_AVX2 inline half_vector round_to_halves(float_vector wide) {
   half_vector narrow;
   __asm__("vcvtps2ph {$0, %1, %0|%0, %1, 0}" : "=x"(narrow) : "x"(wide));
@@ -47,18 +55,27 @@ COLL_DETAIL_AVX2 inline half_vector round_to_halves(float_vector wide) {
 /// Of two NaNs it keeps `a`'s, as add() and multiply() do, since no compiler can swap the operands.
 template <one_of<sum, prod> Op>
 COLL_DETAIL_AVX2 inline float_vector in_order(float_vector a, float_vector b) {
+  float_vector result;
   if constexpr (std::same_as<Op, sum>) {
-    __asm__("vaddps {%1, %0, %0|%0, %0, %1}" : "+x"(a) : "x"(b));
+    __asm__("vaddps {%2, %1, %0|%0, %1, %2}" : "=x"(result) : "x"(a), "x"(b));
   } else {
-    __asm__("vmulps {%1, %0, %0|%0, %0, %1}" : "+x"(a) : "x"(b));
+    __asm__("vmulps {%2, %1, %0|%0, %1, %2}" : "=x"(result) : "x"(a), "x"(b));
   }
-  return a;
+  return result;
 }
 
 /// The lower half of each word of `lower`, and the upper half of each of `upper`.
 COLL_DETAIL_AVX2 inline short_vector join_halves(word_vector lower, word_vector upper) {
-  __asm__("vpblendw {$0xAA, %1, %0, %0|%0, %0, %1, 0xAA}" : "+x"(lower) : "x"(upper));
-  return reinterpret_cast<short_vector>(lower);
+  short_vector joined;
+  __asm__("vpblendw {$0xAA, %2, %1, %0|%0, %1, %2, 0xAA}" : "=x"(joined) : "x"(lower), "x"(upper));
+  return joined;
+}
+
+/// They are taken as unsigned, and the result stops at zero.
+COLL_DETAIL_AVX2 inline short_vector subtract_saturating(short_vector a, short_vector b) {
+  short_vector result;
+  __asm__("vpsubusw {%2, %1, %0|%0, %1, %2}" : "=x"(result) : "x"(a), "x"(b));
+  return result;
 }
 #else
 /// The conversions obey the thread's rounding mode and its other settings, as float16's must not.
@@ -72,6 +89,12 @@ inline float_vector widen(half_vector narrow) {
   float_vector wide;
   __asm__("fcvtl %0.4s, %1.4h" : "=w"(wide) : "w"(narrow));
   return wide;
+}
+
+inline float_vector load_widened(const float16* narrow) {
+  half_vector loaded;
+  std::memcpy(&loaded, narrow, sizeof loaded);
+  return widen(loaded);
 }
 
 inline half_vector round_to_halves(float_vector wide) {
@@ -92,6 +115,11 @@ float_vector in_order(float_vector a, float_vector b) {
 inline short_vector join_halves(word_vector lower, word_vector upper) {
   return reinterpret_cast<short_vector>((lower & 0xFFFFU) | (upper & 0xFFFF0000U));
 }
+
+inline short_vector subtract_saturating(short_vector a, short_vector b) {
+  __asm__("uqsub %0.8h, %0.8h, %1.8h" : "+w"(a) : "w"(b));
+  return a;
+}
 #endif
 
 /// Between float16 and float, in either direction.
@@ -99,34 +127,37 @@ template <class From, class To>
 COLL_DETAIL_AVX2 std::size_t convert_vectors(const From* from, To* to, std::size_t count) {
   std::size_t i = 0;
   for (; i + float_lanes <= count; i += float_lanes) {
-    half_vector narrow;
-    float_vector wide;
     if constexpr (std::same_as<To, float>) {
-      std::memcpy(&narrow, from + i, sizeof narrow);
-      wide = widen(narrow);
+      const float_vector wide = load_widened(from + i);
       std::memcpy(to + i, &wide, sizeof wide);
     } else {
+      float_vector wide;
       std::memcpy(&wide, from + i, sizeof wide);
-      narrow = round_to_halves(wide);
+      const half_vector narrow = round_to_halves(wide);
       std::memcpy(static_cast<void*>(to + i), &narrow, sizeof narrow);
     }
   }
   return i;
 }
 
-/// Of float16, which stay in registers.
+/// Of float16 that have been widened.
 template <class Op>
-COLL_DETAIL_AVX2 inline half_vector combine_vector(half_vector left, half_vector right, Op& op) {
+COLL_DETAIL_AVX2 inline half_vector combine_vector(float_vector left, float_vector right, Op& op) {
   if constexpr (one_of<Op, sum, prod>) {
-    return round_to_halves(in_order<Op>(widen(left), widen(right)));
+    return round_to_halves(in_order<Op>(left, right));
   } else {
-    float_vector wide[] = {widen(left), widen(right)};
+    float_vector wide[] = {left, right};
     alignas(vector_bytes) float lanes[2][float_lanes];
     std::memcpy(lanes, wide, sizeof lanes);
     for (std::size_t i = 0; i < float_lanes; ++i) lanes[0][i] = op(lanes[0][i], lanes[1][i]);
     std::memcpy(wide, lanes, sizeof wide[0]);
     return round_to_halves(wide[0]);
   }
+}
+
+template <class Op>
+COLL_DETAIL_AVX2 inline half_vector combine_vector(half_vector left, half_vector right, Op& op) {
+  return detail::combine_vector(widen(left), widen(right), op);
 }
 
 /// Of bfloat16. Taking each word as two halves moves nothing between lanes. A NaN survives the
@@ -144,8 +175,7 @@ COLL_DETAIL_AVX2 inline short_vector combine_vector(short_vector left, short_vec
   const short_vector kept = join_halves(even >> 16, odd);
   const short_vector dropped = join_halves(even, odd << 16);
   // It rounds up if more than half is dropped, or just half from an odd number.
-  constexpr std::int16_t half = INT16_MIN;
-  return kept - (((dropped | (kept & 1)) ^ half) > 0);
+  return kept - (subtract_saturating(dropped, ~kept & 1) < 0);
 }
 
 /// As extreme(), and a NaN is made quiet as the rounding from float32 would.
@@ -176,15 +206,24 @@ template <class T, class Op>
   return count;
 }
 
+/// Each reads an operand for combine_vector().
+COLL_DETAIL_AVX2 inline float_vector load_operand(const float16* from) {
+  return load_widened(from);
+}
+
+COLL_DETAIL_AVX2 inline short_vector load_operand(const bfloat16* from) {
+  short_vector loaded;
+  std::memcpy(&loaded, from, sizeof loaded);
+  return loaded;
+}
+
 template <class T, class Op>
 COLL_DETAIL_AVX2 void combine_line(const T* left, const T* right, T* out, T* copy, Op& op) {
   using vector = vector_of<T>;
   COLL_DETAIL_HOST_UNROLLED
   for (std::size_t i = 0; i < cache_line / sizeof(T); i += sizeof(vector) / sizeof(T)) {
-    vector a, b;
-    std::memcpy(&a, left + i, sizeof a);
-    std::memcpy(&b, right + i, sizeof b);
-    const vector results = detail::combine_vector(a, b, op);
+    const vector results =
+        detail::combine_vector(load_operand(left + i), load_operand(right + i), op);
     std::memcpy(static_cast<void*>(out + i), &results, sizeof results);
     if (copy != out) std::memcpy(static_cast<void*>(copy + i), &results, sizeof results);
   }

@@ -14,7 +14,7 @@ class two_streams {
  public:
   explicit two_streams(std::size_t count)
       : count_(count),
-        half_(count * sizeof(T) < 32 * kibibyte ? count : round_up(count / 2, stretch)),
+        half_(count * sizeof(T) < 16 * kibibyte ? count : round_up(count / 2, stretch)),
         longest_(half_ == count ? count : stretch) {}
 
   [[nodiscard]] bool is_done() const { return first_ >= count_; }
