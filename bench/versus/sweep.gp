@@ -1,11 +1,11 @@
 # Draws sweep.svg from the table "closest", which bench/versus/run writes: one panel for each call and transport.
-panels = system("awk '/^sweep/ && !seen[$1, $3]++ { print $1 \":\" $3 }' closest")
+panels = system("awk '/^sweep/ && !/@/ && !seen[$1, $3]++ { print $1 \":\" $3 }' closest")
 count = words(panels)
 columns = count > 1 ? 2 : 1
 lines = (count + columns - 1) / columns
 set terminal svg size 480 * columns, 260 * lines + 30 font "sans-serif,13" background "white"
 set output "sweep.svg"
-set multiplot layout lines, columns title "The best MPI's time over coll's (above 1, coll is faster)"
+set multiplot layout lines, columns title "The best MPI's time over coll's in blue, and the bare loop's in orange (above 1, coll is faster)"
 set logscale xy 2
 set xrange [5:4e8]
 set yrange [0.25:8]
@@ -19,6 +19,7 @@ do for [panel in panels] {
   colon = strstrt(panel, ":")
   name = panel[colon + 1:]
   set title (name eq "usual" ? "all_reduce in place on fresh input" : name) . (colon > 6 ? ", TCP" : ", shared memory") noenhanced
-  plot 1 linecolor "#777777", "< awk '$1 \":\" $3 == \"" . panel . "\"' closest" using 4:7 with linespoints pointtype 7 pointsize 0.4 linecolor "#0072b2"
+  plot 1 linecolor "#777777", "< awk '$1 \":\" $3 == \"" . panel . "\"' closest" using 4:7 with linespoints pointtype 7 pointsize 0.4 linecolor "#0072b2", \
+    "< echo 0 0 0 1 0 0 1; awk 'index($1 \":\" $3, \"" . panel . "@\") == 1' closest" using 4:7 with points pointtype 7 pointsize 0.4 linecolor "#d55e00"
 }
 unset multiplot

@@ -47,6 +47,7 @@ class workload {
     };
     variant == "shared" ? place(shared_input_, shared_output_) : place(input_, output_);
     if (variant == "in-place" || variant == "usual" || collective == "broadcast") in = out;
+    if (is_rewritten_) spare_.resize(in.size() + page / sizeof(T));
   }
 
   /// For a side that makes `call`, which reduces with `op` and takes `root` in turn.
@@ -62,7 +63,9 @@ class workload {
       turn();
       verify(op);
       fill();
-      if (is_rewritten_) fresh_.assign(in.begin(), in.end());
+      if (!is_rewritten_) return;
+      fresh_ = std::span(spare_).subspan(to_half_page(in.data(), spare_.data()), in.size());
+      std::ranges::copy(in, fresh_.begin());
     };
     if (!is_rewritten_) return {repeating(turn), check};
     const auto rewrite = [this] { std::ranges::copy(fresh_, in.begin()); };
@@ -82,8 +85,8 @@ class workload {
   static constexpr std::size_t page = 4096;
 
   /// How many elements to skip for the output to lie half a page from the input. Two vectors whose
-  /// size is a power of two lie 16 bytes apart within their pages, where Zen 3 runs an MPI's memcpy
-  /// at a fifth of its speed.
+  /// size is a power of two lie 16 bytes apart within their pages, where Zen 3 runs memcpy at a
+  /// fifth of its speed.
   static std::size_t to_half_page(const T* input, const T* output) {
     const auto* const from = reinterpret_cast<const std::byte*>(input);
     const auto* const to = reinterpret_cast<const std::byte*>(output);
@@ -151,7 +154,8 @@ class workload {
   std::vector<T> output_;
   std::vector<T, coll::shared_allocator<T>> shared_input_;
   std::vector<T, coll::shared_allocator<T>> shared_output_;
-  std::vector<T> fresh_;
+  std::vector<T> spare_;
+  std::span<T> fresh_;  ///< What a rewritten input is copied from.
 };
 
 }  // namespace versus
