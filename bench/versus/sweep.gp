@@ -1,11 +1,11 @@
 # Draws sweep.svg from the table "closest", which bench/versus/run writes: one panel for each call and transport.
-panels = system("awk '/^sweep/ && !/@/ && !seen[$1, $3]++ { print $1 \":\" $3 }' closest")
+panels = system("awk '/^sweep/ { sub(/@.*/, \"\", $3) } /^sweep/ && !seen[$1, $3]++ { print $1 \":\" $3 }' closest")
 count = words(panels)
 columns = count > 1 ? 2 : 1
 lines = (count + columns - 1) / columns
 set terminal svg size 480 * columns, 260 * lines + 30 font "sans-serif,13" background "white"
 set output "sweep.svg"
-set multiplot layout lines, columns title "The best MPI's time over coll's in blue, and the bare loop's in orange (above 1, coll is faster)"
+set multiplot layout lines, columns title "Time as a multiple of coll's: the best MPI (blue), a bare loop (orange)"
 set logscale xy 2
 set xrange [5:4e8]
 set yrange [0.25:8]

@@ -29,7 +29,7 @@ class socket_link {
     constexpr int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
     const std::size_t total = head.size() + body.size();
     if (total <= short_message) {
-      std::array<std::byte, short_message> joined;
+      alignas(cache_line) std::array<std::byte, short_message> joined;  // See is_slow_for_kernel().
       copy_bytes(joined.data(), head.data(), head.size());
       copy_bytes(joined.data() + head.size(), body.data(), body.size());
       return moved(::send(socket_.get(), joined.data(), total, flags));
