@@ -19,6 +19,7 @@ do for [panel in panels] {
   colon = strstrt(panel, ":")
   name = panel[colon + 1:]
   set title (name eq "usual" ? "all_reduce in place on fresh input" : name) . (colon > 6 ? ", TCP" : ", shared memory") noenhanced
+  # The echo adds a point outside the range, since a panel may have no bare loop.
   plot 1 linecolor "#777777", "< awk '$1 \":\" $3 == \"" . panel . "\"' closest" using 4:7 with linespoints pointtype 7 pointsize 0.4 linecolor "#0072b2", \
     "< echo 0 0 0 1 0 0 1; awk 'index($1 \":\" $3, \"" . panel . "@\") == 1' closest" using 4:7 with points pointtype 7 pointsize 0.4 linecolor "#d55e00"
 }

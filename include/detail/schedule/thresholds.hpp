@@ -10,9 +10,9 @@
 #include "topology.hpp"
 
 // Every threshold that chooses an algorithm's form or a message size. Ranks must agree on all but
-// those for streaming, prefers_multicast(), `longest_leading_copy`, and those for loans and for the
-// parts and pieces of point-to-point messages, so changing another changes the wire protocol's
-// version.
+// those for streaming, prefers_multicast(), `longest_leading_copy`, eager_bytes_in_exchange(), and
+// those for loans and for the parts and pieces of point-to-point messages, so changing another
+// changes the wire protocol's version.
 namespace coll::detail {
 
 /// The longest message that a link must hold, unless one element is longer.
